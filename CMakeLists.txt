@@ -1,0 +1,74 @@
+cmake_minimum_required(VERSION 3.18)
+project(headrace VERSION 0.1.0 LANGUAGES C)
+
+option(HEADRACE_TESTS "Build the unit tests and test tools" OFF)
+option(HEADRACE_BENCH "Build the benchmark programs" OFF)
+option(HEADRACE_WERROR "Treat warnings as errors" OFF)
+set(HEADRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE HR_VERSION="${PROJECT_VERSION}")
+# Contraction would let the compiler round one formula differently in two places.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wvla
+                    -Wstrict-prototypes -Wmissing-prototypes)
+if(HEADRACE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(HEADRACE_SANITIZE)
+  add_compile_options(-fsanitize=${HEADRACE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${HEADRACE_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET jansson yaml-0.1 libpcre2-8 libutf8proc libcurl
+                  libuv sqlite3 libprotobuf-c libxxhash)
+find_program(PROTOC_C protoc-c REQUIRED)
+
+set(generated ${CMAKE_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+file(GLOB schemas CONFIGURE_DEPENDS proto/*.proto)
+foreach(schema ${schemas})
+  get_filename_component(name ${schema} NAME_WE)
+  add_custom_command(
+    OUTPUT ${generated}/${name}.pb-c.c ${generated}/${name}.pb-c.h
+    COMMAND ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR}/proto --c_out=${generated} ${schema}
+    DEPENDS ${schema})
+  list(APPEND generated_sources ${generated}/${name}.pb-c.c)
+endforeach()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")
+file(GLOB avx2_sources CONFIGURE_DEPENDS src/kernel/avx2/*.c)
+file(GLOB avx512_sources CONFIGURE_DEPENDS src/kernel/avx512/*.c)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  set_source_files_properties(${avx512_sources} PROPERTIES COMPILE_OPTIONS
+    "-mfma;-mf16c;-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
+else()
+  list(REMOVE_ITEM sources ${avx2_sources} ${avx512_sources})
+endif()
+
+add_library(headrace_core STATIC ${sources} ${generated_sources})
+target_include_directories(headrace_core PUBLIC src)
+target_include_directories(headrace_core SYSTEM PUBLIC ${generated})
+target_link_libraries(headrace_core PUBLIC PkgConfig::LIBS Threads::Threads m)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(headrace ${cli_sources})
+target_link_libraries(headrace PRIVATE headrace_core)
+
+if(HEADRACE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(HEADRACE_BENCH)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,171 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+hr_path hr_path_format(const char *format, ...) {
+    hr_path path;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(path.text, sizeof path.text, format, args);
+    va_end(args);
+    return path;
+}
+
+hr_path hr_path_join(const char *folder, const char *name) {
+    if (name[0] == '/' || strcmp(folder, ".") == 0)
+        return hr_path_format("%s", name);
+    size_t length = strlen(folder);
+    return hr_path_format("%s%s%s", folder, length && folder[length - 1] != '/' ? "/" : "", name);
+}
+
+hr_path hr_path_parent(const char *path) {
+    hr_path copy = hr_path_format("%s", path);
+    return hr_path_format("%s", dirname(copy.text));
+}
+
+bool hr_file_exists(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && !S_ISDIR(info.st_mode);
+}
+
+bool hr_folder_exists(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+bool hr_folder_make(const char *path, hr_error *err) {
+    if (hr_folder_exists(path))
+        return true;
+    hr_path parent = hr_path_parent(path);
+    if (strlen(parent.text) < strlen(path) && !hr_folder_make(parent.text, err))
+        return false;
+    if (mkdir(path, 0777) != 0 && !(errno == EEXIST && hr_folder_exists(path)))
+        return hr_fail_errno(err, "cannot make the folder %s", path);
+    return true;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk) {
+    (void)info, (void)kind, (void)walk;
+    return remove(path);
+}
+
+bool hr_remove_tree(const char *path, hr_error *err) {
+    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
+        return hr_fail_errno(err, "cannot remove %s", path);
+    return true;
+}
+
+bool hr_rename_durably(const char *from, const char *to, hr_error *err) {
+    if (rename(from, to) != 0)
+        return hr_fail_errno(err, "cannot rename %s to %s", from, to);
+    hr_path parent = hr_path_parent(to);
+    int fd = open(parent.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    // Some file systems cannot sync a folder.
+    bool ok = (fd >= 0 && (fsync(fd) == 0 || errno == EINVAL)) ||
+              hr_fail_errno(err, "cannot sync %s", parent.text);
+    if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
+bool hr_file_read(const char *path, hr_buf *out, hr_error *err) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return hr_reject_errno(err, "cannot read %s", path);
+    char block[1 << 16];
+    ssize_t got;
+    do {
+        got = read(fd, block, sizeof block);
+        if (got >= 0)
+            hr_buf_append(out, block, (size_t)got);
+    } while ((got > 0 && !out->failed) || (got < 0 && errno == EINTR));
+    bool ok = got >= 0 || hr_reject_errno(err, "cannot read %s", path);
+    close(fd);
+    return ok && hr_buf_check(out, err);
+}
+
+bool hr_write_all(int fd, const void *bytes, size_t size) {
+    for (const char *next = bytes; size > 0;) {
+        ssize_t written = write(fd, next, size);
+        if (written < 0 && errno != EINTR)
+            return false;
+        if (written > 0) {
+            next += written;
+            size -= (size_t)written;
+        }
+    }
+    return true;
+}
+
+bool hr_file_begin(hr_file_writer *writer, const char *path, hr_error *err) {
+    writer->path = hr_path_format("%s", path);
+    writer->partial = hr_path_format("%s.partial", path);
+    writer->failure = 0;
+    writer->fd = open(writer->partial.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    return writer->fd >= 0 || hr_fail_errno(err, "cannot write %s", path);
+}
+
+void hr_file_append(hr_file_writer *writer, const void *bytes, size_t size) {
+    if (!writer->failure && !hr_write_all(writer->fd, bytes, size))
+        writer->failure = errno;
+}
+
+bool hr_file_finish(hr_file_writer *writer, hr_error *err) {
+    if (!writer->failure && fsync(writer->fd) != 0)
+        writer->failure = errno;
+    if (close(writer->fd) != 0 && !writer->failure)
+        writer->failure = errno;
+    errno = writer->failure;
+    bool ok = writer->failure ? hr_fail_errno(err, "cannot write %s", writer->path.text)
+                              : hr_rename_durably(writer->partial.text, writer->path.text, err);
+    if (!ok)
+        unlink(writer->partial.text);
+    return ok;
+}
+
+bool hr_file_write(const char *path, const void *bytes, size_t size, hr_error *err) {
+    hr_file_writer writer;
+    if (!hr_file_begin(&writer, path, err))
+        return false;
+    hr_file_append(&writer, bytes, size);
+    return hr_file_finish(&writer, err);
+}
+
+bool hr_file_map(const char *path, hr_mapping *mapping, hr_error *err) {
+    *mapping = (hr_mapping){0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return hr_reject_errno(err, "cannot read %s", path);
+    struct stat info;
+    bool ok = fstat(fd, &info) == 0;
+    if (ok && info.st_size > 0) {
+        void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+        ok = data != MAP_FAILED;
+        if (ok)
+            *mapping = (hr_mapping){data, (size_t)info.st_size};
+    }
+    if (!ok)
+        hr_error_set_errno(err, HR_FAILURE, "cannot map %s", path);
+    close(fd);
+    return ok;
+}
+
+void hr_file_release_pages(const hr_mapping *mapping) {
+    if (mapping->data)
+        madvise((void *)mapping->data, mapping->size, MADV_DONTNEED);
+}
+
+void hr_file_unmap(hr_mapping *mapping) {
+    if (mapping->data)
+        munmap((void *)mapping->data, mapping->size);
+    *mapping = (hr_mapping){0};
+}

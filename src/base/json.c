@@ -1,0 +1,187 @@
+#include "base/json.h"
+
+#include "base/file.h"
+#include "base/utf8.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static size_t string_length(const char *text, size_t size) {
+    size_t at = 1;
+    while (at < size && text[at] != '"')
+        at += text[at] == '\\' ? 2 : 1;
+    return at < size ? at + 1 : size;
+}
+
+static size_t word_length(const char *text, size_t size) {
+    size_t at = 0;
+    while (at < size && (isalnum((unsigned char)text[at]) || (text[at] && strchr("+-.", text[at]))))
+        at++;
+    return at;
+}
+
+// Rewrites the bare word at the end of `out` if it is a number that jansson would refuse.
+static void widen_word(hr_buf *out, size_t start) {
+    const char *word = hr_buf_text(out) + start;
+    char *end;
+    errno = 0;
+    (void)strtoll(word, &end, 10);
+    bool huge_integer = errno == ERANGE && !*end;
+    bool not_finite = !isfinite(strtod(word, &end)) && !*end;
+    if (not_finite) {
+        hr_buf_truncate(out, start);
+        hr_buf_puts(out, "null");
+    } else if (huge_integer) {
+        hr_buf_puts(out, ".0");
+    }
+}
+
+static void widen_numbers(hr_buf *out, const char *text, size_t size) {
+    for (size_t at = 0; at < size && !out->failed;) {
+        size_t word = word_length(text + at, size - at), start = out->size;
+        size_t length = text[at] == '"' ? string_length(text + at, size - at) : word ? word : 1;
+        hr_buf_append(out, text + at, length);
+        if (word && !out->failed)
+            widen_word(out, start);
+        at += length;
+    }
+}
+
+bool hr_json_parse(const char *text, size_t size, json_t **value, hr_error *err) {
+    if (size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
+        text += 3;
+        size -= 3;
+    }
+    const size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
+    json_error_t problem;
+    *value = json_loadb(size ? text : "", size, flags, &problem);
+    if (*value)
+        return true;
+    hr_buf widened = {0};
+    widen_numbers(&widened, text, size);
+    if (!widened.failed)
+        *value = json_loadb(hr_buf_text(&widened), widened.size, flags, &problem);
+    hr_buf_free(&widened);
+    if (*value)
+        return true;
+    if (problem.line > 1)
+        return hr_reject(err, "not valid JSON at line %d, column %d: %s", problem.line,
+                         problem.column, problem.text);
+    return hr_reject(err, "not valid JSON at column %d: %s", problem.column, problem.text);
+}
+
+bool hr_json_load(const char *path, json_t **object, hr_error *err) {
+    hr_buf text = {0};
+    *object = NULL;
+    bool ok = hr_file_read(path, &text, err) &&
+              (hr_json_parse(text.data, text.size, object, err) || hr_fail_in(err, "%s", path));
+    hr_buf_free(&text);
+    if (ok && !json_is_object(*object)) {
+        json_decref(*object);
+        *object = NULL;
+        return hr_reject(err, "%s: expected a JSON object", path);
+    }
+    return ok;
+}
+
+void hr_json_append_real(hr_buf *out, double value) {
+    char text[32];
+    int decimals = 0;
+    do
+        snprintf(text, sizeof text, "%.*e", decimals, value);
+    while (strtod(text, NULL) != value && ++decimals <= 16);
+    const char *mark = strchr(text, 'e');
+    int exponent = mark ? (int)strtol(mark + 1, NULL, 10) : 0;
+    if (exponent < -4 || exponent >= 16)
+        hr_buf_puts(out, text);
+    else
+        hr_buf_printf(out, "%.*f", decimals > exponent ? decimals - exponent : 1, value);
+}
+
+static int append_piece(const char *bytes, size_t size, void *out) {
+    hr_buf_append(out, bytes, size);
+    return 0;
+}
+
+static void append_scalar(hr_buf *out, const json_t *value) {
+    if (json_is_real(value))
+        hr_json_append_real(out, json_real_value(value));
+    else if (json_dump_callback(value, append_piece, out, JSON_ENCODE_ANY) != 0)
+        out->failed = true;
+}
+
+// A negative depth keeps everything on one line.
+static void break_line(hr_buf *out, int depth) {
+    if (depth >= 0)
+        hr_buf_printf(out, "\n%*s", 2 * depth, "");
+}
+
+// jansson's own writer prints 0.1 as 0.10000000000000001.
+static void append_value(hr_buf *out, const json_t *value, int depth) {
+    bool object = json_is_object(value);
+    size_t count = object ? json_object_size(value) : json_array_size(value);
+    if (count == 0) {
+        append_scalar(out, value);
+        return;
+    }
+    int inner = depth < 0 ? depth : depth + 1;
+    void *member = json_object_iter((json_t *)value);
+    for (size_t i = 0; i < count; i++) {
+        hr_buf_puts(out, i ? "," : object ? "{" : "[");
+        break_line(out, inner);
+        if (object) {
+            json_t *key = json_string(json_object_iter_key(member));
+            append_scalar(out, key);
+            json_decref(key);
+            hr_buf_puts(out, depth < 0 ? ":" : ": ");
+            append_value(out, json_object_iter_value(member), inner);
+            member = json_object_iter_next((json_t *)value, member);
+        } else {
+            append_value(out, json_array_get(value, i), inner);
+        }
+    }
+    break_line(out, depth);
+    hr_buf_putc(out, object ? '}' : ']');
+}
+
+void hr_json_append(hr_buf *out, const json_t *value) {
+    append_value(out, value, -1);
+}
+
+bool hr_json_save(const char *path, const json_t *value, hr_error *err) {
+    hr_buf text = {0};
+    append_value(&text, value, 0);
+    hr_buf_putc(&text, '\n');
+    bool ok = hr_buf_check(&text, err) && hr_file_write(path, text.data, text.size, err);
+    hr_buf_free(&text);
+    return ok;
+}
+
+json_t *hr_json_text(const char *text, size_t size) {
+    hr_buf repaired = {0};
+    hr_utf8_append_repaired(&repaired, text, size);
+    json_t *string = repaired.failed ? NULL : json_stringn(hr_buf_text(&repaired), repaired.size);
+    hr_buf_free(&repaired);
+    return string;
+}
+
+json_t *hr_json_number(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *hr_json_float(float value) {
+    char text[32];
+    int digits = 6;
+    do
+        snprintf(text, sizeof text, "%.*g", digits, value);
+    while (strtof(text, NULL) != value && ++digits <= 9);
+    return hr_json_number(strtod(text, NULL));
+}
+
+const char *hr_json_string_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}

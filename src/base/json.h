@@ -1,0 +1,32 @@
+// JSON through jansson, with its traps handled once.
+#ifndef HR_BASE_JSON_H
+#define HR_BASE_JSON_H
+
+#include "base/buf.h"
+
+#include <jansson.h>
+
+// Parses any JSON value as Python's json module would: NUL in strings is kept, and an integer
+// beyond 64 bits becomes a real. NaN and Infinity, which jansson cannot hold, become null.
+// A byte order mark is skipped. The caller owns *value.
+bool hr_json_parse(const char *text, size_t size, json_t **value, hr_error *err);
+// The file must hold an object. Errors name the file.
+bool hr_json_load(const char *path, json_t **object, hr_error *err);
+// Indented, and written as hr_file_write does.
+bool hr_json_save(const char *path, const json_t *value, hr_error *err);
+
+// Appends the value on one line, with reals in their shortest exact form.
+void hr_json_append(hr_buf *out, const json_t *value);
+// Appends a finite number as Python's repr does: 0.1, 2.0, 1e-05.
+void hr_json_append_real(hr_buf *out, double value);
+
+// A string from any bytes: broken UTF-8 is replaced.
+json_t *hr_json_text(const char *text, size_t size);
+// null for a number that is not finite.
+json_t *hr_json_number(double value);
+// As hr_json_number, with no more digits than the float has.
+json_t *hr_json_float(float value);
+// NULL unless the member is a string.
+const char *hr_json_string_at(const json_t *object, const char *key);
+
+#endif

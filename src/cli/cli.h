@@ -1,0 +1,53 @@
+// What the commands share: their table entry, argument parsing and output.
+#ifndef HR_CLI_CLI_H
+#define HR_CLI_CLI_H
+
+#include "base/json.h"
+
+enum { HR_MAX_FLAGS = 12 };
+
+typedef struct {
+    const char *name;  // without the dashes
+    const char *value; // the value's name in the help, or NULL for a switch
+    const char *help;
+} hr_flag;
+
+typedef struct hr_command hr_command;
+
+typedef struct {
+    const hr_command *command;
+    const char *subject; // the MODEL, CONFIG or RUN
+    const char **overrides;
+    int override_count;
+    const char *values[HR_MAX_FLAGS]; // in the order of the command's flags
+} hr_args;
+
+struct hr_command {
+    const char *name, *subject, *summary, *details, *example;
+    bool takes_overrides; // key=value after the subject
+    hr_flag flags[HR_MAX_FLAGS];
+    bool (*run)(const hr_args *args, hr_error *err);
+};
+
+#define HR_FLAG_JSON                                                                               \
+    { "json", NULL, "print the result as JSON" }
+#define HR_FLAG_THREADS                                                                            \
+    { "threads", "N", "threads to compute with (default: one a core)" }
+
+// Reorders argv, which `args` then points into. Sets *help for --help.
+bool hr_args_parse(const hr_command *command, int argc, const char **argv, hr_args *args,
+                   bool *help, hr_error *err);
+void hr_command_print_help(const hr_command *command);
+
+// NULL if the flag was not given, "" for a switch that was.
+const char *hr_args_text(const hr_args *args, const char *flag);
+// These leave *value as it is if the flag was not given.
+bool hr_args_integer(const hr_args *args, const char *flag, int64_t low, int64_t high,
+                     int64_t *value, hr_error *err);
+bool hr_args_real(const hr_args *args, const char *flag, double low, double high, double *value,
+                  hr_error *err);
+
+// Prints one line on standard output and releases `value`, where NULL means out of memory.
+bool hr_print_json(json_t *value, hr_error *err);
+
+#endif

@@ -1,0 +1,26 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC .)
+target_compile_definitions(test_support PUBLIC TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC headrace_core PkgConfig::CMOCKA)
+
+# tests/base/test_json.c becomes the program and test base_test_json.
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
+foreach(source ${unit_tests})
+  string(REGEX REPLACE "\\.c$" "" name ${source})
+  string(REPLACE "/" "_" name ${name})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 180)
+endforeach()
+
+# Small programs through which the Python tests reach what no command shows.
+file(GLOB tools CONFIGURE_DEPENDS tools/*.c)
+foreach(source ${tools})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE headrace_core)
+endforeach()
