@@ -1,0 +1,39 @@
+// Byte-level BPE, driven by a tokenizer.json.
+// An open tokenizer never changes, so any number of threads may use it at once.
+#ifndef HR_TEXT_TOKENIZER_H
+#define HR_TEXT_TOKENIZER_H
+
+#include "base/json.h"
+
+typedef struct hr_tokenizer hr_tokenizer;
+
+// From the parsed tokenizer.json and tokenizer_config.json (or NULL). Keeps neither.
+bool hr_tokenizer_open(hr_tokenizer **out, const json_t *definition, const json_t *config,
+                       hr_error *err);
+void hr_tokenizer_close(hr_tokenizer *tokenizer);
+
+enum {
+    // Adds what the post-processor puts around a text (BOS, EOS), as transformers does by default.
+    HR_ENCODE_ADD_SPECIAL = 1,
+    // A special token spelled in the text is encoded as ordinary text.
+    HR_ENCODE_PLAIN = 2,
+};
+
+// Appends to `out`. The text must be valid UTF-8, and may hold NUL.
+bool hr_tokenizer_encode(const hr_tokenizer *tokenizer, const char *text, size_t size,
+                         unsigned flags, hr_tokens *out, hr_error *err);
+
+enum { HR_DECODE_SKIP_SPECIAL = 1 };
+
+// Appends the tokens' raw bytes, which need not be whole UTF-8 characters.
+// An id outside the vocabulary adds nothing.
+void hr_tokenizer_decode(const hr_tokenizer *tokenizer, const int32_t *ids, size_t count,
+                         unsigned flags, hr_buf *out);
+
+// One more than the highest id.
+int32_t hr_tokenizer_size(const hr_tokenizer *tokenizer);
+// The id of the token that tokenizer.json spells `token`, or -1.
+int32_t hr_tokenizer_find(const hr_tokenizer *tokenizer, const char *token);
+bool hr_tokenizer_is_special(const hr_tokenizer *tokenizer, int32_t id);
+
+#endif

@@ -1,0 +1,19 @@
+// Turns what a model wrote into an assistant's message:
+//   {"role":"assistant","content":"...","tool_calls":[{"id":"call_0","type":"function",
+//    "function":{"name":"...","arguments":{...}}}]}
+// "tool_calls" is there only if there are any. A malformed call stays in the content as text.
+// `tools` is the array of schemas offered, or NULL. The caller owns *message. Safe from any thread.
+#ifndef HR_TEXT_TOOLCALL_H
+#define HR_TEXT_TOOLCALL_H
+
+#include "text/tokenizer.h"
+
+// The text may be any bytes.
+bool hr_message_from_text(const char *text, size_t size, const json_t *tools, json_t **message,
+                          hr_error *err);
+// From the sampled ids, without the stop token. Special tokens are kept as text, since some
+// models mark their calls with them.
+bool hr_message_from_tokens(const hr_tokenizer *tokenizer, const int32_t *ids, size_t count,
+                            const json_t *tools, json_t **message, hr_error *err);
+
+#endif
