@@ -1,0 +1,147 @@
+// Where actors and the learner meet: a durable log of groups, and a channel of weights.
+// A record is opaque here. One thread uses a handle; any number of handles, in any processes,
+// share a store. Each call is atomic, and durable once it returns. docs/store.md has the rules.
+#ifndef HR_STORE_STORE_H
+#define HR_STORE_STORE_H
+
+#include "base/buf.h"
+
+typedef struct hr_store hr_store;
+
+typedef enum { HR_STORE_READ_WRITE, HR_STORE_READ_ONLY } hr_store_access;
+
+// Read-write makes the folder and the store if they are missing. Read-only creates nothing.
+bool hr_store_open(hr_store **out, const char *folder, hr_store_access access, hr_error *err);
+void hr_store_close(hr_store *store);
+
+// The values of these enums are stored.
+typedef enum { HR_VERDICT_USABLE, HR_VERDICT_NO_SIGNAL, HR_VERDICT_FAILED } hr_verdict;
+typedef enum {
+    HR_FATE_WAITING,
+    HR_FATE_TRAINED,
+    HR_FATE_STALE,
+    HR_FATE_NO_SIGNAL,
+    HR_FATE_FAILED
+} hr_fate;
+typedef enum { HR_RUN_RUNNING, HR_RUN_FINISHED, HR_RUN_STOPPED, HR_RUN_FAILED } hr_run_state;
+
+const char *hr_fate_name(hr_fate fate);
+const char *hr_run_state_name(hr_run_state state);
+
+// Epochs start at 1, so {0} is older than any published weights.
+typedef struct {
+    int64_t epoch, step;
+} hr_weights_version;
+
+typedef struct {
+    int64_t id;
+    int64_t episodes, failed; // the second is part of the first
+    hr_verdict verdict;
+    int64_t oldest_version; // the learner step behind its oldest sampled token
+    double reward_sum;      // over the episodes that did not fail; finite
+    int64_t successes, judged, cut, sampled_tokens;
+} hr_group_header;
+
+// Start from {0}. Calls that fill one in reuse `record`, which the caller frees.
+typedef struct {
+    hr_group_header header;
+    hr_fate fate;         // of the episodes that did not fail
+    int64_t trained_step; // from 1; 0 unless the fate is trained
+    bool damaged;         // the record fails its checksum
+    hr_buf record;
+} hr_stored_group;
+
+// Actors.
+
+typedef struct {
+    hr_weights_version weights; // what the actor holds
+    int64_t batch, max_staleness;
+    int64_t lead; // the most groups claimed or ready at once; below `batch` no batch can fill
+    double ttl_s;
+} hr_claim_request;
+
+typedef enum {
+    HR_CLAIM_GRANTED,
+    HR_CLAIM_CEILING, // the group would arrive stale
+    HR_CLAIM_LEAD,    // the learner has enough coming
+    HR_CLAIM_OLD_EPOCH
+} hr_claim_answer;
+
+typedef struct {
+    hr_claim_answer answer;
+    int64_t id; // if granted
+} hr_claim;
+
+// Ids count up from 0, and the lowest whose claim lapsed undelivered is reissued first. That can
+// be one which the caller is still playing, if its claim expired or an epoch began.
+bool hr_store_claim(hr_store *store, const hr_claim_request *request, hr_claim *claim,
+                    hr_error *err);
+// Extends those of the claims that are still live.
+bool hr_store_renew(hr_store *store, const int64_t *ids, size_t count, double ttl_s, hr_error *err);
+bool hr_store_release(hr_store *store, int64_t id, hr_error *err);
+// The id must have been granted; its claim may have lapsed. A second delivery changes nothing.
+bool hr_store_deliver(hr_store *store, const hr_group_header *header, const void *record,
+                      size_t size, hr_error *err);
+// If weights newer than *version are published, replaces *version and the content of `weights`,
+// and sets *fetched. Otherwise it touches neither, and is cheap. After a failure `weights` is junk.
+bool hr_store_fetch_weights(hr_store *store, hr_weights_version *version, hr_buf *weights,
+                            bool *fetched, hr_error *err);
+
+// The learner. The handle remembers its epoch, and these calls fail once a later one has begun.
+
+// Rolls back to the checkpoint, frees all claims, withdraws the weights and sets the state to
+// running. Commit a step before writing its checkpoint, or its groups could train twice.
+bool hr_store_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epoch, hr_error *err);
+// Publishes weights for the present step. Size 0 means the untrained model.
+bool hr_store_publish(hr_store *store, const void *weights, size_t size, hr_error *err);
+// Retires stale and damaged groups. Then, if `batch` groups are ready, takes them into `groups`,
+// ordered by oldest version and id, and sets *taken. Never waits. Commit before taking again.
+bool hr_store_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_stored_group *groups,
+                   bool *taken, hr_error *err);
+
+typedef struct {
+    int64_t step;        // the store's step plus 1
+    bool skipped;        // the gradient was not finite: the taken groups fail
+    const void *weights; // NULL publishes the last weights again, under the new step
+    size_t weights_size;
+    double busy_s, wall_s; // added to the totals
+} hr_step_commit;
+
+bool hr_store_commit(hr_store *store, const hr_step_commit *commit, hr_error *err);
+// `reason` may be NULL, and is cut to fit the summary.
+bool hr_store_set_state(hr_store *store, hr_run_state state, const char *reason, hr_error *err);
+// For the end of a run, when the checkpoints hold the weights.
+bool hr_store_drop_weights(hr_store *store, hr_error *err);
+
+// Anyone.
+
+// In episodes. `produced` equals the sum of the rest.
+typedef struct {
+    int64_t produced, trained, stale, no_signal, failed, waiting;
+} hr_ledger;
+
+// Sums over delivered headers. `scored` counts the episodes that did not fail.
+typedef struct {
+    int64_t groups, usable, scored, successes, judged, cut, sampled_tokens;
+    double reward_sum;
+} hr_group_sums;
+
+typedef struct {
+    int64_t epoch, step;
+    hr_run_state state; // stopped before the first epoch; a killed learner leaves it running
+    char reason[512];
+    hr_ledger ledger;
+    int64_t claimed, ready, taken; // in groups
+    hr_group_sums delivered;
+    hr_group_sums streak;             // since the last usable group or the start of the epoch
+    double lowest_mean, highest_mean; // of any group's rewards; NaN before the first
+    double busy_s, wall_s;
+} hr_store_summary;
+
+bool hr_store_summarize(hr_store *store, hr_store_summary *summary, hr_error *err);
+// Reads the group with the lowest id at or above `from`, and sets *found. To scan, start at 0 and
+// go on from header.id + 1. Nothing is locked between calls.
+bool hr_store_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,
+                   hr_error *err);
+
+#endif
