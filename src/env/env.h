@@ -4,6 +4,7 @@
 #define HR_ENV_ENV_H
 
 #include "base/json.h"
+#include "base/success.h"
 
 typedef struct hr_env hr_env;
 
@@ -23,8 +24,6 @@ typedef enum {
     HR_ENV_REPLY,
     HR_ENV_FAILED, // this episode is over; the others go on
 } hr_env_outcome;
-
-typedef enum { HR_SUCCESS_UNKNOWN, HR_SUCCESS_NO, HR_SUCCESS_YES } hr_success;
 
 // The pointers belong to the environment and last until the next poll; json_incref to keep one.
 typedef struct {

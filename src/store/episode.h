@@ -4,6 +4,7 @@
 #define HR_STORE_EPISODE_H
 
 #include "base/buf.h"
+#include "base/success.h"
 
 typedef struct {
     size_t length; // of all four arrays
@@ -12,8 +13,6 @@ typedef struct {
     const float *logprobs;   // read where the mask is 1
     const int32_t *versions; // likewise: the learner step of the weights that sampled it
 } hr_trace;
-
-typedef enum { HR_SUCCESS_UNKNOWN, HR_SUCCESS_NO, HR_SUCCESS_YES } hr_success;
 
 typedef struct {
     int64_t id;
