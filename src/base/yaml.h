@@ -7,7 +7,7 @@
 // Owns its three members. An empty document is null.
 typedef struct {
     json_t *value;
-    json_t *spelling; // `value` again, with numbers and booleans as the text that was written
+    json_t *spelling; // `value` again, with every scalar as the text that was written
     json_t *lines;    // the line of each key by its dotted path, as in {"learn.lr": 7}
 } hr_yaml;
 
