@@ -1,0 +1,31 @@
+// What each kind of environment provides. env.c keeps the episodes and the rules of env.h; a kind
+// carries requests, and gives each outcome to hr_env_episodes_answer or hr_env_episodes_fail.
+#ifndef HR_ENV_KIND_H
+#define HR_ENV_KIND_H
+
+#include "env/episodes.h"
+
+typedef struct {
+    // `episodes` outlives the kind. If *self was set, close is called even after a failure.
+    bool (*open)(void **self, const hr_env_config *config, hr_env_episodes *episodes,
+                 hr_error *err);
+    // Every episode has been released.
+    void (*close)(void *self);
+    // Reset and step never wait, and are false only when memory ran out.
+    bool (*reset)(void *self, hr_env_episode *episode, uint32_t seed, hr_split split,
+                  const json_t *task);
+    bool (*step)(void *self, hr_env_episode *episode, const json_t *message,
+                 const char *finish_reason);
+    // The episode is about to be removed. Called only if it has a `state`.
+    void (*release)(void *self, hr_env_episode *episode);
+    // Takes in what has arrived, waiting at most `seconds`, which is a small fraction of one.
+    void (*wait)(void *self, double seconds);
+    // Optional. Later episodes should get a fresh start; those in flight go on.
+    void (*restart)(void *self);
+    // Optional. Adds what the kind knows to the error that ends the run.
+    void (*explain)(void *self, hr_error *err);
+} hr_env_kind;
+
+extern const hr_env_kind hr_env_builtin_kind, hr_env_program_kind;
+
+#endif
