@@ -1,6 +1,7 @@
 // Where actors and the learner meet: a durable log of groups, and a channel of weights.
 // A record is opaque here. One thread uses a handle; any number of handles, in any processes,
-// share a store. Each call is atomic, and durable once it returns. docs/store.md has the rules.
+// share a store. Each call is atomic, and durable once it returns, except that a power cut may
+// undo the last claims and takes, as the next epoch would. docs/store.md has the rules.
 #ifndef HR_STORE_STORE_H
 #define HR_STORE_STORE_H
 

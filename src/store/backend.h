@@ -1,0 +1,41 @@
+// What a kind of store implements. store.c checks the arguments, and the rules that need no data.
+#ifndef HR_STORE_BACKEND_H
+#define HR_STORE_BACKEND_H
+
+#include "store/store.h"
+
+// Each entry is the function of that name in store.h. A learner's call must compare the handle's
+// epoch with the store's in the same atomic step as its change.
+typedef struct {
+    void (*close)(hr_store *);
+    bool (*claim)(hr_store *, const hr_claim_request *, hr_claim *, hr_error *);
+    bool (*renew)(hr_store *, const int64_t *ids, size_t count, double ttl_s, hr_error *);
+    bool (*release)(hr_store *, int64_t id, hr_error *);
+    bool (*deliver)(hr_store *, const hr_group_header *, const void *, size_t, hr_error *);
+    bool (*fetch_weights)(hr_store *, hr_weights_version *, hr_buf *, bool *fetched, hr_error *);
+    bool (*begin_epoch)(hr_store *, int64_t checkpoint_step, int64_t *epoch, hr_error *);
+    bool (*publish)(hr_store *, const void *weights, size_t size, hr_error *);
+    bool (*take)(hr_store *, int64_t batch, int64_t max_staleness, hr_stored_group *, bool *taken,
+                 hr_error *);
+    bool (*commit)(hr_store *, const hr_step_commit *, hr_error *);
+    bool (*set_state)(hr_store *, hr_run_state, const char *reason, hr_error *);
+    bool (*drop_weights)(hr_store *, hr_error *);
+    bool (*summarize)(hr_store *, hr_store_summary *, hr_error *);
+    bool (*scan)(hr_store *, int64_t from, hr_stored_group *, bool *found, hr_error *);
+} hr_store_backend;
+
+// The first member of a backend's own handle.
+struct hr_store {
+    const hr_store_backend *backend;
+    int64_t epoch; // that this handle began, or 0
+};
+
+// The part of the store's state that decides whether a group may start or a batch is there.
+typedef struct {
+    hr_weights_version now;
+    int64_t claimed, ready, taken;
+} hr_store_queue;
+
+hr_claim_answer hr_store_admit(const hr_store_queue *queue, const hr_claim_request *request);
+
+#endif

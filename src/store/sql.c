@@ -1,0 +1,193 @@
+#include "store/sql.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { LOCK_PATIENCE_S = 60, LOCK_TRIES_A_SECOND = 1000 };
+
+void hr_sql_set_damaged(const hr_sql *sql, const char *symptom, hr_error *err) {
+    hr_error_set(err, HR_FAILURE,
+                 "%s is damaged (%s); restore it from a copy, or start anew with --fresh",
+                 sql->path.text, symptom);
+}
+
+// Call it straight after the failure, while errno still tells the cause.
+static void explain(const hr_sql *sql, int code, hr_error *err) {
+    int cause = errno, kind = code & 0xff;
+    const char *path = sql->path.text;
+    bool from_system = kind == SQLITE_IOERR || kind == SQLITE_CANTOPEN;
+    if (kind == SQLITE_FULL) {
+        errno = ENOSPC;
+        hr_error_set_errno(err, HR_FAILURE, "cannot write %s", path);
+    } else if (kind == SQLITE_READONLY) {
+        hr_error_set(err, HR_FAILURE,
+                     "cannot write %s: it is read-only; check the permissions of its folder and "
+                     "the files in it",
+                     path);
+    } else if (kind == SQLITE_BUSY) {
+        hr_error_set(err, HR_FAILURE,
+                     "%s has been locked for %d seconds; end or continue the program that holds it",
+                     path, LOCK_PATIENCE_S);
+    } else if (kind == SQLITE_CORRUPT || kind == SQLITE_NOTADB || kind == SQLITE_CONSTRAINT ||
+               kind == SQLITE_ERROR) {
+        // The statements are fixed, so one that no longer fits the tables means damage too.
+        hr_sql_set_damaged(sql, sqlite3_errmsg(sql->db), err);
+    } else if (from_system && cause) {
+        hr_error_set_errno(err, HR_FAILURE, "cannot use %s", path);
+    } else {
+        hr_error_set(err, HR_FAILURE, "cannot use %s: %s", path, sqlite3_errstr(code));
+    }
+}
+
+static bool check(const hr_sql *sql, int code, hr_error *err) {
+    if (code == SQLITE_OK)
+        return true;
+    explain(sql, code, err);
+    return false;
+}
+
+// SQLite's own handler backs off to 100 ms, and so loses every race against a busy writer.
+static int wait_for_lock(void *unused, int tries) {
+    (void)unused;
+    hr_sleep(1.0 / LOCK_TRIES_A_SECOND);
+    return tries < LOCK_PATIENCE_S * LOCK_TRIES_A_SECOND;
+}
+
+bool hr_sql_open(hr_sql *sql, const char *path, bool writable, hr_error *err) {
+    *sql = (hr_sql){.path = hr_path_format("%s", path)};
+    hr_path folder = hr_path_parent(path), log = hr_path_format("%s-wal", path);
+    bool folder_is_writable = eaccess(folder.text, W_OK) == 0;
+    if (writable && !folder_is_writable)
+        return hr_fail(err, "cannot write %s: its folder is read-only; make it writable", path);
+
+    hr_buf uri = {0};
+    hr_buf_puts(&uri, "file:");
+    for (const char *c = path; *c; c++)
+        hr_buf_printf(&uri, "%%%02x", (unsigned char)*c);
+    // A reader needs the log. Where none is and none can be made, no writer is at work either.
+    if (!folder_is_writable && !hr_file_exists(log.text))
+        hr_buf_puts(&uri, "?immutable=1");
+    int flags = SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX |
+                (writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY);
+    errno = 0;
+    bool ok = hr_buf_check(&uri, err) &&
+              check(sql, sqlite3_open_v2(uri.data, &sql->db, flags, NULL), err);
+    hr_buf_free(&uri);
+    if (!ok)
+        return false;
+    if (writable && sqlite3_db_readonly(sql->db, "main"))
+        return check(sql, SQLITE_READONLY, err);
+    sqlite3_busy_handler(sql->db, wait_for_lock, NULL);
+    // The log's files outlive the run, so that a later reader has nothing to create.
+    int persist = 1;
+    sqlite3_file_control(sql->db, "main", SQLITE_FCNTL_PERSIST_WAL, &persist);
+    return true;
+}
+
+void hr_sql_close(hr_sql *sql) {
+    for (size_t i = 0; i < sql->count; i++)
+        sqlite3_finalize(sql->prepared[i].statement);
+    free(sql->prepared);
+    sqlite3_close(sql->db);
+}
+
+bool hr_sql_use_wal(hr_sql *sql, hr_error *err) {
+    // Of two connections that switch a new file at once, one is refused without waiting.
+    double deadline = hr_now() + LOCK_PATIENCE_S;
+    int code;
+    do
+        code = sqlite3_exec(sql->db, "PRAGMA journal_mode = WAL", NULL, NULL, NULL);
+    while (code == SQLITE_BUSY && hr_now() < deadline && wait_for_lock(NULL, 0));
+    return check(sql, code, err) && hr_sql_script(sql, "PRAGMA journal_size_limit = 16777216", err);
+}
+
+bool hr_sql_script(hr_sql *sql, const char *text, hr_error *err) {
+    errno = 0;
+    return check(sql, sqlite3_exec(sql->db, text, NULL, NULL, NULL), err);
+}
+
+static bool prepare(hr_sql *sql, const char *text, sqlite3_stmt **statement, hr_error *err) {
+    for (size_t i = 0; i < sql->count; i++) {
+        if (sql->prepared[i].text == text) {
+            *statement = sql->prepared[i].statement;
+            sqlite3_reset(*statement);
+            return true;
+        }
+    }
+    if (!hr_grow(&sql->prepared, &sql->capacity, sql->count + 1, sizeof *sql->prepared))
+        return hr_no_memory(err);
+    errno = 0;
+    int code = sqlite3_prepare_v3(sql->db, text, -1, SQLITE_PREPARE_PERSISTENT, statement, NULL);
+    if (code == SQLITE_OK)
+        sql->prepared[sql->count++] = (hr_sql_prepared){text, *statement};
+    return check(sql, code, err);
+}
+
+static int bind(sqlite3_stmt *statement, int index, const hr_sql_value *value) {
+    switch (value->type) {
+    case SQLITE_INTEGER:
+        return sqlite3_bind_int64(statement, index, value->integer);
+    case SQLITE_FLOAT:
+        return sqlite3_bind_double(statement, index, value->real);
+    case SQLITE_TEXT:
+        return sqlite3_bind_text(statement, index, value->bytes, -1, SQLITE_STATIC);
+    default:
+        return sqlite3_bind_blob64(statement, index, value->bytes, (sqlite3_uint64)value->integer,
+                                   SQLITE_STATIC);
+    }
+}
+
+bool hr_sql_next(hr_sql *sql, sqlite3_stmt **row, hr_error *err) {
+    errno = 0;
+    int code = sqlite3_step(*row);
+    if (code == SQLITE_ROW)
+        return true;
+    *row = NULL;
+    return code == SQLITE_DONE || check(sql, code, err);
+}
+
+bool hr_sql_first(hr_sql *sql, const char *text, const hr_sql_value *values, sqlite3_stmt **row,
+                  hr_error *err) {
+    if (!prepare(sql, text, row, err))
+        return false;
+    for (int i = 0; values && i < sqlite3_bind_parameter_count(*row); i++)
+        if (!check(sql, bind(*row, i + 1, &values[i]), err))
+            return false;
+    return hr_sql_next(sql, row, err);
+}
+
+bool hr_sql_one(hr_sql *sql, const char *text, const hr_sql_value *values, sqlite3_stmt **row,
+                hr_error *err) {
+    return hr_sql_first(sql, text, values, row, err) &&
+           (*row || hr_sql_fail_damaged(sql, "a row is missing", err));
+}
+
+bool hr_sql_run(hr_sql *sql, const char *text, const hr_sql_value *values, hr_error *err) {
+    sqlite3_stmt *row;
+    return hr_sql_first(sql, text, values, &row, err);
+}
+
+bool hr_sql_begin(hr_sql *sql, hr_sql_mode mode, hr_error *err) {
+    if (mode == HR_SQL_READ)
+        return hr_sql_run(sql, "BEGIN", NULL, err);
+    if (sqlite3_db_readonly(sql->db, "main"))
+        return hr_fail(err, "cannot write %s: it was opened read-only", sql->path.text);
+    const char *sync =
+        mode == HR_SQL_WRITE_SYNCED ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL";
+    return hr_sql_script(sql, sync, err) && hr_sql_run(sql, "BEGIN IMMEDIATE", NULL, err);
+}
+
+bool hr_sql_end(hr_sql *sql, bool ok, hr_error *err) {
+    // A statement left on a row would hold on to its snapshot.
+    for (size_t i = 0; i < sql->count; i++)
+        if (sqlite3_stmt_busy(sql->prepared[i].statement))
+            sqlite3_reset(sql->prepared[i].statement);
+    ok = ok && hr_sql_run(sql, "COMMIT", NULL, err);
+    if (!sqlite3_get_autocommit(sql->db))
+        sqlite3_exec(sql->db, "ROLLBACK", NULL, NULL, NULL);
+    return ok;
+}

@@ -1,0 +1,65 @@
+// One SQLite connection: transactions, statements prepared once, and errors that users can act on.
+#ifndef HR_STORE_SQL_H
+#define HR_STORE_SQL_H
+
+#include "base/file.h"
+
+#include <sqlite3.h>
+
+typedef struct {
+    const char *text;
+    sqlite3_stmt *statement;
+} hr_sql_prepared;
+
+typedef struct {
+    sqlite3 *db;
+    hr_path path;
+    hr_sql_prepared *prepared;
+    size_t count, capacity;
+} hr_sql;
+
+// Close even after a failure.
+bool hr_sql_open(hr_sql *sql, const char *path, bool writable, hr_error *err);
+void hr_sql_close(hr_sql *sql);
+// Lets readers and a writer work at once. Call it outside a transaction.
+bool hr_sql_use_wal(hr_sql *sql, hr_error *err);
+
+typedef enum {
+    HR_SQL_READ,
+    HR_SQL_WRITE,       // survives the process; a power cut may undo it until the next synced one
+    HR_SQL_WRITE_SYNCED // survives a power cut
+} hr_sql_mode;
+
+bool hr_sql_begin(hr_sql *sql, hr_sql_mode mode, hr_error *err);
+// Commits if `ok`, and otherwise rolls back. Call it even if begin failed.
+bool hr_sql_end(hr_sql *sql, bool ok, hr_error *err);
+
+typedef struct {
+    int type;
+    int64_t integer; // or the size of a blob
+    double real;
+    const void *bytes;
+} hr_sql_value;
+
+#define HR_SQL_INT(value) ((hr_sql_value){SQLITE_INTEGER, .integer = (value)})
+#define HR_SQL_REAL(value) ((hr_sql_value){SQLITE_FLOAT, .real = (value)})
+#define HR_SQL_TEXT(value) ((hr_sql_value){SQLITE_TEXT, .bytes = (value)})
+#define HR_SQL_BLOB(value, size) ((hr_sql_value){SQLITE_BLOB, (int64_t)(size), .bytes = (value)})
+
+// `text` is one statement and must be a literal, as its address finds the prepared form. `values`
+// has an entry for each parameter. Rows last until the transaction ends.
+bool hr_sql_run(hr_sql *sql, const char *text, const hr_sql_value *values, hr_error *err);
+// *row is NULL when there is none, or none is left.
+bool hr_sql_first(hr_sql *sql, const char *text, const hr_sql_value *values, sqlite3_stmt **row,
+                  hr_error *err);
+bool hr_sql_next(hr_sql *sql, sqlite3_stmt **row, hr_error *err);
+// For a row whose absence means damage.
+bool hr_sql_one(hr_sql *sql, const char *text, const hr_sql_value *values, sqlite3_stmt **row,
+                hr_error *err);
+// Several statements, without parameters.
+bool hr_sql_script(hr_sql *sql, const char *text, hr_error *err);
+
+void hr_sql_set_damaged(const hr_sql *sql, const char *symptom, hr_error *err);
+#define hr_sql_fail_damaged(sql, symptom, err) (hr_sql_set_damaged(sql, symptom, err), false)
+
+#endif

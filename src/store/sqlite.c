@@ -1,0 +1,142 @@
+#include "store/sqlite.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+// The schema repeats these two. The second is "Hdrc".
+enum { FORMAT = 1, APPLICATION_ID = 0x48647263 };
+
+_Static_assert(HR_FATE_WAITING == 0 && HR_STAGE_COUNT == 6 && HR_RUN_STOPPED == 2,
+               "the statements spell these values out");
+
+static const char schema[] =
+    "PRAGMA user_version = 1;"
+    "PRAGMA application_id = 0x48647263;"
+
+    // One row. The published weights are in the file of `epoch` and `weights_step`, unless NULL.
+    "CREATE TABLE run (epoch INTEGER, step INTEGER, weights_step INTEGER, state INTEGER,"
+    " reason TEXT, next_id INTEGER, produced INTEGER, lowest_mean REAL, highest_mean REAL,"
+    " busy_s REAL, wall_s REAL);"
+    "INSERT INTO run VALUES (0, 0, NULL, 2, '', 0, 0, NULL, NULL, 0, 0);"
+
+    // Every id that was granted and is not delivered yet, whether its claim lives or lapsed.
+    "CREATE TABLE claims (id INTEGER PRIMARY KEY, expires REAL);"
+
+    // `fate_step` is the step that took or retired the group, and 0 where no rollback applies.
+    "CREATE TABLE groups (id INTEGER PRIMARY KEY, episodes INTEGER, failed INTEGER,"
+    " verdict INTEGER, oldest_version INTEGER, reward_sum REAL, successes INTEGER, judged INTEGER,"
+    " cut INTEGER, sampled_tokens INTEGER, stage INTEGER, fate_step INTEGER);"
+    "CREATE INDEX ready_groups ON groups (oldest_version, id) WHERE stage = 0;"
+    "CREATE INDEX groups_by_step ON groups (fate_step);"
+
+    // Apart from `groups`, so that a change of fate does not write the record again.
+    "CREATE TABLE records (id INTEGER PRIMARY KEY, checksum INTEGER, record BLOB);"
+
+    // Running totals, so that no summary counts rows. In `sums`, row 1 is the streak.
+    "CREATE TABLE sums (streak INTEGER PRIMARY KEY, groups INTEGER DEFAULT 0,"
+    " usable INTEGER DEFAULT 0, scored INTEGER DEFAULT 0, successes INTEGER DEFAULT 0,"
+    " judged INTEGER DEFAULT 0, cut INTEGER DEFAULT 0, sampled_tokens INTEGER DEFAULT 0,"
+    " reward_sum REAL DEFAULT 0);"
+    "INSERT INTO sums (streak) VALUES (0), (1);"
+    "CREATE TABLE tallies (stage INTEGER PRIMARY KEY, groups INTEGER DEFAULT 0,"
+    " scored INTEGER DEFAULT 0, failed INTEGER DEFAULT 0);"
+    "INSERT INTO tallies (stage) VALUES (0), (1), (2), (3), (4), (5);"
+    "CREATE TRIGGER tally_arrival AFTER INSERT ON groups BEGIN"
+    " UPDATE tallies SET groups = groups + 1, scored = scored + new.episodes - new.failed,"
+    "  failed = failed + new.failed WHERE stage = new.stage;"
+    "END;"
+    "CREATE TRIGGER tally_move AFTER UPDATE OF stage ON groups BEGIN"
+    " UPDATE tallies SET groups = groups - 1, scored = scored - old.episodes + old.failed,"
+    "  failed = failed - old.failed WHERE stage = old.stage;"
+    " UPDATE tallies SET groups = groups + 1, scored = scored + new.episodes - new.failed,"
+    "  failed = failed + new.failed WHERE stage = new.stage;"
+    "END;";
+
+// Sets *blank for a database in which no store has been made yet.
+static bool check_format(hr_sql *sql, bool *blank, hr_error *err) {
+    sqlite3_stmt *row;
+    if (!hr_sql_one(sql,
+                    "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+                    " FROM pragma_application_id, pragma_user_version",
+                    NULL, &row, err))
+        return false;
+    int application = sqlite3_column_int(row, 0), format = sqlite3_column_int(row, 1);
+    *blank = application == 0 && format == 0 && sqlite3_column_int(row, 2) == 0;
+    if (*blank)
+        return true;
+    if (application != APPLICATION_ID)
+        return hr_reject(err, "%s is another program's database; choose another run folder",
+                         sql->path.text);
+    if (format > FORMAT)
+        return hr_reject(err, "%s has format %d, and this Headrace reads %d; use a newer Headrace",
+                         sql->path.text, format, FORMAT);
+    return format == FORMAT || hr_sql_fail_damaged(sql, "it names no format", err);
+}
+
+static bool create_tables(hr_sql *sql, hr_error *err) {
+    // Another handle may have made them since this one looked.
+    bool blank;
+    bool ok = hr_sql_begin(sql, HR_SQL_WRITE_SYNCED, err) && check_format(sql, &blank, err) &&
+              (!blank || hr_sql_script(sql, schema, err));
+    return hr_sql_end(sql, ok, err);
+}
+
+static bool reject_absent(const hr_sqlite_store *store, hr_error *err) {
+    return hr_reject(err, "%s holds no run: name the folder that `headrace train` wrote",
+                     store->folder.text);
+}
+
+static bool connect_store(hr_sqlite_store *store, bool writable, hr_error *err) {
+    hr_sql *sql = &store->sql;
+    hr_path path = hr_path_join(store->folder.text, "store.db");
+    if (writable && !hr_folder_make(store->folder.text, err))
+        return false;
+    if (!writable && !hr_file_exists(path.text))
+        return errno == EACCES ? hr_reject_errno(err, "cannot read %s", path.text)
+                               : reject_absent(store, err);
+    if (!hr_sql_open(sql, path.text, writable, err))
+        return false;
+    bool blank = false;
+    bool ok = hr_sql_begin(sql, HR_SQL_READ, err) && check_format(sql, &blank, err);
+    if (!hr_sql_end(sql, ok, err))
+        return false;
+    if (!writable)
+        return !blank || reject_absent(store, err);
+    return hr_sql_use_wal(sql, err) && (!blank || create_tables(sql, err));
+}
+
+static void close_store(hr_store *store) {
+    hr_sql_close(&hr_sqlite_of(store)->sql);
+    free(store);
+}
+
+static const hr_store_backend backend = {
+    .close = close_store,
+    .claim = hr_sqlite_claim,
+    .renew = hr_sqlite_renew,
+    .release = hr_sqlite_release,
+    .deliver = hr_sqlite_deliver,
+    .fetch_weights = hr_sqlite_fetch_weights,
+    .begin_epoch = hr_sqlite_begin_epoch,
+    .publish = hr_sqlite_publish,
+    .take = hr_sqlite_take,
+    .commit = hr_sqlite_commit,
+    .set_state = hr_sqlite_set_state,
+    .drop_weights = hr_sqlite_drop_weights,
+    .summarize = hr_sqlite_summarize,
+    .scan = hr_sqlite_scan,
+};
+
+bool hr_sqlite_open(hr_store **out, const char *folder, hr_store_access access, hr_error *err) {
+    hr_sqlite_store *store = calloc(1, sizeof *store);
+    if (!store)
+        return hr_no_memory(err);
+    store->base.backend = &backend;
+    store->folder = hr_path_format("%s", folder);
+    if (!connect_store(store, access == HR_STORE_READ_WRITE, err)) {
+        close_store(&store->base);
+        return false;
+    }
+    *out = &store->base;
+    return true;
+}

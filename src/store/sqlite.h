@@ -1,0 +1,64 @@
+// The store as an SQLite database in the run folder. sqlite.c has the tables.
+#ifndef HR_STORE_SQLITE_H
+#define HR_STORE_SQLITE_H
+
+#include "store/backend.h"
+#include "store/sql.h"
+
+bool hr_sqlite_open(hr_store **out, const char *folder, hr_store_access access, hr_error *err);
+
+// The rest is shared by the backend's files.
+
+typedef struct {
+    hr_store base;
+    hr_path folder;
+    hr_sql sql;
+} hr_sqlite_store;
+
+static inline hr_sqlite_store *hr_sqlite_of(hr_store *store) {
+    return (hr_sqlite_store *)store;
+}
+
+// A group's stage is its hr_fate, or this while it waits in the learner's hands.
+enum { HR_STAGE_TAKEN = HR_FATE_FAILED + 1, HR_STAGE_COUNT };
+
+#define HR_SQLITE_END_STREAK "REPLACE INTO sums (streak) VALUES (1)"
+
+// sqlite_read.c
+
+// Selects the rows that hr_sqlite_read_group reads.
+#define HR_SQLITE_SELECT_GROUPS                                                                    \
+    "SELECT id, episodes, failed, verdict, oldest_version, reward_sum, successes, judged, cut, "   \
+    "sampled_tokens, stage, fate_step, checksum, record FROM groups LEFT JOIN records USING (id) "
+
+int64_t hr_sqlite_checksum(int64_t id, const void *record, size_t size);
+bool hr_sqlite_read_group(hr_sql *sql, sqlite3_stmt *row, hr_stored_group *group, hr_error *err);
+// `time` decides which claims are live.
+bool hr_sqlite_read_queue(hr_sql *sql, double time, hr_store_queue *queue, hr_error *err);
+bool hr_sqlite_summarize(hr_store *store, hr_store_summary *summary, hr_error *err);
+bool hr_sqlite_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,
+                    hr_error *err);
+
+// sqlite_actor.c
+
+bool hr_sqlite_claim(hr_store *store, const hr_claim_request *request, hr_claim *claim,
+                     hr_error *err);
+bool hr_sqlite_renew(hr_store *store, const int64_t *ids, size_t count, double ttl_s,
+                     hr_error *err);
+bool hr_sqlite_release(hr_store *store, int64_t id, hr_error *err);
+bool hr_sqlite_deliver(hr_store *store, const hr_group_header *header, const void *record,
+                       size_t size, hr_error *err);
+bool hr_sqlite_fetch_weights(hr_store *store, hr_weights_version *version, hr_buf *weights,
+                             bool *fetched, hr_error *err);
+
+// sqlite_learner.c
+
+bool hr_sqlite_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epoch, hr_error *err);
+bool hr_sqlite_publish(hr_store *store, const void *weights, size_t size, hr_error *err);
+bool hr_sqlite_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_stored_group *groups,
+                    bool *taken, hr_error *err);
+bool hr_sqlite_commit(hr_store *store, const hr_step_commit *commit, hr_error *err);
+bool hr_sqlite_set_state(hr_store *store, hr_run_state state, const char *reason, hr_error *err);
+bool hr_sqlite_drop_weights(hr_store *store, hr_error *err);
+
+#endif

@@ -1,0 +1,182 @@
+#include "store/sqlite.h"
+
+#include "base/clock.h"
+#include "store/weights_file.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static bool grant(hr_sql *sql, double time, double ttl_s, int64_t *id, hr_error *err) {
+    sqlite3_stmt *row;
+    if (!hr_sql_one(sql,
+                    "SELECT coalesce((SELECT min(id) FROM claims WHERE expires <= ?), next_id)"
+                    " FROM run",
+                    &HR_SQL_REAL(time), &row, err))
+        return false;
+    *id = sqlite3_column_int64(row, 0);
+    hr_sql_value values[] = {HR_SQL_INT(*id), HR_SQL_REAL(time + ttl_s)};
+    return hr_sql_run(sql, "REPLACE INTO claims VALUES (?, ?)", values, err) &&
+           hr_sql_run(sql, "UPDATE run SET next_id = ?1 + 1 WHERE next_id = ?1", values, err);
+}
+
+// Only answers under HR_SQL_READ; under a write lock it also grants.
+static bool try_claim(hr_sql *sql, hr_sql_mode mode, const hr_claim_request *request,
+                      hr_claim *claim, hr_error *err) {
+    bool ok = hr_sql_begin(sql, mode, err);
+    double time = hr_wall_time();
+    hr_store_queue queue;
+    ok = ok && hr_sqlite_read_queue(sql, time, &queue, err);
+    if (ok) {
+        *claim = (hr_claim){hr_store_admit(&queue, request), -1};
+        if (mode != HR_SQL_READ && claim->answer == HR_CLAIM_GRANTED)
+            ok = grant(sql, time, request->ttl_s, &claim->id, err);
+    }
+    return hr_sql_end(sql, ok, err);
+}
+
+bool hr_sqlite_claim(hr_store *store, const hr_claim_request *request, hr_claim *claim,
+                     hr_error *err) {
+    hr_sql *sql = &hr_sqlite_of(store)->sql;
+    return try_claim(sql, HR_SQL_READ, request, claim, err) &&
+           (claim->answer != HR_CLAIM_GRANTED || try_claim(sql, HR_SQL_WRITE, request, claim, err));
+}
+
+bool hr_sqlite_renew(hr_store *store, const int64_t *ids, size_t count, double ttl_s,
+                     hr_error *err) {
+    hr_sql *sql = &hr_sqlite_of(store)->sql;
+    bool ok = hr_sql_begin(sql, HR_SQL_WRITE, err);
+    double time = hr_wall_time();
+    for (size_t i = 0; ok && i < count; i++) {
+        hr_sql_value values[] = {HR_SQL_REAL(time + ttl_s), HR_SQL_INT(ids[i]), HR_SQL_REAL(time)};
+        ok = hr_sql_run(sql, "UPDATE claims SET expires = ? WHERE id = ? AND expires > ?", values,
+                        err);
+    }
+    return hr_sql_end(sql, ok, err);
+}
+
+bool hr_sqlite_release(hr_store *store, int64_t id, hr_error *err) {
+    hr_sql *sql = &hr_sqlite_of(store)->sql;
+    bool ok = hr_sql_begin(sql, HR_SQL_WRITE, err) &&
+              hr_sql_run(sql, "UPDATE claims SET expires = 0 WHERE id = ?", &HR_SQL_INT(id), err);
+    return hr_sql_end(sql, ok, err);
+}
+
+static bool insert_group(hr_sql *sql, const hr_group_header *header, const void *record,
+                         size_t size, hr_error *err) {
+    static const hr_fate first_fates[] = {[HR_VERDICT_USABLE] = HR_FATE_WAITING,
+                                          [HR_VERDICT_NO_SIGNAL] = HR_FATE_NO_SIGNAL,
+                                          [HR_VERDICT_FAILED] = HR_FATE_FAILED};
+    hr_sql_value group[] = {
+        HR_SQL_INT(header->id),
+        HR_SQL_INT(header->episodes),
+        HR_SQL_INT(header->failed),
+        HR_SQL_INT(header->verdict),
+        HR_SQL_INT(header->oldest_version),
+        HR_SQL_REAL(header->reward_sum),
+        HR_SQL_INT(header->successes),
+        HR_SQL_INT(header->judged),
+        HR_SQL_INT(header->cut),
+        HR_SQL_INT(header->sampled_tokens),
+        HR_SQL_INT(first_fates[header->verdict]),
+    };
+    hr_sql_value content[] = {HR_SQL_INT(header->id),
+                              HR_SQL_INT(hr_sqlite_checksum(header->id, record, size)),
+                              HR_SQL_BLOB(record, size)};
+    return hr_sql_run(sql, "INSERT INTO groups VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)", group,
+                      err) &&
+           hr_sql_run(sql, "INSERT INTO records VALUES (?, ?, ?)", content, err);
+}
+
+static bool add_to_totals(hr_sql *sql, const hr_group_header *header, hr_error *err) {
+    bool usable = header->verdict == HR_VERDICT_USABLE;
+    int64_t scored = header->episodes - header->failed;
+    hr_sql_value sums[] = {
+        HR_SQL_INT(usable),
+        HR_SQL_INT(scored),
+        HR_SQL_INT(header->successes),
+        HR_SQL_INT(header->judged),
+        HR_SQL_INT(header->cut),
+        HR_SQL_INT(header->sampled_tokens),
+        HR_SQL_REAL(header->reward_sum),
+    };
+    // SQLite binds NaN as NULL, which makes min() and max() NULL in turn.
+    hr_sql_value run[] = {HR_SQL_INT(header->episodes),
+                          HR_SQL_REAL(scored ? header->reward_sum / (double)scored : NAN)};
+    return hr_sql_run(sql,
+                      "UPDATE sums SET groups = groups + 1, usable = usable + ?,"
+                      " scored = scored + ?, successes = successes + ?, judged = judged + ?,"
+                      " cut = cut + ?, sampled_tokens = sampled_tokens + ?,"
+                      " reward_sum = reward_sum + ?",
+                      sums, err) &&
+           (!usable || hr_sql_run(sql, HR_SQLITE_END_STREAK, NULL, err)) &&
+           hr_sql_run(sql,
+                      "UPDATE run SET produced = produced + ?1,"
+                      " lowest_mean = coalesce(min(lowest_mean, ?2), lowest_mean, ?2),"
+                      " highest_mean = coalesce(max(highest_mean, ?2), highest_mean, ?2)",
+                      run, err);
+}
+
+// Sets *first unless the group was delivered before.
+static bool settle_claim(hr_sql *sql, int64_t id, bool *first, hr_error *err) {
+    sqlite3_stmt *row;
+    if (!hr_sql_one(sql, "SELECT next_id FROM run", NULL, &row, err))
+        return false;
+    if (id < 0 || id >= sqlite3_column_int64(row, 0))
+        return hr_fail(err, "cannot store group %" PRId64 ": %s never granted that id", id,
+                       sql->path.text);
+    if (!hr_sql_run(sql, "DELETE FROM claims WHERE id = ?", &HR_SQL_INT(id), err))
+        return false;
+    *first = sqlite3_changes(sql->db) > 0;
+    return true;
+}
+
+bool hr_sqlite_deliver(hr_store *store, const hr_group_header *header, const void *record,
+                       size_t size, hr_error *err) {
+    hr_sql *sql = &hr_sqlite_of(store)->sql;
+    bool first = false;
+    bool ok =
+        hr_sql_begin(sql, HR_SQL_WRITE_SYNCED, err) && settle_claim(sql, header->id, &first, err);
+    if (ok && first)
+        ok = insert_group(sql, header, record, size, err) && add_to_totals(sql, header, err);
+    return hr_sql_end(sql, ok, err);
+}
+
+// Both are {0} while no weights are published.
+static bool read_published(hr_sql *sql, hr_weights_version *version, hr_weights_version *file,
+                           hr_error *err) {
+    *version = *file = (hr_weights_version){0};
+    sqlite3_stmt *row = NULL;
+    bool ok = hr_sql_begin(sql, HR_SQL_READ, err) &&
+              hr_sql_one(sql, "SELECT epoch, step, weights_step FROM run", NULL, &row, err);
+    if (ok && sqlite3_column_type(row, 2) != SQLITE_NULL) {
+        *version = (hr_weights_version){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
+        *file = (hr_weights_version){version->epoch, sqlite3_column_int64(row, 2)};
+    }
+    return hr_sql_end(sql, ok, err);
+}
+
+static bool is_newer(hr_weights_version a, hr_weights_version b) {
+    return a.epoch != b.epoch ? a.epoch > b.epoch : a.step > b.step;
+}
+
+bool hr_sqlite_fetch_weights(hr_store *store, hr_weights_version *version, hr_buf *weights,
+                             bool *fetched, hr_error *err) {
+    hr_sqlite_store *self = hr_sqlite_of(store);
+    // The learner may replace the file between the look-up and the read. Then look again.
+    for (hr_weights_version tried = {0};;) {
+        hr_weights_version published, file;
+        if (!read_published(&self->sql, &published, &file, err))
+            return false;
+        if (!is_newer(published, *version))
+            return true;
+        bool missing;
+        if (hr_weights_file_read(self->folder.text, file, weights, &missing, err)) {
+            *version = published;
+            *fetched = true;
+            return true;
+        }
+        if (!missing || !is_newer(file, tried))
+            return false;
+        tried = file;
+    }
+}

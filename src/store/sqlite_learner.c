@@ -1,0 +1,218 @@
+#include "store/sqlite.h"
+
+#include "base/clock.h"
+#include "store/weights_file.h"
+
+#include <inttypes.h>
+
+// No step has this number, so a sweep that keeps it keeps nothing.
+enum { NO_STEP = -1 };
+
+// Begins a transaction, provided that this handle is still the run's learner.
+static bool begin_as_learner(hr_sqlite_store *self, hr_sql_mode mode, hr_store_queue *queue,
+                             hr_error *err) {
+    if (!hr_sql_begin(&self->sql, mode, err) ||
+        !hr_sqlite_read_queue(&self->sql, hr_wall_time(), queue, err))
+        return false;
+    return queue->now.epoch == self->base.epoch ||
+           hr_fail(err,
+                   "another learner has taken over %s (epoch %" PRId64 "; this one has %" PRId64
+                   "); start only one learner for a run",
+                   self->folder.text, queue->now.epoch, self->base.epoch);
+}
+
+static bool roll_back(hr_sql *sql, int64_t checkpoint_step, int64_t *epoch, hr_error *err) {
+    hr_store_queue queue;
+    if (!hr_sqlite_read_queue(sql, hr_wall_time(), &queue, err))
+        return false;
+    *epoch = queue.now.epoch + 1;
+    // A checkpoint ahead of the store must not strand the groups that were taken.
+    int64_t last_kept = checkpoint_step < queue.now.step ? checkpoint_step : queue.now.step;
+    hr_sql_value run[] = {HR_SQL_INT(*epoch), HR_SQL_INT(checkpoint_step),
+                          HR_SQL_INT(HR_RUN_RUNNING)};
+    return hr_sql_run(sql, "UPDATE groups SET stage = 0, fate_step = 0 WHERE fate_step > ?",
+                      &HR_SQL_INT(last_kept), err) &&
+           hr_sql_run(sql, "UPDATE claims SET expires = 0", NULL, err) &&
+           hr_sql_run(sql, HR_SQLITE_END_STREAK, NULL, err) &&
+           hr_sql_run(sql,
+                      "UPDATE run SET epoch = ?, step = ?, state = ?, reason = '',"
+                      " weights_step = NULL",
+                      run, err);
+}
+
+bool hr_sqlite_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epoch,
+                           hr_error *err) {
+    hr_sqlite_store *self = hr_sqlite_of(store);
+    bool ok = hr_sql_begin(&self->sql, HR_SQL_WRITE_SYNCED, err) &&
+              roll_back(&self->sql, checkpoint_step, epoch, err);
+    if (!hr_sql_end(&self->sql, ok, err))
+        return false;
+    hr_weights_file_sweep(self->folder.text, (hr_weights_version){*epoch, NO_STEP});
+    return true;
+}
+
+// Only the learner moves the step, so it cannot change unless the epoch does.
+static bool read_version(hr_sqlite_store *self, hr_weights_version *version, hr_error *err) {
+    hr_store_queue queue = {0};
+    bool ok = begin_as_learner(self, HR_SQL_READ, &queue, err);
+    *version = queue.now;
+    return hr_sql_end(&self->sql, ok, err);
+}
+
+static bool name_weights(hr_sql *sql, int64_t step, hr_error *err) {
+    return hr_sql_run(sql, "UPDATE run SET weights_step = ?", &HR_SQL_INT(step), err);
+}
+
+// Here and in a commit the file is written before the lock is taken, as that can last seconds.
+bool hr_sqlite_publish(hr_store *store, const void *weights, size_t size, hr_error *err) {
+    hr_sqlite_store *self = hr_sqlite_of(store);
+    hr_weights_version version;
+    if (!read_version(self, &version, err) ||
+        !hr_weights_file_write(self->folder.text, version, weights, size, err))
+        return false;
+    hr_store_queue queue;
+    bool ok = begin_as_learner(self, HR_SQL_WRITE_SYNCED, &queue, err) &&
+              name_weights(&self->sql, version.step, err);
+    if (!hr_sql_end(&self->sql, ok, err))
+        return false;
+    hr_weights_file_sweep(self->folder.text, version);
+    return true;
+}
+
+static bool advance(hr_sql *sql, const hr_step_commit *commit, hr_error *err) {
+    hr_sql_value fates[] = {HR_SQL_INT(commit->skipped ? HR_FATE_FAILED : HR_FATE_TRAINED),
+                            HR_SQL_INT(commit->step), HR_SQL_INT(HR_STAGE_TAKEN)};
+    hr_sql_value run[] = {HR_SQL_INT(commit->step), HR_SQL_REAL(commit->busy_s),
+                          HR_SQL_REAL(commit->wall_s)};
+    return hr_sql_run(sql, "UPDATE groups SET stage = ? WHERE fate_step = ? AND stage = ?", fates,
+                      err) &&
+           hr_sql_run(sql, "UPDATE run SET step = ?, busy_s = busy_s + ?, wall_s = wall_s + ?", run,
+                      err) &&
+           (!commit->weights || name_weights(sql, commit->step, err));
+}
+
+bool hr_sqlite_commit(hr_store *store, const hr_step_commit *commit, hr_error *err) {
+    hr_sqlite_store *self = hr_sqlite_of(store);
+    hr_weights_version version;
+    if (!read_version(self, &version, err))
+        return false;
+    if (commit->step != ++version.step)
+        return hr_fail(err, "cannot commit step %" PRId64 ": the next step of %s is %" PRId64,
+                       commit->step, self->folder.text, version.step);
+    if (commit->weights && !hr_weights_file_write(self->folder.text, version, commit->weights,
+                                                  commit->weights_size, err))
+        return false;
+    hr_store_queue queue;
+    bool ok = begin_as_learner(self, HR_SQL_WRITE_SYNCED, &queue, err) &&
+              advance(&self->sql, commit, err);
+    if (!hr_sql_end(&self->sql, ok, err))
+        return false;
+    if (commit->weights)
+        hr_weights_file_sweep(self->folder.text, version);
+    return true;
+}
+
+static bool set_stage(hr_sql *sql, int64_t id, int stage, int64_t fate_step, hr_error *err) {
+    hr_sql_value values[] = {HR_SQL_INT(stage), HR_SQL_INT(fate_step), HR_SQL_INT(id)};
+    // A damaged index can list a group as ready that is not, and would do so for ever.
+    return hr_sql_run(sql, "UPDATE groups SET stage = ?, fate_step = ? WHERE id = ? AND stage = 0",
+                      values, err) &&
+           (sqlite3_changes(sql->db) == 1 ||
+            hr_sql_fail_damaged(sql, "its index of ready groups is wrong", err));
+}
+
+// Reads the oldest `batch` ready groups, or as many as there are.
+static bool read_oldest(hr_sql *sql, int64_t batch, hr_stored_group *groups, int64_t *count,
+                        hr_error *err) {
+    sqlite3_stmt *row;
+    bool ok =
+        hr_sql_first(sql, HR_SQLITE_SELECT_GROUPS "WHERE stage = 0 ORDER BY oldest_version, id",
+                     NULL, &row, err);
+    for (*count = 0; ok && row; ok = hr_sql_next(sql, &row, err)) {
+        if (!hr_sqlite_read_group(sql, row, &groups[*count], err))
+            return false;
+        if (++*count == batch)
+            break;
+    }
+    return ok;
+}
+
+static bool take_oldest(hr_sql *sql, int64_t step, int64_t batch, hr_stored_group *groups,
+                        bool *taken, hr_error *err) {
+    int64_t count = 0;
+    for (bool again = true; again;) {
+        if (!read_oldest(sql, batch, groups, &count, err))
+            return false;
+        again = false;
+        for (int64_t i = 0; i < count; i++) {
+            // No rollback mends a record, so this fate belongs to no step.
+            if (groups[i].damaged && !set_stage(sql, groups[i].header.id, HR_FATE_FAILED, 0, err))
+                return false;
+            again |= groups[i].damaged;
+        }
+    }
+    *taken = count == batch;
+    for (int64_t i = 0; *taken && i < batch; i++)
+        if (!set_stage(sql, groups[i].header.id, HR_STAGE_TAKEN, step, err))
+            return false;
+    return true;
+}
+
+// Looks without the write lock, because a learner that waits asks all the time.
+static bool has_work(hr_sqlite_store *self, int64_t batch, int64_t max_staleness, bool *work,
+                     hr_error *err) {
+    hr_store_queue queue = {0};
+    sqlite3_stmt *stale = NULL;
+    bool ok =
+        begin_as_learner(self, HR_SQL_READ, &queue, err) &&
+        (queue.taken == 0 || hr_fail(err, "commit the last batch before taking another")) &&
+        hr_sql_first(&self->sql, "SELECT 1 FROM groups WHERE stage = 0 AND oldest_version < ?",
+                     &HR_SQL_INT(queue.now.step - max_staleness), &stale, err);
+    *work = stale || queue.ready >= batch;
+    return hr_sql_end(&self->sql, ok, err);
+}
+
+static bool retire_stale(hr_sql *sql, int64_t step, int64_t max_staleness, hr_error *err) {
+    hr_sql_value values[] = {HR_SQL_INT(HR_FATE_STALE), HR_SQL_INT(step + 1),
+                             HR_SQL_INT(step - max_staleness)};
+    return hr_sql_run(
+        sql, "UPDATE groups SET stage = ?, fate_step = ? WHERE stage = 0 AND oldest_version < ?",
+        values, err);
+}
+
+bool hr_sqlite_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_stored_group *groups,
+                    bool *taken, hr_error *err) {
+    hr_sqlite_store *self = hr_sqlite_of(store);
+    bool work, full = false;
+    if (!has_work(self, batch, max_staleness, &work, err))
+        return false;
+    if (!work)
+        return true;
+    hr_store_queue queue;
+    bool ok = begin_as_learner(self, HR_SQL_WRITE, &queue, err) &&
+              retire_stale(&self->sql, queue.now.step, max_staleness, err) &&
+              take_oldest(&self->sql, queue.now.step + 1, batch, groups, &full, err);
+    ok = hr_sql_end(&self->sql, ok, err);
+    *taken = ok && full;
+    return ok;
+}
+
+bool hr_sqlite_set_state(hr_store *store, hr_run_state state, const char *reason, hr_error *err) {
+    hr_sqlite_store *self = hr_sqlite_of(store);
+    hr_sql_value values[] = {HR_SQL_INT(state), HR_SQL_TEXT(reason)};
+    hr_store_queue queue;
+    bool ok = begin_as_learner(self, HR_SQL_WRITE_SYNCED, &queue, err) &&
+              hr_sql_run(&self->sql, "UPDATE run SET state = ?, reason = ?", values, err);
+    return hr_sql_end(&self->sql, ok, err);
+}
+
+bool hr_sqlite_drop_weights(hr_store *store, hr_error *err) {
+    hr_sqlite_store *self = hr_sqlite_of(store);
+    hr_store_queue queue;
+    bool ok = begin_as_learner(self, HR_SQL_WRITE_SYNCED, &queue, err) &&
+              hr_sql_run(&self->sql, "UPDATE run SET weights_step = NULL", NULL, err);
+    if (!hr_sql_end(&self->sql, ok, err))
+        return false;
+    hr_weights_file_sweep(self->folder.text, (hr_weights_version){store->epoch, NO_STEP});
+    return true;
+}

@@ -1,0 +1,155 @@
+#include "store/store.h"
+
+#include "base/utf8.h"
+#include "store/sqlite.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+bool hr_store_open(hr_store **out, const char *folder, hr_store_access access, hr_error *err) {
+    *out = NULL;
+    return hr_sqlite_open(out, folder, access, err);
+}
+
+void hr_store_close(hr_store *store) {
+    if (store)
+        store->backend->close(store);
+}
+
+const char *hr_fate_name(hr_fate fate) {
+    static const char *const names[] = {"waiting", "trained", "stale", "no_signal", "failed"};
+    return (size_t)fate < HR_COUNT(names) ? names[fate] : "unknown";
+}
+
+const char *hr_run_state_name(hr_run_state state) {
+    static const char *const names[] = {"running", "finished", "stopped", "failed"};
+    return (size_t)state < HR_COUNT(names) ? names[state] : "unknown";
+}
+
+hr_claim_answer hr_store_admit(const hr_store_queue *queue, const hr_claim_request *request) {
+    if (queue->now.epoch == 0 || request->weights.epoch != queue->now.epoch)
+        return HR_CLAIM_OLD_EPOCH;
+    int64_t step = queue->now.step, held = request->weights.step;
+    int64_t lag = held < step ? step - held : 0;
+    int64_t coming = queue->claimed + queue->ready;
+    // How stale the group will be when its turn comes. Dividing by the batch cannot overflow.
+    if (lag + (coming + queue->taken) / request->batch > request->max_staleness)
+        return HR_CLAIM_CEILING;
+    return coming < request->lead ? HR_CLAIM_GRANTED : HR_CLAIM_LEAD;
+}
+
+static bool at_least(int64_t value, int64_t least, const char *name, hr_error *err) {
+    return value >= least ||
+           hr_fail(err, "%s is %" PRId64 ", and must be at least %" PRId64, name, value, least);
+}
+
+static bool is_duration(double seconds, const char *name, hr_error *err) {
+    return (isfinite(seconds) && seconds >= 0) ||
+           hr_fail(err, "%s is %g, and must be a number of seconds", name, seconds);
+}
+
+static bool is_learner(const hr_store *store, hr_error *err) {
+    return store->epoch > 0 || hr_fail(err, "a learner must begin an epoch first");
+}
+
+bool hr_store_claim(hr_store *store, const hr_claim_request *request, hr_claim *claim,
+                    hr_error *err) {
+    return at_least(request->batch, 1, "batch", err) &&
+           at_least(request->max_staleness, 0, "max_staleness", err) &&
+           at_least(request->weights.step, 0, "the step of the weights", err) &&
+           is_duration(request->ttl_s, "ttl_s", err) &&
+           store->backend->claim(store, request, claim, err);
+}
+
+bool hr_store_renew(hr_store *store, const int64_t *ids, size_t count, double ttl_s,
+                    hr_error *err) {
+    return is_duration(ttl_s, "ttl_s", err) &&
+           (count == 0 || store->backend->renew(store, ids, count, ttl_s, err));
+}
+
+bool hr_store_release(hr_store *store, int64_t id, hr_error *err) {
+    return store->backend->release(store, id, err);
+}
+
+static bool check_header(const hr_group_header *header, hr_error *err) {
+    if ((unsigned)header->verdict > HR_VERDICT_FAILED)
+        return hr_fail(err, "%d is no verdict", (int)header->verdict);
+    if (!isfinite(header->reward_sum))
+        return hr_fail(err, "reward_sum is %g, and must be finite", header->reward_sum);
+    return at_least(header->failed, 0, "failed", err) &&
+           at_least(header->episodes, header->failed, "episodes", err) &&
+           at_least(header->successes, 0, "successes", err) &&
+           at_least(header->judged, 0, "judged", err) && at_least(header->cut, 0, "cut", err) &&
+           at_least(header->sampled_tokens, 0, "sampled_tokens", err) &&
+           (header->verdict != HR_VERDICT_USABLE ||
+            at_least(header->oldest_version, 0, "oldest_version", err));
+}
+
+bool hr_store_deliver(hr_store *store, const hr_group_header *header, const void *record,
+                      size_t size, hr_error *err) {
+    if (!check_header(header, err))
+        return hr_fail_in(err, "cannot store group %" PRId64, header->id);
+    return store->backend->deliver(store, header, size ? record : "", size, err);
+}
+
+bool hr_store_fetch_weights(hr_store *store, hr_weights_version *version, hr_buf *weights,
+                            bool *fetched, hr_error *err) {
+    *fetched = false;
+    return store->backend->fetch_weights(store, version, weights, fetched, err);
+}
+
+bool hr_store_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epoch, hr_error *err) {
+    if (!at_least(checkpoint_step, 0, "the checkpoint's step", err) ||
+        !store->backend->begin_epoch(store, checkpoint_step, epoch, err))
+        return false;
+    store->epoch = *epoch;
+    return true;
+}
+
+bool hr_store_publish(hr_store *store, const void *weights, size_t size, hr_error *err) {
+    return is_learner(store, err) && store->backend->publish(store, size ? weights : "", size, err);
+}
+
+bool hr_store_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_stored_group *groups,
+                   bool *taken, hr_error *err) {
+    *taken = false;
+    return is_learner(store, err) && at_least(batch, 1, "batch", err) &&
+           at_least(max_staleness, 0, "max_staleness", err) &&
+           store->backend->take(store, batch, max_staleness, groups, taken, err);
+}
+
+bool hr_store_commit(hr_store *store, const hr_step_commit *commit, hr_error *err) {
+    return is_learner(store, err) && is_duration(commit->busy_s, "busy_s", err) &&
+           is_duration(commit->wall_s, "wall_s", err) && store->backend->commit(store, commit, err);
+}
+
+bool hr_store_set_state(hr_store *store, hr_run_state state, const char *reason, hr_error *err) {
+    if ((unsigned)state > HR_RUN_FAILED)
+        return hr_fail(err, "%d is no state of a run", (int)state);
+    hr_buf text = {0};
+    if (reason)
+        hr_utf8_append_repaired(&text, reason, strlen(reason));
+    size_t room = sizeof((hr_store_summary){0}.reason) - 1;
+    if (text.size > room)
+        hr_buf_truncate(&text, hr_utf8_valid_prefix(text.data, room));
+    bool ok = hr_buf_check(&text, err) && is_learner(store, err) &&
+              store->backend->set_state(store, state, hr_buf_text(&text), err);
+    hr_buf_free(&text);
+    return ok;
+}
+
+bool hr_store_drop_weights(hr_store *store, hr_error *err) {
+    return is_learner(store, err) && store->backend->drop_weights(store, err);
+}
+
+bool hr_store_summarize(hr_store *store, hr_store_summary *summary, hr_error *err) {
+    *summary = (hr_store_summary){0};
+    return store->backend->summarize(store, summary, err);
+}
+
+bool hr_store_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,
+                   hr_error *err) {
+    *found = false;
+    return store->backend->scan(store, from, group, found, err);
+}

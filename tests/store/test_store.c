@@ -1,0 +1,181 @@
+// The rules of the store, one example each.
+#include "store/fixture.h"
+
+#include <math.h>
+
+static void a_new_store_is_empty_and_admits_nothing(void **state) {
+    (void)state;
+    hr_path root = scratch_folder(), folder = hr_path_join(root.text, "runs/a b?c=1#d%20'é");
+    hr_store *store = open_store(folder.text, HR_STORE_READ_WRITE);
+    require(has_file(folder.text, "store.db"));
+    hr_store_summary summary = summarize(store);
+    assert_string_equal(hr_run_state_name(summary.state), "stopped");
+    require(summary.epoch == 0 && summary.step == 0 && summary.ledger.produced == 0);
+    require(isnan(summary.lowest_mean) && isnan(summary.highest_mean));
+    expect_weights(store, 0, 0, NULL);
+    require(claim_with(store, (hr_claim_request){{0}, 1, 1, 1, 1}).answer == HR_CLAIM_OLD_EPOCH);
+    assert_fails(try_commit(store, 1, NULL), "begin an epoch");
+    hr_store_close(store);
+}
+
+static void a_synchronous_step_admits_one_batch(void **state) {
+    (void)state;
+    hr_path folder = scratch_folder();
+    hr_store *store = start_run(folder.text);
+    hr_claim_request request = {{1, 0}, 2, 0, PLENTY, HOUR};
+    require(claim_with(store, request).id == 0);
+    require(claim_with(store, request).id == 1);
+    require(claim_with(store, request).answer == HR_CLAIM_CEILING);
+    deliver(store, 1, HR_VERDICT_NO_SIGNAL, 0);
+    require(claim_with(store, request).id == 2);
+    deliver(store, 2, HR_VERDICT_USABLE, 0);
+    deliver(store, 0, HR_VERDICT_USABLE, 0);
+    int64_t ids[2];
+    require(take_ids(store, 2, 0, ids) && ids[0] == 0 && ids[1] == 2);
+    require(claim_with(store, request).answer == HR_CLAIM_CEILING);
+    assert_ok(try_commit(store, 1, "one"));
+    require(claim_with(store, request).answer == HR_CLAIM_CEILING);
+    request.weights.step = 1;
+    require(claim_with(store, request).id == 3);
+    hr_store_close(store);
+}
+
+static void a_lapsed_claim_is_reissued_and_delivered_once(void **state) {
+    (void)state;
+    hr_path folder = scratch_folder();
+    hr_store *store = start_run(folder.text);
+    require(claim_with(store, (hr_claim_request){{1, 0}, 1, 9, 9, 0}).id == 0);
+    assert_ok(hr_store_renew(store, (int64_t[]){0, 77}, 2, HOUR, &test_error));
+    require(summarize(store).claimed == 0);
+    require(claim_id(store) == 0);
+    deliver(store, 0, HR_VERDICT_USABLE, 0);
+    deliver(store, 0, HR_VERDICT_FAILED, 0);
+    hr_ledger ledger = summarize(store).ledger;
+    require(ledger.produced == GROUP_SIZE && ledger.waiting == GROUP_SIZE);
+    hr_store_close(store);
+}
+
+static void weights_follow_the_steps_and_old_files_go(void **state) {
+    (void)state;
+    hr_path folder = scratch_folder(), own = hr_path_join(folder.text, "weights-1-0.bin.mine");
+    assert_ok(hr_file_write(own.text, "", 0, &test_error));
+    hr_store *store = start_run(folder.text);
+    assert_ok(hr_store_publish(store, NULL, 0, &test_error));
+    expect_weights(store, 1, 0, "");
+    assert_ok(try_commit(store, 1, "one"));
+    assert_ok(try_commit(store, 2, NULL));
+    expect_weights(store, 1, 2, "one");
+    require(has_file(folder.text, "weights-1-1.bin") && !has_file(folder.text, "weights-1-0.bin"));
+
+    hr_weights_version held = {1, 2};
+    hr_buf weights = {0};
+    hr_buf_puts(&weights, "untouched");
+    bool fetched;
+    assert_ok(hr_store_fetch_weights(store, &held, &weights, &fetched, &test_error));
+    require(!fetched && strcmp(weights.data, "untouched") == 0);
+
+    begin_epoch(store, 1);
+    expect_weights(store, 0, 0, NULL);
+    require(!has_file(folder.text, "weights-1-1.bin"));
+    assert_ok(hr_store_publish(store, "back", 4, &test_error));
+    assert_ok(hr_store_fetch_weights(store, &held, &weights, &fetched, &test_error));
+    require(fetched && held.epoch == 2 && held.step == 1 && strcmp(weights.data, "back") == 0);
+    assert_ok(hr_store_drop_weights(store, &test_error));
+    expect_weights(store, 0, 0, NULL);
+    require(!has_file(folder.text, "weights-2-1.bin") && hr_file_exists(own.text));
+    hr_buf_free(&weights);
+    hr_store_close(store);
+}
+
+static void a_replaced_learner_changes_nothing(void **state) {
+    (void)state;
+    hr_path folder = scratch_folder();
+    hr_store *old = start_run(folder.text), *next = open_store(folder.text, HR_STORE_READ_WRITE);
+    add_usable(old, 0);
+    begin_epoch(next, 0);
+    assert_ok(hr_store_publish(next, "new", 3, &test_error));
+    hr_stored_group group = {0};
+    bool taken;
+    assert_fails(hr_store_take(old, 1, 0, &group, &taken, &test_error), "taken over");
+    assert_fails(try_commit(old, 1, "old"), "taken over");
+    assert_fails(hr_store_publish(old, "old", 3, &test_error), "taken over");
+    assert_fails(hr_store_set_state(old, HR_RUN_FAILED, NULL, &test_error), "taken over");
+    assert_fails(hr_store_drop_weights(old, &test_error), "taken over");
+    expect_weights(old, 2, 0, "new");
+    require(summarize(old).ready == 1 && summarize(old).state == HR_RUN_RUNNING);
+    hr_store_close(old);
+    hr_store_close(next);
+}
+
+static void a_checkpoint_ahead_of_the_store_frees_the_taken_groups(void **state) {
+    (void)state;
+    hr_path folder = scratch_folder();
+    hr_store *store = start_run(folder.text);
+    add_usable(store, 0);
+    int64_t id;
+    require(take_ids(store, 1, 0, &id));
+    begin_epoch(store, 5);
+    hr_store_summary summary = summarize(store);
+    require(summary.step == 5 && summary.taken == 0 && summary.ready == 1);
+    hr_store_close(store);
+}
+
+static void a_reason_stays_text_and_is_cut_between_characters(void **state) {
+    (void)state;
+    hr_path folder = scratch_folder();
+    hr_store *store = start_run(folder.text);
+    assert_ok(hr_store_set_state(store, HR_RUN_FAILED, "it's \"%s\"; --\xff", &test_error));
+    hr_store_summary summary = summarize(store);
+    assert_string_equal(summary.reason, "it's \"%s\"; --\xef\xbf\xbd");
+    hr_buf reason = {0};
+    for (int i = 0; i < 300; i++)
+        hr_buf_puts(&reason, "é");
+    assert_ok(hr_store_set_state(store, HR_RUN_FINISHED, reason.data, &test_error));
+    summary = summarize(store);
+    require(summary.state == HR_RUN_FINISHED && strlen(summary.reason) == 510);
+    begin_epoch(store, 0);
+    summary = summarize(store);
+    require(summary.state == HR_RUN_RUNNING && summary.reason[0] == '\0');
+    hr_buf_free(&reason);
+    hr_store_close(store);
+}
+
+static void wrong_calls_are_refused(void **state) {
+    (void)state;
+    hr_path folder = scratch_folder();
+    hr_store *store = start_run(folder.text);
+    hr_claim claim;
+    assert_fails(hr_store_claim(store, &(hr_claim_request){0}, &claim, &test_error), "batch is 0");
+    hr_group_header header = plain_header(0, HR_VERDICT_USABLE, 0);
+    assert_fails(hr_store_deliver(store, &header, NULL, 0, &test_error), "never granted");
+    claim_id(store);
+    header.reward_sum = NAN;
+    assert_fails(hr_store_deliver(store, &header, NULL, 0, &test_error), "reward_sum");
+    header.reward_sum = 0;
+    header.failed = GROUP_SIZE + 1;
+    assert_fails(hr_store_deliver(store, &header, NULL, 0, &test_error), "episodes is 4");
+    header.failed = 0;
+    assert_ok(hr_store_deliver(store, &header, NULL, 0, &test_error));
+    hr_stored_group group = {0};
+    bool taken;
+    assert_ok(hr_store_take(store, 1, 0, &group, &taken, &test_error));
+    require(taken && group.record.size == 0);
+    assert_fails(hr_store_take(store, 1, 0, &group, &taken, &test_error), "commit the last batch");
+    assert_fails(try_commit(store, 2, NULL), "is 1");
+    hr_buf_free(&group.record);
+    hr_store_close(store);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_new_store_is_empty_and_admits_nothing),
+        cmocka_unit_test(a_synchronous_step_admits_one_batch),
+        cmocka_unit_test(a_lapsed_claim_is_reissued_and_delivered_once),
+        cmocka_unit_test(weights_follow_the_steps_and_old_files_go),
+        cmocka_unit_test(a_replaced_learner_changes_nothing),
+        cmocka_unit_test(a_checkpoint_ahead_of_the_store_frees_the_taken_groups),
+        cmocka_unit_test(a_reason_stays_text_and_is_cut_between_characters),
+        cmocka_unit_test(wrong_calls_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
