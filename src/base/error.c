@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/utf8.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,15 +11,17 @@ static void compose(hr_error *err, const char *format, va_list args, const char 
     char text[sizeof err->message];
     vsnprintf(text, sizeof text, format, args);
     size_t used = strlen(text);
-    if (tail && snprintf(text + used, sizeof text - used, ": %s", tail) < 0)
+    if (*tail && snprintf(text + used, sizeof text - used, ": %s", tail) < 0)
         text[used] = '\0';
+    used = strlen(text);
+    text[used - hr_utf8_unfinished(text, used)] = '\0';
     memcpy(err->message, text, sizeof text);
 }
 
 void hr_error_set(hr_error *err, hr_status status, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    compose(err, format, args, NULL);
+    compose(err, format, args, "");
     va_end(args);
     err->status = status;
 }

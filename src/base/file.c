@@ -45,8 +45,9 @@ bool hr_folder_exists(const char *path) {
 bool hr_folder_make(const char *path, hr_error *err) {
     if (hr_folder_exists(path))
         return true;
+    bool lacks_parent = access(path, F_OK) != 0 && errno == ENOENT;
     hr_path parent = hr_path_parent(path);
-    if (strlen(parent.text) < strlen(path) && !hr_folder_make(parent.text, err))
+    if (lacks_parent && strlen(parent.text) < strlen(path) && !hr_folder_make(parent.text, err))
         return false;
     if (mkdir(path, 0777) != 0 && !(errno == EEXIST && hr_folder_exists(path)))
         return hr_fail_errno(err, "cannot make the folder %s", path);
@@ -142,11 +143,17 @@ bool hr_file_write(const char *path, const void *bytes, size_t size, hr_error *e
 
 bool hr_file_map(const char *path, hr_mapping *mapping, hr_error *err) {
     *mapping = (hr_mapping){0};
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    // Opening a pipe would otherwise wait for its writer.
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return hr_reject_errno(err, "cannot read %s", path);
     struct stat info;
     bool ok = fstat(fd, &info) == 0;
+    if (ok && !S_ISREG(info.st_mode)) {
+        close(fd);
+        return hr_reject(err, "cannot read %s: it is %s, not a file", path,
+                         S_ISDIR(info.st_mode) ? "a folder" : "a pipe or a device");
+    }
     if (ok && info.st_size > 0) {
         void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
         ok = data != MAP_FAILED;

@@ -31,7 +31,10 @@ static void widen_word(hr_buf *out, size_t start) {
     errno = 0;
     (void)strtoll(word, &end, 10);
     bool huge_integer = errno == ERANGE && !*end;
-    bool not_finite = !isfinite(strtod(word, &end)) && !*end;
+    // strtod also reads words that JSON lacks, such as inf and 0x1p9999.
+    bool spelled_right = !word[strspn(word, "0123456789+-.eE")] || strcmp(word, "NaN") == 0 ||
+                         strcmp(word + (word[0] == '-'), "Infinity") == 0;
+    bool not_finite = spelled_right && !isfinite(strtod(word, &end)) && !*end;
     if (not_finite) {
         hr_buf_truncate(out, start);
         hr_buf_puts(out, "null");
@@ -40,13 +43,36 @@ static void widen_word(hr_buf *out, size_t start) {
     }
 }
 
-static void widen_numbers(hr_buf *out, const char *text, size_t size) {
+// 0xd800 or 0xdc00 if the text starts by escaping the first or second half of a surrogate pair.
+static long surrogate_half(const char *text) {
+    char digits[5] = {0};
+    if (text[0] == '\\' && text[1] == 'u')
+        memcpy(digits, text + 2, strnlen(text + 2, 4));
+    long half =
+        strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtol(digits, NULL, 16) & 0xfc00 : 0;
+    return half == 0xd800 || half == 0xdc00 ? half : 0;
+}
+
+// Text that was cut in the middle of an emoji has half a pair, which jansson would refuse.
+static void mend_surrogates(char *string) {
+    for (char *c = string; (c = strchr(c, '\\')) && c[1]; c += 2) {
+        long half = surrogate_half(c);
+        if (half == 0xd800 && surrogate_half(c + 6) == 0xdc00)
+            c += 6;
+        else if (half)
+            c[2] = c[3] = c[4] = 'f', c[5] = 'd';
+    }
+}
+
+static void widen_values(hr_buf *out, const char *text, size_t size) {
     for (size_t at = 0; at < size && !out->failed;) {
         size_t word = word_length(text + at, size - at), start = out->size;
         size_t length = text[at] == '"' ? string_length(text + at, size - at) : word ? word : 1;
         hr_buf_append(out, text + at, length);
         if (word && !out->failed)
             widen_word(out, start);
+        if (text[at] == '"' && !out->failed)
+            mend_surrogates(out->data + start);
         at += length;
     }
 }
@@ -62,7 +88,7 @@ bool hr_json_parse(const char *text, size_t size, json_t **value, hr_error *err)
     if (*value)
         return true;
     hr_buf widened = {0};
-    widen_numbers(&widened, text, size);
+    widen_values(&widened, text, size);
     if (!widened.failed)
         *value = json_loadb(hr_buf_text(&widened), widened.size, flags, &problem);
     hr_buf_free(&widened);

@@ -8,7 +8,7 @@
 
 // Parses any JSON value as Python's json module would: NUL in strings is kept, and an integer
 // beyond 64 bits becomes a real. NaN and Infinity, which jansson cannot hold, become null.
-// A byte order mark is skipped. The caller owns *value.
+// A lone surrogate becomes U+FFFD. A byte order mark is skipped. The caller owns *value.
 bool hr_json_parse(const char *text, size_t size, json_t **value, hr_error *err);
 // The file must hold an object. Errors name the file.
 bool hr_json_load(const char *path, json_t **object, hr_error *err);

@@ -1,5 +1,7 @@
 #include "base/log.h"
 
+#include "base/utf8.h"
+
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -22,7 +24,23 @@ bool hr_log_is_live(void) {
 static void draw_status(void) {
     struct winsize size;
     bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1;
-    fprintf(stderr, "\r\033[K%.*s", known ? size.ws_col - 1 : 79, status_line);
+    size_t length = strnlen(status_line, known ? size.ws_col - 1U : 79U);
+    length -= hr_utf8_unfinished(status_line, length);
+    fprintf(stderr, "\r\033[K%.*s", (int)length, status_line);
+}
+
+// Terminals also obey U+0080 to U+009F. Stops early if `safe` is full.
+static void escape(char *safe, size_t size, const char *text, const char *spared) {
+    size_t used = 0;
+    for (const unsigned char *c = (const unsigned char *)text; *c && used + 5 <= size; c++) {
+        bool wide_control = c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0;
+        c += wide_control;
+        if (wide_control || ((*c < ' ' || *c == 0x7f) && !strchr(spared, *c)))
+            used += (size_t)snprintf(safe + used, size - used, "\\x%02x", *c);
+        else
+            safe[used++] = (char)*c;
+    }
+    safe[used] = '\0';
 }
 
 void hr_log(const char *format, ...) {
@@ -31,17 +49,13 @@ void hr_log(const char *format, ...) {
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
+    size_t size = strlen(text);
+    text[size - hr_utf8_unfinished(text, size)] = '\0';
 
     char safe[4 * LINE_LIMIT];
-    size_t used = 0;
-    for (const unsigned char *c = (unsigned char *)text; *c; c++) {
-        if ((*c < ' ' && *c != '\n' && *c != '\t') || *c == 0x7f)
-            used += (size_t)snprintf(safe + used, sizeof safe - used, "\\x%02x", *c);
-        else
-            safe[used++] = (char)*c;
-    }
+    escape(safe, sizeof safe, text, "\n\t");
     pthread_mutex_lock(&lock);
-    fprintf(stderr, "%s%.*s\n", status_line[0] ? "\r\033[K" : "", (int)used, safe);
+    fprintf(stderr, "%s%s\n", status_line[0] ? "\r\033[K" : "", safe);
     if (status_line[0])
         draw_status();
     pthread_mutex_unlock(&lock);
@@ -52,7 +66,7 @@ void hr_log_status(const char *line) {
         return;
     pthread_mutex_lock(&lock);
     if (line[0] || status_line[0]) {
-        snprintf(status_line, sizeof status_line, "%s", line);
+        escape(status_line, sizeof status_line, line, "");
         draw_status();
     }
     pthread_mutex_unlock(&lock);

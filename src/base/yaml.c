@@ -36,9 +36,10 @@ static void free_node(node *n) {
     *n = (node){0};
 }
 
-static bool line_has(const reader *r, size_t line, char wanted) {
-    for (size_t at = 0; at < r->size && line > 0; at++) {
-        if (line == 1 && r->text[at] == wanted)
+static bool line_has(const reader *r, size_t line, const char *wanted) {
+    size_t length = strlen(wanted);
+    for (size_t at = 0; at + length <= r->size && line > 0; at++) {
+        if (line == 1 && memcmp(r->text + at, wanted, length) == 0)
             return true;
         line -= r->text[at] == '\n';
     }
@@ -49,8 +50,13 @@ static const char *way_out(const reader *r, size_t line) {
     const char *problem = r->parser.problem;
     if (strstr(problem, "escape") || strstr(problem, "hexdecimal"))
         return "write text that has backslashes in single quotes";
-    if (line_has(r, line, '\t'))
+    if (line_has(r, line, "\t"))
         return "indent with spaces, not tabs";
+    if (line_has(r, line, "```"))
+        return "remove the ``` lines of Markdown";
+    // A colon before a no-break space starts no value, which shows only on the next line.
+    if (line_has(r, line, "\xc2\xa0") || line_has(r, line - 1, "\xc2\xa0"))
+        return "replace the no-break spaces, as web pages have them, with ordinary ones";
     if (r->parser.context &&
         (strstr(r->parser.context, "quoted") || strstr(r->parser.context, "flow")))
         return "check that quotes and brackets are closed, and that commas part the items";

@@ -31,11 +31,17 @@ static bool emit_scalar(writer *w, const char *text, size_t size, yaml_scalar_st
                                                 (int)size, 1, 1, style));
 }
 
+// Double quotes escape these, so that a value stays on its line.
+static bool has_line_break(const char *text) {
+    return strchr(text, '\n') || strstr(text, "\xc2\x85") || strstr(text, "\u2028") ||
+           strstr(text, "\u2029");
+}
+
 // Whatever some reader takes for a date, a number or a merge starts with a digit or punctuation.
 static bool emit_text(writer *w, const char *text, size_t size) {
     json_t *meaning = hr_yaml_scalar(text);
     bool plain = json_is_string(meaning) && (isalpha((unsigned char)text[0]) || text[0] == '/') &&
-                 !memchr(text, '\n', size);
+                 !has_line_break(text);
     json_decref(meaning);
     return emit_scalar(w, text, size,
                        plain ? YAML_PLAIN_SCALAR_STYLE : YAML_DOUBLE_QUOTED_SCALAR_STYLE);

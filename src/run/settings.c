@@ -56,8 +56,9 @@ hr_shown_value hr_settings_show(const json_t *spelling) {
     const char *text = json_string_value(spelling);
     if (text) {
         size_t size = hr_utf8_valid_prefix(text, strnlen(text, 100));
-        snprintf(shown.text, sizeof shown.text, "'%.*s%s'", (int)size, text,
-                 size < json_string_length(spelling) ? "..." : "");
+        snprintf(shown.text, sizeof shown.text, "'%.*s%s'%s", (int)size, text,
+                 size < json_string_length(spelling) ? "..." : "",
+                 strstr(text, "\xc2\xa0") ? " (with a no-break space)" : "");
     } else {
         snprintf(shown.text, sizeof shown.text, json_is_array(spelling) ? "a list" : "a map");
     }

@@ -29,7 +29,7 @@ bool hr_settings_check_keys(hr_settings *settings, const hr_settings_table *tabl
 
 // A value for a message: short, and quoted if it is a scalar.
 typedef struct {
-    char text[128];
+    char text[160];
 } hr_shown_value;
 
 hr_shown_value hr_settings_show(const json_t *spelling);
