@@ -1,0 +1,158 @@
+# shellcheck shell=bash
+# What the scripts share: installing packages and building. Sourced, not run.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=$root/build/venv
+
+# Each entry is a Debian package, then how to tell on any Linux that it is there.
+build_packages=(
+    "gcc command -v ${CC:-cc}"
+    "libc6-dev has_header stdio.h"
+    "cmake command -v cmake"
+    "ninja-build command -v ninja"
+    "pkgconf command -v pkg-config"
+    "protobuf-c-compiler command -v protoc-c"
+    "ca-certificates has_certificates"
+    "libcurl4-openssl-dev pkg-config libcurl"
+    "libjansson-dev pkg-config jansson"
+    "libpcre2-dev pkg-config libpcre2-8"
+    "libprotobuf-c-dev pkg-config libprotobuf-c"
+    "libsqlite3-dev pkg-config sqlite3"
+    "libssl-dev pkg-config libcrypto"
+    "libutf8proc-dev pkg-config libutf8proc"
+    "libuv1-dev pkg-config libuv"
+    "libxxhash-dev pkg-config libxxhash"
+    "libyaml-dev pkg-config yaml-0.1"
+)
+test_packages=(
+    "clang-format command -v clang-format"
+    "clang-tidy command -v clang-tidy"
+    "shellcheck command -v shellcheck"
+    "python3-venv has_venv"
+    "libcmocka-dev pkg-config cmocka"
+    "libopenblas-dev pkg-config openblas"
+)
+
+say() {
+    printf '==> %s\n' "$*" >&2
+}
+
+die() {
+    printf '%s: %s\n' "$(basename "$0")" "$*" >&2
+    exit 1
+}
+
+# Prints the comment that opens the running script, and ends it with the given status.
+usage() {
+    sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" >&$(($1 ? 2 : 1))
+    exit "$1"
+}
+
+# For a script that takes no arguments.
+no_arguments() {
+    case ${1-} in
+    "") ;;
+    -h | --help) usage 0 ;;
+    *) usage 2 ;;
+    esac
+}
+
+has_header() {
+    ${CC:-cc} -E -include "$1" -x c /dev/null
+}
+
+has_venv() {
+    python3 -c 'import ensurepip, venv'
+}
+
+has_certificates() {
+    [[ -s /etc/ssl/certs/ca-certificates.crt ]] || ! command -v apt-get
+}
+
+missing_packages() {
+    local entry words
+    for entry; do
+        read -ra words <<<"$entry"
+        "${words[@]:1}" &>/dev/null || printf '%s ' "${words[0]}"
+    done
+}
+
+install_packages() {
+    local missing as_root=()
+    read -ra missing <<<"$(missing_packages "$@")"
+    ((${#missing[@]})) || return 0
+    command -v apt-get >/dev/null ||
+        die "install your system's packages for these, named as in Debian: ${missing[*]}"
+    local advice="as root, run: apt-get update && apt-get install ${missing[*]}"
+    if (($(id -u) != 0)); then
+        command -v sudo >/dev/null || die "packages are missing, and so is sudo; $advice"
+        as_root=(sudo)
+    fi
+    say "installing ${missing[*]}"
+    local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=120)
+    # One dead package source fails the update, though the others may have all that is needed.
+    "${apt[@]}" update >&2 || true
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 ||
+        die "cannot install the packages; $advice"
+    read -ra missing <<<"$(missing_packages "$@")"
+    ((${#missing[@]} == 0)) ||
+        die "installed, but not found: ${missing[*]}; check PATH, CC and PKG_CONFIG_PATH"
+}
+
+# make_environment FOLDER REQUIREMENTS COMMAND...: runs the command unless the folder was already
+# made, in this place, from these requirements.
+make_environment() {
+    local folder=$1 wanted
+    wanted=$folder$'\n'$(<"$2")
+    [[ -x $folder/bin/python && -f $folder/made-from && $(<"$folder/made-from") == "$wanted" ]] &&
+        return
+    say "making $folder"
+    rm -rf "$folder"
+    "${@:3}" "$1" "$2" >&2 || die "cannot install the packages of $2"
+    printf '%s\n' "$wanted" >"$folder/made-from"
+}
+
+with_pip() {
+    python3 -m venv "$1" && "$1/bin/pip" install -q --disable-pip-version-check -r "$2"
+}
+
+install_build_tools() {
+    install_packages "${build_packages[@]}"
+}
+
+install_test_tools() {
+    install_packages "${build_packages[@]}" "${test_packages[@]}"
+    make_environment "$venv" "$root/tests/requirements.txt" with_pip
+}
+
+# build_in NAME [CMAKE_OPTION...]: builds everything in build/NAME.
+build_in() {
+    local folder=$root/build/$1
+    # CMake refuses a build folder that was copied or moved with its checkout.
+    grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$root" "$folder/CMakeCache.txt" || rm -rf "$folder"
+    cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING "${@:2}" >/dev/null
+    cmake --build "$folder" >&2
+}
+
+build_tests() {
+    local bench=OFF
+    [[ -f $root/bench/CMakeLists.txt ]] && bench=ON
+    build_in test -DHEADRACE_TESTS=ON -DHEADRACE_WERROR=ON -DHEADRACE_BENCH=$bench
+}
+
+failed_steps=()
+
+# step NAME COMMAND...: a failure is kept for finish_steps, so that one run shows all of them.
+step() {
+    local started=$SECONDS result=passed
+    say "$1"
+    "${@:2}" || {
+        result=FAILED
+        failed_steps+=("$1")
+    }
+    say "$1: $result in $((SECONDS - started)) s"
+}
+
+finish_steps() {
+    ((${#failed_steps[@]} == 0)) || die "failed:$(printf ' [%s]' "${failed_steps[@]}")"
+}
