@@ -240,17 +240,15 @@ static void move_ref(const resolver *r, hr_hub_need reached) {
 }
 
 static bool resolve(known_model *model, hr_hub_need need, hr_path *folder, hr_error *err) {
-    static bool (*const fetch_level[])(resolver *,
-                                       hr_error *) = {[HR_HUB_CONFIG] = fetch_config,
-                                                      [HR_HUB_TOKENIZER] = fetch_tokenizer,
-                                                      [HR_HUB_EVERYTHING] = fetch_weights};
     resolver r = {.model = model, .remote = {.settings = &r.settings, .id = &model->id}};
     if (!hr_hub_settings_read(&r.settings, err) || !hr_http_open(&r.remote.http, err))
         return false;
     hr_hub_cache_init(&r.cache, r.settings.cache.text, model->id.repo);
     bool ok = true;
     while (ok && model->levels_done <= (int)need) {
-        ok = fetch_level[model->levels_done](&r, err);
+        ok = model->levels_done == HR_HUB_CONFIG      ? fetch_config(&r, err)
+             : model->levels_done == HR_HUB_TOKENIZER ? fetch_tokenizer(&r, err)
+                                                      : fetch_weights(&r, err);
         if (ok)
             move_ref(&r, (hr_hub_need)model->levels_done++);
     }
