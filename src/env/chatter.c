@@ -34,27 +34,25 @@ hr_chatter_line hr_chatter_stray(hr_chatter *chatter, const char *line, size_t s
     return shown;
 }
 
-void hr_chatter_error(hr_chatter *chatter, const char *line, size_t size) {
+void hr_chatter_error(hr_chatter *chatter, hr_chatter_tail *tail, const char *line, size_t size) {
     hr_chatter_line shown = make_printable(line, size);
     if (hr_throttle_admit(&chatter->error_log))
         hr_log("env stderr: %s", shown.text);
-    // Each line of the tail has a newline before it.
     size_t length = strlen(shown.text), dropped = 0;
-    while (dropped < chatter->tail_size &&
-           (chatter->tail_size - dropped + 1 + length > sizeof chatter->tail ||
-            chatter->tail[dropped] != '\n'))
+    while (dropped < tail->size &&
+           (tail->size - dropped + 1 + length > sizeof tail->text || tail->text[dropped] != '\n'))
         dropped++;
-    chatter->tail_size -= dropped;
-    memmove(chatter->tail, chatter->tail + dropped, chatter->tail_size);
-    chatter->tail[chatter->tail_size++] = '\n';
-    memcpy(chatter->tail + chatter->tail_size, shown.text, length);
-    chatter->tail_size += length;
+    tail->size -= dropped;
+    memmove(tail->text, tail->text + dropped, tail->size);
+    tail->text[tail->size++] = '\n';
+    memcpy(tail->text + tail->size, shown.text, length);
+    tail->size += length;
 }
 
-void hr_chatter_explain(const hr_chatter *chatter, hr_error *err) {
-    if (chatter->tail_size)
+void hr_chatter_explain(const hr_chatter_tail *tail, hr_error *err) {
+    if (tail->size)
         hr_error_set(err, err->status, "%s\nIts standard error ends with:%.*s", err->message,
-                     (int)chatter->tail_size, chatter->tail);
+                     (int)tail->size, tail->text);
     else
         hr_error_set(err, err->status, "%s\nIt wrote nothing to standard error.", err->message);
 }

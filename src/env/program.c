@@ -24,6 +24,7 @@ typedef struct process {
     int64_t highest_id;
     bool retired, has_replied;
     hr_chatter_line last_stray; // since its latest reply
+    hr_chatter_tail tail;
 } process;
 
 struct program {
@@ -33,6 +34,7 @@ struct program {
     uv_loop_t loop;
     uv_timer_t alarm;
     hr_chatter chatter;
+    hr_chatter_tail failure_tail; // of the process that last failed an episode
     uint64_t requests;
     double timeout;
     double clock, clock_read_at; // see read_clock
@@ -99,7 +101,7 @@ static void on_output(void *context, const char *line, size_t size, bool cut) {
 
 static void on_error_output(void *context, const char *line, size_t size) {
     process *from = context;
-    hr_chatter_error(&from->owner->chatter, line, size);
+    hr_chatter_error(&from->owner->chatter, &from->tail, line, size);
 }
 
 static void on_ended(void *context, const char *how) {
@@ -110,6 +112,7 @@ static void on_ended(void *context, const char *how) {
         if (episode->state != ended)
             continue;
         episode->state = NULL;
+        ended->owner->failure_tail = ended->tail;
         hr_env_episodes_fail(episodes, episode, "the environment %s%s%s", how,
                              *ended->last_stray.text ? "; its last stray line was: " : "",
                              ended->last_stray.text);
@@ -175,10 +178,12 @@ static bool step(void *self, hr_env_episode *episode, const json_t *message,
     return send_request(self, episode->state, episode, &line);
 }
 
-static void release(void *self, hr_env_episode *episode) {
-    (void)self;
+static void release(void *opaque, hr_env_episode *episode) {
+    program *self = opaque;
     process *host = episode->state;
     host->episode_count--;
+    if (episode->reply.outcome == HR_ENV_FAILED)
+        self->failure_tail = host->tail;
     if (episode->refused)
         return;
     hr_buf line = {0};
@@ -249,8 +254,7 @@ static void await_replies(void *opaque, double seconds) {
 
 static void explain(void *opaque, hr_error *err) {
     program *self = opaque;
-    turn_loop(self, 0);
-    hr_chatter_explain(&self->chatter, err);
+    hr_chatter_explain(&self->failure_tail, err);
 }
 
 // libuv aborts on closing a descriptor below 3, which it gets if we were started with one closed.
