@@ -98,8 +98,10 @@ static bool connect_store(hr_sqlite_store *store, bool writable, hr_error *err) 
         return false;
     bool blank = false;
     bool ok = hr_sql_begin(sql, HR_SQL_READ, err) && check_format(sql, &blank, err);
+    // A rollback journal is only left by a writer that was killed while it made the store.
+    bool unmade = sqlite3_extended_errcode(sql->db) == SQLITE_READONLY_ROLLBACK;
     if (!hr_sql_end(sql, ok, err))
-        return false;
+        return unmade && reject_absent(store, err);
     if (!writable)
         return !blank || reject_absent(store, err);
     return hr_sql_use_wal(sql, err) && (!blank || create_tables(sql, err));
