@@ -143,6 +143,7 @@ static void cut_records_fail_and_mutated_ones_fail_or_are_sound(void **state) {
     hr_buf record = {0}, scratch = {0};
     assert_ok(hr_episode_group_encode(&original.group, &record, &test_error));
     hr_episode_group group;
+    require(record.size > 0);
     for (size_t size = 0; size < record.size; size++)
         assert_fails(hr_episode_group_decode(&group, record.data, size, &test_error), "damaged");
     for (int round = 0; round < 20000; round++) {
