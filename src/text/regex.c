@@ -9,6 +9,27 @@ static const char non_spaces[] =
     "\\x00-\\x08\\x0e-\\x1f!-\\x84\\x86-\\x9f\\xa1-\\x{167f}\\x{1681}-\\x{1fff}\\x{200b}-\\x{2027}"
     "\\x{202a}-\\x{202e}\\x{2030}-\\x{205e}\\x{2060}-\\x{2fff}\\x{3001}-\\x{10ffff}";
 
+// What Unicode 15 and 16 added. transformers knows them, and PCRE2 10.42 stops at Unicode 14.
+static const char letters[] =
+    "\\p{L}"
+    "\\x{1c89}-\\x{1c8a}\\x{a7cb}-\\x{a7cd}\\x{a7da}-\\x{a7dc}\\x{105c0}-\\x{105f3}"
+    "\\x{10d4a}-\\x{10d65}\\x{10d6f}-\\x{10d85}\\x{10ec2}-\\x{10ec4}\\x{1123f}-\\x{11240}"
+    "\\x{11380}-\\x{11389}\\x{1138b}\\x{1138e}\\x{11390}-\\x{113b5}\\x{113b7}\\x{113d1}"
+    "\\x{113d3}\\x{11bc0}-\\x{11be0}\\x{11f02}\\x{11f04}-\\x{11f10}\\x{11f12}-\\x{11f33}"
+    "\\x{1342f}\\x{13441}-\\x{13446}\\x{13460}-\\x{143fa}\\x{16100}-\\x{1611d}"
+    "\\x{16d40}-\\x{16d6c}\\x{18cff}\\x{1b132}\\x{1b155}\\x{1df25}-\\x{1df2a}"
+    "\\x{1e030}-\\x{1e06d}\\x{1e4d0}-\\x{1e4eb}\\x{1e5d0}-\\x{1e5ed}\\x{1e5f0}\\x{2b739}"
+    "\\x{2ebf0}-\\x{2ee5d}\\x{31350}-\\x{323af}";
+static const char numbers[] =
+    "\\p{N}"
+    "\\x{10d40}-\\x{10d49}\\x{116d0}-\\x{116e3}\\x{11bf0}-\\x{11bf9}\\x{11f50}-\\x{11f59}"
+    "\\x{16130}-\\x{16139}\\x{16d70}-\\x{16d79}\\x{1ccf0}-\\x{1ccf9}\\x{1d2c0}-\\x{1d2d3}"
+    "\\x{1e4f0}-\\x{1e4f9}\\x{1e5f1}-\\x{1e5fa}";
+
+static void append_set(hr_buf *out, const char *set, bool in_class) {
+    hr_buf_printf(out, "%s%s%s", in_class ? "" : "[", set, in_class ? "" : "]");
+}
+
 static bool is_letter(char c) {
     return (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
 }
@@ -18,11 +39,12 @@ static size_t translate_escape(hr_buf *out, const char *at, bool in_class) {
     char letter = at[1];
     const char *close = letter && at[2] == '{' ? strchr(at, '}') : NULL;
     if (letter == 's' || letter == 'S') {
-        if (in_class)
-            hr_buf_puts(out, letter == 's' ? spaces : non_spaces);
-        else
-            hr_buf_printf(out, "[%s%s]", letter == 's' ? "" : "^", spaces);
+        append_set(out, letter == 's' ? spaces : non_spaces, in_class);
         return 2;
+    }
+    if (strncmp(at, "\\p{L}", 5) == 0 || strncmp(at, "\\p{N}", 5) == 0) {
+        append_set(out, at[3] == 'L' ? letters : numbers, in_class);
+        return 5;
     }
     if (letter == 'u' && strspn(at + 2, "0123456789abcdefABCDEF") >= 4) {
         hr_buf_printf(out, "\\x{%.4s}", at + 2);
