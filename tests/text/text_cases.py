@@ -21,7 +21,8 @@ PIECES = [
     *"the The cat a b ab aaaa user assistant I'm it's IT'S we'LL 'ſ 1 23 456 7890 3.14".split(),
     *"! ?! -- _ . , < | > <| |> <|im_ <|im_start|> <|im_end|> <|endoftext|> <think>".split(),
     *"<s> </s> [left] [right] [both] word café cafe\u0301 <x> <x>> naïve Straße".split(),
-    *"日本語 한글 \u1112\u1161\u11ab мир ٣٤ ½ Ⅷ 🙂 👩\u200d🔬 \u212a \u0323\u0307 \u0307\u0323".split(),
+    *"日本語 한글 \u1112\u1161\u11ab мир ٣٤ ½ Ⅷ 🙂 👩\u200d🔬".split(),
+    *"\u212a \u0323\u0307 \u0307\u0323".split(),
     *[" ", " ", " ", "  ", "    ", "\n", "\n\n", "\r\n", "\t", " \n", "\0", "\x04", "\x1c", "\x85"],
     *["\xa0", "\xad", "\u180e", "\u2003", "\u2028", "\u200b", "\u3000", "\ufeff"],
 ]
