@@ -86,8 +86,8 @@ typedef struct {
 j_value hr_j_concat(j_job *job, j_value a, j_value b) {
     j_text left = hr_j_str(job, a), right = hr_j_str(job, b);
     size_t size = left.size + right.size;
-    string_room *room = a.growable ? (string_room *)left.data - 1 : NULL;
-    if (!room || room->used != left.size || room->capacity < size) {
+    string_room *room = a.growable ? (string_room *)a.text.data - 1 : NULL;
+    if (!a.growable || room->used != left.size || room->capacity < size) {
         size_t capacity = size + size / 2 + 32;
         room = hr_j_alloc(job, sizeof *room + capacity);
         room->capacity = capacity;

@@ -200,6 +200,7 @@ static j_value evaluate_compound(j_scope *scope, const j_node *node) {
 }
 
 j_value hr_j_evaluate(j_scope *scope, const j_node *node) {
+    hr_j_spend(scope->render->job, 1);
     if (node->kind == J_NODE_CONSTANT)
         return node->value;
     if (node->kind == J_NODE_NAME)

@@ -80,6 +80,7 @@ static void write_converted(j_job *job, const conversion *c, j_value value) {
 static j_text format_text(j_job *job, j_value format) {
     if (format.markup)
         hr_j_fail(job, "formatting a string from 'safe' or 'escape' is not supported");
+    hr_j_spend(job, format.text.size);
     return format.text;
 }
 

@@ -80,35 +80,35 @@ static void break_line(const writer *w, int depth) {
 
 static void write_value(const writer *w, j_value value, int depth);
 
-// `keys` is NULL for an array.
-static void write_members(const writer *w, const j_list *keys, const j_list *values, int depth) {
+static void write_members(const writer *w, j_value whole, int depth) {
+    bool object = whole.kind == J_DICT;
+    const j_list *values = object ? &whole.dict->values : whole.list;
+    const j_list *keys = object ? &whole.dict->keys : NULL;
     hr_j_enter(w->job);
-    if (keys && w->sorted) {
+    if (object && w->sorted) {
         values = hr_j_sort(w->job, values, keys, false);
         keys = hr_j_sort(w->job, keys, keys, false);
     }
-    hr_j_putc(w->job, keys ? '{' : '[');
+    hr_j_putc(w->job, object ? '{' : '[');
     for (size_t i = 0; i < values->count; i++) {
         if (i)
             hr_j_write(w->job, w->comma);
         break_line(w, depth + 1);
-        if (keys)
+        if (object)
             write_key(w, keys->items[i]);
         write_value(w, values->items[i], depth + 1);
     }
     if (values->count)
         break_line(w, depth);
-    hr_j_putc(w->job, keys ? '}' : ']');
+    hr_j_putc(w->job, object ? '}' : ']');
     hr_j_leave(w->job);
 }
 
 static void write_value(const writer *w, j_value value, int depth) {
     if (value.kind == J_STRING)
         write_string(w, value.text);
-    else if (value.kind == J_DICT)
-        write_members(w, &value.dict->keys, &value.dict->values, depth);
-    else if (value.kind == J_LIST || value.kind == J_TUPLE)
-        write_members(w, NULL, value.list, depth);
+    else if (value.kind == J_DICT || value.kind == J_LIST || value.kind == J_TUPLE)
+        write_members(w, value, depth);
     else
         write_scalar(w->job, value);
 }

@@ -85,10 +85,10 @@ j_list *hr_j_list(j_job *job, size_t capacity) {
 
 void hr_j_push(j_job *job, j_list *list, j_value item) {
     hr_j_spend(job, 1);
-    if (list->count == list->capacity) {
+    if (!list->items || list->count == list->capacity) {
         list->capacity = list->count < 2 ? 4 : 2 * list->count;
         j_value *items = hr_j_alloc(job, list->capacity * sizeof *items);
-        if (list->count)
+        if (list->items)
             memcpy(items, list->items, list->count * sizeof *items);
         list->items = items;
     }
