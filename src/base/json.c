@@ -211,3 +211,25 @@ json_t *hr_json_float(float value) {
 const char *hr_json_string_at(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
 }
+
+json_t *hr_json_integers(const int32_t *values, size_t count) {
+    json_t *array = json_array();
+    for (size_t i = 0; array && i < count; i++) {
+        if (json_array_append_new(array, json_integer(values[i])) != 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
+json_t *hr_json_floats(const float *values, size_t count) {
+    json_t *array = json_array();
+    for (size_t i = 0; array && i < count; i++) {
+        if (json_array_append_new(array, hr_json_float(values[i])) != 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}

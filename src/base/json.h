@@ -26,6 +26,8 @@ json_t *hr_json_text(const char *text, size_t size);
 json_t *hr_json_number(double value);
 // As hr_json_number, with no more digits than the float has.
 json_t *hr_json_float(float value);
+json_t *hr_json_integers(const int32_t *values, size_t count);
+json_t *hr_json_floats(const float *values, size_t count);
 // NULL unless the member is a string.
 const char *hr_json_string_at(const json_t *object, const char *key);
 

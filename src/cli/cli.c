@@ -1,10 +1,14 @@
 #include "cli/cli.h"
 
+#include "base/log.h"
+#include "base/rows.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int find_flag(const hr_command *command, const char *name, size_t length) {
     for (int i = 0; i < HR_MAX_FLAGS && command->flags[i].name; i++)
@@ -115,5 +119,21 @@ bool hr_print_json(json_t *value, hr_error *err) {
               ((fwrite(line.data, 1, line.size, stdout) == line.size && fflush(stdout) == 0) ||
                hr_fail_errno(err, "cannot write the output"));
     hr_buf_free(&line);
+    return ok;
+}
+
+bool hr_answer_rows(hr_row_answer *answer, void *context, hr_error *err) {
+    hr_row_reader reader = {.file = stdin, .name = "standard input"};
+    if (isatty(STDIN_FILENO))
+        hr_log("Reading JSON Lines from the terminal; Ctrl-D ends.");
+    json_t *row;
+    bool ok;
+    while ((ok = hr_row_reader_next(&reader, &row, err)) && row) {
+        ok = answer(context, row, err) || hr_fail_in(err, "%s:%zu", reader.name, reader.line);
+        json_decref(row);
+        if (!ok)
+            break;
+    }
+    hr_row_reader_free(&reader);
     return ok;
 }

@@ -50,4 +50,8 @@ bool hr_args_real(const hr_args *args, const char *flag, double low, double high
 // Prints one line on standard output and releases `value`, where NULL means out of memory.
 bool hr_print_json(json_t *value, hr_error *err);
 
+typedef bool hr_row_answer(void *context, const json_t *row, hr_error *err);
+// Calls `answer` for each JSON line of standard input, and names the line in its errors.
+bool hr_answer_rows(hr_row_answer *answer, void *context, hr_error *err);
+
 #endif

@@ -1,3 +1,59 @@
-int main(void) {
-    return 0;
+#include "base/log.h"
+#include "cli/commands.h"
+#include "kernel/kernel.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+static const hr_command *const commands[] = {
+    &hr_generate_command,
+    &hr_score_command,
+    &hr_tokenize_command,
+};
+
+static void print_overview(FILE *to) {
+    fprintf(to, "Headrace: reinforcement learning for agents, on CPUs.\n\n"
+                "Usage: headrace COMMAND [options]\n\n");
+    for (size_t i = 0; i < HR_COUNT(commands); i++)
+        fprintf(to, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+    fprintf(to, "\nEach command has --help. Example:\n  headrace train examples/calculator.yaml\n");
+}
+
+static bool run(const char *name, int argc, const char **argv, hr_error *err) {
+    for (size_t i = 0; i < HR_COUNT(commands); i++) {
+        if (strcmp(commands[i]->name, name) != 0)
+            continue;
+        hr_args args;
+        bool help;
+        if (!hr_args_parse(commands[i], argc, argv, &args, &help, err))
+            return false;
+        if (help)
+            hr_command_print_help(commands[i]);
+        return help || (hr_kernels_init(err) && commands[i]->run(&args, err));
+    }
+    return hr_reject(err, "unknown command '%s'; `headrace --help` lists them", name);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_overview(stderr);
+        return HR_BAD_INPUT;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+        strcmp(argv[1], "help") == 0) {
+        print_overview(stdout);
+        return HR_OK;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("headrace %s\n", HR_VERSION);
+        return HR_OK;
+    }
+    signal(SIGXFSZ, SIG_IGN); // so that a limit on file size is an error like a full disk
+    hr_error err = {0};
+    bool ok = run(argv[1], argc - 2, (const char **)argv + 2, &err) &&
+              (fflush(stdout) == 0 || hr_fail_errno(&err, "cannot write the output"));
+    hr_log_status("");
+    if (!ok)
+        hr_log("error: %s", err.message);
+    return ok ? HR_OK : (int)err.status;
 }

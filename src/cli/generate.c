@@ -1,0 +1,139 @@
+#include "base/utf8.h"
+#include "cli/commands.h"
+#include "cli/runtime.h"
+#include "engine/engine.h"
+#include "engine/stop.h"
+
+#include <stdio.h>
+
+typedef struct {
+    hr_runtime runtime;
+    hr_chat *chat;
+    hr_engine *engine;
+    hr_sequence *sequence;
+    hr_tokens prompt;
+    hr_buf text;
+    int64_t max_tokens, seed;
+    double temperature;
+} generator;
+
+static bool encode_prompt(generator *self, const hr_args *args, hr_error *err) {
+    const char *prompt = hr_args_text(args, "prompt");
+    if (hr_utf8_valid_prefix(prompt, strlen(prompt)) < strlen(prompt))
+        return hr_reject(err, "--prompt is not valid UTF-8");
+    if (!hr_args_text(args, "chat"))
+        return hr_tokenizer_encode(hr_chat_tokenizer(self->chat), prompt, strlen(prompt),
+                                   HR_ENCODE_ADD_SPECIAL, &self->prompt, err);
+    json_t *messages = json_pack("[{s:s,s:s}]", "role", "user", "content", prompt);
+    bool ok = (messages || hr_no_memory(err)) &&
+              hr_chat_render(self->chat, messages, NULL,
+                             HR_CHAT_GENERATION_PROMPT | HR_CHAT_GUARDED, NULL, &self->prompt, err);
+    json_decref(messages);
+    return ok;
+}
+
+static bool start(generator *self, hr_error *err) {
+    const hr_runtime *runtime = &self->runtime;
+    int context = runtime->model->config.context;
+    if (self->prompt.count >= (size_t)context)
+        return hr_reject(err,
+                         "the prompt has %zu tokens, but the model's context is %d; shorten it",
+                         self->prompt.count, context);
+    hr_engine_plan plan = {.max_length =
+                               hr_min(context, (int)self->prompt.count + (int)self->max_tokens),
+                           .sequences = 1,
+                           .rank = runtime->rank,
+                           .stop = hr_stop_tokens(&runtime->model->config, self->chat)};
+    if (!hr_engine_open(&self->engine, runtime->model, &plan, runtime->team, err))
+        return false;
+    hr_engine_set_weights(self->engine, runtime->adapter, 0);
+    return hr_engine_add(self->engine, (uint64_t)self->seed, (float)self->temperature, NULL,
+                         &self->sequence, err) &&
+           hr_engine_prompt(self->engine, self->sequence, self->prompt.ids, self->prompt.count,
+                            (int)self->max_tokens, err);
+}
+
+// Prints the text from *printed on, but holds back half a character until its rest is sampled.
+static void stream(const generator *self, size_t *printed) {
+    size_t end = self->text.size;
+    if (self->sequence->state == HR_SEQUENCE_GENERATING)
+        end -= hr_utf8_unfinished(hr_buf_text(&self->text), end);
+    hr_buf whole = {0};
+    hr_utf8_append_repaired(&whole, hr_buf_text(&self->text) + *printed, end - *printed);
+    fwrite(hr_buf_text(&whole), 1, whole.size, stdout);
+    fflush(stdout);
+    hr_buf_free(&whole);
+    *printed = end;
+}
+
+static bool print_result(const generator *self, hr_error *err) {
+    const hr_sequence *sequence = self->sequence;
+    size_t start = self->prompt.count, count = sequence->length - start;
+    return hr_print_json(json_pack("{s:o,s:o,s:o,s:I,s:s}", "text",
+                                   hr_json_text(hr_buf_text(&self->text), self->text.size),
+                                   "tokens", hr_json_integers(sequence->tokens + start, count),
+                                   "logprobs", hr_json_floats(sequence->logprobs + start, count),
+                                   "prompt_tokens", (json_int_t)start, "finish_reason",
+                                   sequence->state == HR_SEQUENCE_STOPPED ? "stop" : "length"),
+                         err);
+}
+
+static bool generate(generator *self, bool as_json, hr_error *err) {
+    const hr_sequence *sequence = self->sequence;
+    size_t printed = 0;
+    while (sequence->state == HR_SEQUENCE_GENERATING) {
+        int before = sequence->length;
+        hr_step_result step;
+        if (!hr_engine_step(self->engine, &step, err))
+            return false;
+        if (sequence->state != HR_SEQUENCE_STOPPED)
+            hr_tokenizer_decode(hr_chat_tokenizer(self->chat), sequence->tokens + before,
+                                (size_t)(sequence->length - before), 0, &self->text);
+        if (!hr_buf_check(&self->text, err))
+            return false;
+        if (!as_json)
+            stream(self, &printed);
+    }
+    if (sequence->state == HR_SEQUENCE_NOT_FINITE)
+        return hr_reject(err,
+                         "the model's output is not finite; its weights or adapter are damaged");
+    return as_json ? print_result(self, err)
+                   : putchar('\n') != EOF || hr_fail_errno(err, "cannot write the output");
+}
+
+static bool run(const hr_args *args, hr_error *err) {
+    generator self = {.max_tokens = 256, .temperature = 0};
+    if (!hr_args_text(args, "prompt"))
+        return hr_reject(err, "--prompt is missing; see `headrace generate --help`");
+    bool ok = hr_args_integer(args, "max-tokens", 1, 1 << 24, &self.max_tokens, err) &&
+              hr_args_integer(args, "seed", 0, INT64_MAX, &self.seed, err) &&
+              hr_args_real(args, "temperature", 0, 100, &self.temperature, err) &&
+              hr_runtime_open(&self.runtime, args, err) &&
+              hr_chat_load(&self.chat, self.runtime.model->folder.text, NULL, err) &&
+              encode_prompt(&self, args, err) && start(&self, err) &&
+              generate(&self, hr_args_text(args, "json"), err);
+    hr_buf_free(&self.text);
+    hr_tokens_free(&self.prompt);
+    hr_engine_close(self.engine);
+    hr_chat_close(self.chat);
+    hr_runtime_close(&self.runtime);
+    return ok;
+}
+
+const hr_command hr_generate_command = {
+    .name = "generate",
+    .subject = "MODEL",
+    .summary = "Continue a text, or answer one message",
+    .example =
+        "headrace generate HuggingFaceTB/SmolLM2-135M-Instruct --chat --prompt 'Name a river.'",
+    .flags = {{"prompt", "TEXT", "the text to continue"},
+              {"chat", NULL, "send the prompt as a user's message, through the chat template"},
+              {"max-tokens", "N", "the most tokens to sample (default: 256)"},
+              {"temperature", "T", "0 takes the likeliest token (default: 0)"},
+              {"seed", "N", "for sampling (default: 0)"},
+              HR_FLAG_QUANT,
+              HR_FLAG_ADAPTER,
+              HR_FLAG_THREADS,
+              HR_FLAG_JSON},
+    .run = run,
+};

@@ -1,0 +1,48 @@
+#include "cli/runtime.h"
+
+bool hr_args_threads(const hr_args *args, int *threads, hr_error *err) {
+    int64_t count = hr_core_count();
+    bool ok = hr_args_integer(args, "threads", 1, HR_MAX_THREADS, &count, err);
+    *threads = (int)count;
+    return ok;
+}
+
+static bool read_quant(const hr_args *args, hr_type *type, hr_error *err) {
+    static const hr_type offered[] = {HR_F32, HR_BF16, HR_Q8};
+    const char *name = hr_args_text(args, "quant");
+    *type = HR_AS_STORED;
+    for (size_t i = 0; name && i < HR_COUNT(offered); i++)
+        if (strcmp(name, hr_types[offered[i]].name) == 0)
+            *type = offered[i];
+    return !name || *type != HR_AS_STORED ||
+           hr_reject(err, "--quant is '%s', but must be f32, bf16 or q8", name);
+}
+
+static bool check_memory(const hr_model *model, hr_error *err) {
+    size_t available = hr_memory_available();
+    return model->weights.size <= available ||
+           hr_fail(err, "the weights need %.1f GiB, but only %.1f are free; try --quant q8",
+                   hr_gibibytes(model->weights.size), hr_gibibytes(available));
+}
+
+bool hr_runtime_open(hr_runtime *runtime, const hr_args *args, hr_error *err) {
+    *runtime = (hr_runtime){0};
+    int threads;
+    hr_type type;
+    if (!hr_args_threads(args, &threads, err) || !read_quant(args, &type, err) ||
+        !hr_model_open(&runtime->model, args->subject, type, err) ||
+        !check_memory(runtime->model, err) || !hr_pool_open(&runtime->pool, threads, -1, err))
+        return false;
+    runtime->team = hr_pool_team(runtime->pool, 0);
+    const char *adapter = hr_args_text(args, "adapter");
+    if (adapter && !hr_adapter_load(&runtime->adapter, runtime->model, adapter, runtime->team, err))
+        return false;
+    runtime->rank = runtime->adapter ? runtime->adapter->shape.rank : 0;
+    return hr_model_load(runtime->model, runtime->team, err);
+}
+
+void hr_runtime_close(hr_runtime *runtime) {
+    hr_adapter_close(runtime->adapter);
+    hr_model_close(runtime->model);
+    hr_pool_close(runtime->pool);
+}

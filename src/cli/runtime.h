@@ -1,0 +1,28 @@
+// A MODEL argument made ready to run, with the flags that go with one.
+#ifndef HR_CLI_RUNTIME_H
+#define HR_CLI_RUNTIME_H
+
+#include "cli/cli.h"
+#include "lm/adapter.h"
+
+#define HR_FLAG_QUANT                                                                              \
+    { "quant", "TYPE", "f32, bf16 or q8 (default: as the weights are stored)" }
+#define HR_FLAG_ADAPTER                                                                            \
+    { "adapter", "DIR", "a PEFT LoRA adapter to apply" }
+
+typedef struct {
+    hr_pool *pool;
+    hr_team *team;
+    hr_model *model;
+    hr_adapter *adapter; // may be NULL
+    int rank;            // 0 without an adapter
+} hr_runtime;
+
+// Close it even after a failure.
+bool hr_runtime_open(hr_runtime *runtime, const hr_args *args, hr_error *err);
+void hr_runtime_close(hr_runtime *runtime);
+
+// The value of --threads, or the number of cores.
+bool hr_args_threads(const hr_args *args, int *threads, hr_error *err);
+
+#endif

@@ -1,0 +1,113 @@
+#include "cli/commands.h"
+#include "cli/runtime.h"
+#include "lm/packer.h"
+#include "text/chat.h"
+
+enum { SMALLEST_BUCKET = 256, LOGIT_ROWS = 96 };
+
+typedef struct {
+    hr_runtime runtime;
+    hr_chat *chat; // loaded for the first text, since rows of tokens need no tokenizer
+    hr_pass *pass;
+    hr_packer packer;
+    hr_tokens tokens;
+} scorer;
+
+static bool read_tokens(scorer *self, const json_t *row, hr_error *err) {
+    const json_t *ids = json_object_get(row, "tokens"), *text = json_object_get(row, "text");
+    const hr_model *model = self->runtime.model;
+    self->tokens.count = 0;
+    if (!json_is_array(ids)) {
+        if (!json_is_string(text))
+            return hr_reject(err, "the row needs \"tokens\", a list of ids, or \"text\", a string");
+        return (self->chat || hr_chat_load(&self->chat, model->folder.text, NULL, err)) &&
+               hr_tokenizer_encode(hr_chat_tokenizer(self->chat), json_string_value(text),
+                                   json_string_length(text), HR_ENCODE_ADD_SPECIAL, &self->tokens,
+                                   err);
+    }
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        const json_t *id = json_array_get(ids, i);
+        if (!json_is_integer(id) || json_integer_value(id) != (int32_t)json_integer_value(id))
+            return hr_reject(err, "item %zu of \"tokens\" is not a token id", i + 1);
+        hr_tokens_push(&self->tokens, (int32_t)json_integer_value(id));
+    }
+    return !self->tokens.failed || hr_no_memory(err);
+}
+
+static bool check_tokens(const hr_tokens *tokens, const hr_lm_config *config, hr_error *err) {
+    if (tokens->count > (size_t)config->context)
+        return hr_reject(err, "%zu tokens are more than the model's context of %d; split the row",
+                         tokens->count, config->context);
+    for (size_t i = 0; i < tokens->count; i++)
+        if (tokens->ids[i] < 0 || tokens->ids[i] >= config->vocab)
+            return hr_reject(err, "token %d is outside the model's vocabulary, 0 to %d",
+                             tokens->ids[i], config->vocab - 1);
+    return true;
+}
+
+static bool make_room(scorer *self, int length, hr_error *err) {
+    int bucket = SMALLEST_BUCKET;
+    while (bucket < length)
+        bucket *= 2;
+    if (bucket <= self->packer.batch.capacity)
+        return true;
+    hr_pass_close(self->pass);
+    hr_packer_close(&self->packer);
+    hr_pass_plan plan = {
+        .rows = bucket, .context = bucket, .logit_rows = LOGIT_ROWS, .rank = self->runtime.rank};
+    if (!hr_pass_open(&self->pass, self->runtime.model, &plan, self->runtime.team, err))
+        return false;
+    hr_pass_set_adapter(self->pass, self->runtime.adapter);
+    return hr_packer_open(&self->packer, bucket, err);
+}
+
+static bool answer(void *context, const json_t *row, hr_error *err) {
+    scorer *self = context;
+    hr_packer *packer = &self->packer;
+    if (!read_tokens(self, row, err) ||
+        !check_tokens(&self->tokens, &self->runtime.model->config, err) ||
+        !make_room(self, (int)self->tokens.count, err))
+        return false;
+    hr_packed_sequence sequence = {
+        .tokens = self->tokens.ids, .length = (int)self->tokens.count, .temperature = 1};
+    hr_packer_start(packer, &sequence, 1);
+    if (!hr_packer_next(packer, err))
+        return false;
+    if (packer->batch.rows > 0) {
+        hr_pass_forward(self->pass, &packer->batch);
+        hr_pass_targets(self->pass, packer->targets, packer->target_count, NULL, NULL);
+    }
+    json_t *logprobs = json_array();
+    for (size_t i = 0; i < packer->target_count; i++)
+        json_array_append_new(logprobs, hr_json_float(packer->targets[i].logprob));
+    return hr_print_json(json_pack("{s:o,s:o}", "tokens",
+                                   hr_json_integers(self->tokens.ids, self->tokens.count),
+                                   "logprobs", logprobs),
+                         err);
+}
+
+static bool run(const hr_args *args, hr_error *err) {
+    scorer self = {0};
+    bool ok = hr_runtime_open(&self.runtime, args, err) && hr_answer_rows(answer, &self, err);
+    hr_tokens_free(&self.tokens);
+    hr_packer_close(&self.packer);
+    hr_pass_close(self.pass);
+    hr_chat_close(self.chat);
+    hr_runtime_close(&self.runtime);
+    return ok;
+}
+
+const hr_command hr_score_command = {
+    .name = "score",
+    .subject = "MODEL",
+    .summary = "Give the log-probability of each token of a text",
+    .details = "Reads JSON Lines of {\"tokens\"} or {\"text\"}, and writes {\"tokens\", "
+               "\"logprobs\"},\nwith one log-probability for each token after the first.",
+    .example =
+        "echo '{\"text\": \"Hello there\"}' | headrace score HuggingFaceTB/SmolLM2-135M-Instruct",
+    .flags = {HR_FLAG_QUANT,
+              HR_FLAG_ADAPTER,
+              HR_FLAG_THREADS,
+              {"json", NULL, "has no effect: the output is JSON already"}},
+    .run = run,
+};

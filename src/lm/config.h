@@ -1,0 +1,69 @@
+// A language model's geometry, from its config.json, and the table of families.
+#ifndef HR_LM_CONFIG_H
+#define HR_LM_CONFIG_H
+
+#include "base/json.h"
+#include "nn/activation.h"
+#include "nn/attention.h"
+#include "nn/linear.h"
+
+typedef enum { HR_QKV, HR_ATTENTION_OUT, HR_MLP_IN, HR_MLP_OUT, HR_PROJECTIONS } hr_projection;
+
+typedef enum { HR_BIAS_NEVER, HR_BIAS_ALWAYS, HR_BIAS_BY_CONFIG } hr_bias_rule;
+
+// The keys under which a family's config.json gives each figure.
+typedef struct {
+    const char *layers, *hidden, *ffn, *heads, *context, *epsilon, *activation;
+} hr_config_keys;
+
+// The names of modules, as transformers has them, less `prefix`. NULL is a module not there.
+typedef struct {
+    const char *prefix, *layers, *embedding, *positions, *final_norm;
+    const char *attention_norm, *mlp_norm;
+    const char *projections[HR_PROJECTIONS][HR_MAX_PARTS];
+} hr_module_names;
+
+typedef struct {
+    const char *model_type;
+    const hr_config_keys *keys;
+    const hr_module_names *names;
+    const char *defaults; // JSON: what transformers assumes for keys that a config leaves out
+    hr_bias_rule bias[HR_PROJECTIONS];
+    bool layer_norm; // with a bias, in place of RMSNorm
+    bool head_norms; // on queries and keys
+    bool transposed; // projections are stored as [in, out]
+} hr_family;
+
+enum { HR_MAX_STOP_TOKENS = 16 };
+
+typedef struct {
+    int32_t ids[HR_MAX_STOP_TOKENS];
+    int count;
+} hr_stop_set;
+
+typedef struct {
+    const hr_family *family;
+    int layers, hidden, ffn, vocab, context;
+    hr_head_shape shape;
+    float epsilon;
+    hr_nonlinearity nonlinearity;
+    bool bias[HR_PROJECTIONS];
+    bool tied;
+    bool rotary;
+    float frequencies[HR_MAX_HEAD_DIM / 2];
+    hr_stop_set stop;
+} hr_lm_config;
+
+// Reads config.json and generation_config.json. A key that would change the computation and is
+// not implemented is refused by name.
+bool hr_lm_config_load(hr_lm_config *config, const char *folder, hr_error *err);
+bool hr_lm_config_parse(hr_lm_config *config, const json_t *json, hr_error *err);
+
+// NULL for an unknown type, and then `known` gets the list of those there are.
+const hr_family *hr_family_find(const char *model_type, hr_buf *known);
+
+// Ignores a negative id.
+void hr_stop_set_add(hr_stop_set *set, int32_t id);
+bool hr_stop_set_has(const hr_stop_set *set, int32_t id);
+
+#endif

@@ -1,0 +1,98 @@
+// The output head, which runs only on the rows that are asked for.
+#include "lm/pass_state.h"
+#include "nn/softmax.h"
+
+static const float *final_row(const hr_pass *pass, int row) {
+    return hr_row(pass->layers[pass->model->config.layers - 1].output, row);
+}
+
+hr_view hr_pass_logits(hr_pass *pass, const int32_t *rows, int count) {
+    hr_outer_blocks blocks = hr_pass_acquire_outer(pass);
+    for (int i = 0; i < count; i++)
+        hr_norm_row(&blocks.norm, hr_row(pass->head_input, i), final_row(pass, rows[i]));
+    hr_linear_forward(pass->workers.team, &blocks.head,
+                      &(hr_linear_io){.rows = count,
+                                      .in = pass->head_input,
+                                      .out = pass->logits,
+                                      .quantized = pass->quantized});
+    hr_pass_release(pass, HR_OUTER_STAGE, false);
+    return pass->logits;
+}
+
+void hr_pass_logits_backward(hr_pass *pass, const int32_t *rows, int count) {
+    hr_outer_blocks blocks = hr_pass_acquire_outer(pass);
+    hr_linear_backward(
+        &pass->workers, &blocks.head,
+        &(hr_linear_gradients){
+            .rows = count, .in = pass->head_input, .d_out = pass->logits, .d_in = pass->d_normed});
+    for (int i = 0; i < count; i++) {
+        float *gradient = hr_row(pass->d_normed, i);
+        hr_norm_row_gradient(&blocks.norm, gradient, final_row(pass, rows[i]));
+        hr_norm_row_backward(&blocks.norm, gradient, final_row(pass, rows[i]));
+        hr_add_scaled(hr_row(pass->d_stream, rows[i]), gradient, 1, blocks.norm.width);
+    }
+    hr_pass_release(pass, HR_OUTER_STAGE, false);
+}
+
+typedef struct {
+    const hr_pass *pass;
+    hr_target *targets;
+    hr_loss_slope *slope;
+    const void *context;
+} target_job;
+
+// For one target, d loss / d logits = slope * (onehot - probabilities) / temperature. Episodes
+// that share a row add their targets to the same logits.
+static void target_row(const void *context, int index) {
+    const target_job *job = context;
+    const hr_pass *pass = job->pass;
+    hr_target *first = job->targets + pass->first_target[index];
+    hr_target *end = job->targets + pass->first_target[index + 1];
+    float *logits = hr_row(pass->logits, index);
+    int vocab = pass->model->config.vocab;
+
+    for (hr_target *target = first; target < end; target++)
+        target->logprob = logits[target->token];
+    hr_softmax softmax = hr_softmax_of(logits, vocab, first->temperature, logits);
+    for (hr_target *target = first; target < end; target++)
+        target->logprob = hr_softmax_logprob(softmax, target->logprob);
+    if (!job->slope)
+        return;
+    double slopes = 0;
+    for (const hr_target *target = first; target < end; target++)
+        slopes += job->slope(job->context, target);
+    hr_scale(logits, (float)(-slopes * softmax.scale / softmax.sum), vocab);
+    for (const hr_target *target = first; target < end; target++)
+        logits[target->token] += job->slope(job->context, target) * softmax.scale;
+}
+
+static int count_rows(const hr_target *targets, size_t count) {
+    int rows = 0;
+    for (size_t i = 0; i < count; i++)
+        rows += i == 0 || targets[i].row != targets[i - 1].row;
+    return rows;
+}
+
+void hr_pass_targets(hr_pass *pass, hr_target *targets, size_t count, hr_loss_slope *slope,
+                     const void *context) {
+    int rows_left = count_rows(targets, count);
+    hr_team_enter(pass->workers.team);
+    for (size_t next = 0; rows_left > 0;) {
+        // Even chunks, since each reads the whole head however few rows it has.
+        int rows = hr_ceil_div(rows_left, hr_ceil_div(rows_left, pass->plan.logit_rows));
+        for (int i = 0; i < rows; i++) {
+            pass->first_target[i] = next;
+            pass->logit_rows[i] = targets[next].row;
+            while (next < count && targets[next].row == pass->logit_rows[i])
+                next++;
+        }
+        pass->first_target[rows] = next;
+        hr_pass_logits(pass, pass->logit_rows, rows);
+        hr_for_rows(pass->workers.team, rows, pass->model->config.vocab, target_row,
+                    &(target_job){pass, targets, slope, context});
+        if (slope)
+            hr_pass_logits_backward(pass, pass->logit_rows, rows);
+        rows_left -= rows;
+    }
+    hr_team_leave(pass->workers.team);
+}

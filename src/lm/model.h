@@ -1,0 +1,51 @@
+// A language model's weights. Opening lays them out, so that memory can be planned; loading fills
+// them. Any number of passes may read a loaded model at once.
+#ifndef HR_LM_MODEL_H
+#define HR_LM_MODEL_H
+
+#include "lm/config.h"
+#include "nn/weights.h"
+
+// Indexes into the weights, or HR_NO_TENSOR.
+typedef struct {
+    int weight, bias;
+} hr_module;
+
+typedef struct {
+    hr_module attention_norm, mlp_norm, query_norm, key_norm;
+    hr_module projections[HR_PROJECTIONS][HR_MAX_PARTS];
+    size_t offset, size; // the layer's bytes in the weights
+} hr_layer;
+
+// Where a projection's parts lie in a row of its output, the same in every layer.
+typedef struct {
+    int count, inputs, width;
+    int rows[HR_MAX_PARTS], columns[HR_MAX_PARTS];
+} hr_projection_shape;
+
+typedef struct {
+    hr_lm_config config;
+    hr_path folder;
+    hr_weights weights;
+    hr_projection_shape shapes[HR_PROJECTIONS];
+    int key_column, value_column; // in the output of HR_QKV
+    int embedding, positions, head;
+    hr_module final_norm;
+    hr_layer *layers;
+    hr_safetensors *source; // between opening and loading
+} hr_model;
+
+// As a type for matrices: each keeps the one that it has in the file, so nothing is rounded.
+#define HR_AS_STORED HR_TYPE_COUNT
+
+// `name` is a folder or a hub id. An unsupported model is refused before its weights are fetched.
+bool hr_model_open(hr_model **out, const char *name, hr_type type, hr_error *err);
+// With no file behind it, for a caller that allocates and fills the weights itself.
+bool hr_model_create(hr_model **out, const hr_lm_config *config, hr_type type, hr_error *err);
+bool hr_model_load(hr_model *model, hr_team *team, hr_error *err);
+void hr_model_close(hr_model *model);
+
+// f16 beside quantised weights, whose own rounding is far coarser; otherwise f32.
+hr_type hr_model_cache_type(const hr_model *model);
+
+#endif

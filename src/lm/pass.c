@@ -1,0 +1,217 @@
+// A pass's memory, and its way to the weights. transformer.c has the computation.
+#include "lm/pass_state.h"
+
+#include <stdlib.h>
+
+static void lay_out_layer(hr_pass *pass, hr_layer_state *layer) {
+    const hr_projection_shape *shapes = pass->model->shapes;
+    int rows = pass->plan.rows;
+    layer->qkv = hr_view_take(&pass->arena, rows, shapes[HR_QKV].width);
+    layer->attended = hr_view_take(&pass->arena, rows, shapes[HR_ATTENTION_OUT].inputs);
+    layer->middle = hr_view_take(&pass->arena, rows, pass->model->config.hidden);
+    layer->expanded = hr_view_take(&pass->arena, rows, shapes[HR_MLP_IN].width);
+    for (int i = 0; i < HR_PROJECTIONS; i++)
+        layer->low_rank[i] =
+            hr_view_take(&pass->arena, rows, hr_low_rank_width(shapes[i].count, pass->plan.rank));
+}
+
+static void lay_out_layers(hr_pass *pass) {
+    const hr_lm_config *config = &pass->model->config;
+    hr_pass_mode mode = pass->plan.mode;
+    pass->layers = hr_arena_take(&pass->arena, config->layers, sizeof *pass->layers);
+    hr_layer_state layer = {.output = hr_view_take(&pass->arena, pass->plan.rows, config->hidden)};
+    for (int i = 0; i < config->layers; i++) {
+        if (i == 0 || mode == HR_PASS_TRAIN)
+            lay_out_layer(pass, &layer);
+        layer.input = layer.output;
+        if (mode == HR_PASS_INFER)
+            layer.middle = layer.input;
+        else
+            layer.output = hr_view_take(&pass->arena, pass->plan.rows, config->hidden);
+        if (pass->layers)
+            pass->layers[i] = layer;
+    }
+}
+
+static hr_kv take_one_page(hr_pass *pass, hr_type type) {
+    hr_head_shape shape = pass->model->config.shape;
+    int slots = hr_round_up(pass->plan.rows, HR_PANEL);
+    return (hr_kv){type, shape.head_dim, slots, 0,
+                   hr_arena_take(&pass->arena, hr_kv_page_bytes(type, shape, slots), 1)};
+}
+
+static void lay_out_gradients(hr_pass *pass) {
+    const hr_lm_config *config = &pass->model->config;
+    hr_arena *arena = &pass->arena;
+    int rows = pass->plan.rows;
+    int by_head = config->shape.heads * hr_round_up(config->shape.head_dim, HR_PANEL);
+    pass->swapped = take_one_page(pass, HR_F32);
+    pass->d_stream = hr_view_take(arena, rows, config->hidden);
+    pass->d_normed = hr_view_take(arena, hr_max(rows, pass->plan.logit_rows), config->hidden);
+    pass->d_activated = hr_view_take(arena, rows, config->ffn);
+    pass->d_attended = hr_view_take(arena, rows, by_head);
+    pass->d_qkv = hr_view_take(arena, rows, pass->model->shapes[HR_QKV].width);
+    pass->d_keys = hr_view_take(arena, rows, by_head);
+    pass->d_values = hr_view_take(arena, rows, by_head);
+    pass->d_low_rank = hr_view_take(arena, rows, pass->plan.rank);
+}
+
+static void lay_out(hr_pass *pass, int threads) {
+    const hr_lm_config *config = &pass->model->config;
+    const hr_pass_plan *plan = &pass->plan;
+    hr_arena *arena = &pass->arena;
+    bool training = plan->mode != HR_PASS_INFER;
+    int queries = config->shape.heads * config->shape.head_dim;
+    int widest = hr_max(hr_max(config->hidden, config->ffn), queries);
+
+    size_t scratch = hr_attention_scratch(config->shape, plan->context);
+    if (training && scratch < HR_MATMUL_SCRATCH)
+        scratch = HR_MATMUL_SCRATCH;
+    pass->workers.scratch =
+        (hr_view){hr_arena_take(arena, threads, scratch * sizeof(float)), scratch};
+    lay_out_layers(pass);
+    pass->normed = hr_view_take(arena, plan->rows, config->hidden);
+    pass->queries = hr_view_take(arena, plan->rows, queries);
+    pass->activated = hr_view_take(arena, plan->rows, config->ffn);
+    if (config->rotary)
+        pass->angles = hr_view_take(arena, plan->rows, config->shape.head_dim);
+    pass->quantized = hr_arena_take(arena, hr_max(plan->rows, plan->logit_rows),
+                                    hr_ceil_div(widest, HR_BLOCK) * sizeof *pass->quantized);
+    pass->kv = plan->cache
+                   ? *plan->cache
+                   : take_one_page(pass, training ? HR_F32 : hr_model_cache_type(pass->model));
+    pass->head_input = hr_view_take(arena, plan->logit_rows, config->hidden);
+    pass->logit_rows = hr_arena_take(arena, plan->logit_rows, sizeof *pass->logit_rows);
+    pass->first_target = hr_arena_take(arena, plan->logit_rows + 1, sizeof *pass->first_target);
+    pass->logits = hr_view_take(arena, plan->logit_rows, config->vocab);
+    if (training)
+        lay_out_gradients(pass);
+}
+
+size_t hr_pass_bytes(const hr_model *model, const hr_pass_plan *plan, int threads) {
+    hr_pass pass = {.model = model, .plan = *plan};
+    lay_out(&pass, threads);
+    return pass.arena.used;
+}
+
+bool hr_pass_open(hr_pass **out, const hr_model *model, const hr_pass_plan *plan, hr_team *team,
+                  hr_error *err) {
+    hr_pass *pass = *out = malloc(sizeof *pass);
+    if (!pass)
+        return hr_no_memory(err);
+    *pass = (hr_pass){.model = model, .plan = *plan, .workers.team = team};
+    lay_out(pass, hr_team_threads(team));
+    if (!hr_arena_allocate(&pass->arena, err)) {
+        free(pass);
+        *out = NULL;
+        return false;
+    }
+    lay_out(pass, hr_team_threads(team));
+    return true;
+}
+
+void hr_pass_close(hr_pass *pass) {
+    if (pass)
+        hr_arena_free(&pass->arena);
+    free(pass);
+}
+
+void hr_pass_set_adapter(hr_pass *pass, const hr_adapter *adapter) {
+    pass->adapter = adapter;
+}
+
+void hr_pass_set_gradient(hr_pass *pass, float *gradient) {
+    pass->gradient = gradient;
+}
+
+// Some tensors, and the memory that holds them from byte `offset` of their layout on.
+typedef struct {
+    const hr_tensor *tensors;
+    size_t offset;
+    hr_stage_memory memory;
+} source;
+
+static source acquire(const hr_pass *pass, int stage) {
+    const hr_model *model = pass->model;
+    source from = {.tensors = model->weights.tensors,
+                   .offset = stage == HR_OUTER_STAGE ? 0 : model->layers[stage].offset};
+    if (pass->plan.hooks) {
+        from.memory = pass->plan.hooks->acquire(pass->plan.hooks->context, stage);
+    } else {
+        from.memory.weights = model->weights.data + from.offset;
+        if (pass->gradient && !pass->adapter)
+            from.memory.gradient = (uint8_t *)pass->gradient + from.offset;
+    }
+    return from;
+}
+
+void hr_pass_release(const hr_pass *pass, int stage, bool gradient_ready) {
+    const hr_weight_hooks *hooks = pass->plan.hooks;
+    if (hooks && gradient_ready)
+        hooks->gradient_ready(hooks->context, stage);
+    if (hooks)
+        hooks->release(hooks->context, stage);
+}
+
+static hr_matrix matrix_at(const source *from, int index) {
+    if (index == HR_NO_TENSOR)
+        return (hr_matrix){0};
+    const hr_tensor *tensor = &from->tensors[index];
+    size_t offset = tensor->offset - from->offset;
+    return (hr_matrix){tensor->type, tensor->rows, tensor->cols, from->memory.weights + offset,
+                       from->memory.gradient ? (float *)(from->memory.gradient + offset) : NULL};
+}
+
+static hr_vector vector_at(const source *from, int index) {
+    hr_matrix row = matrix_at(from, index);
+    return (hr_vector){(const float *)row.data, row.gradient};
+}
+
+static hr_norm norm_at(const hr_pass *pass, const source *from, hr_module module) {
+    const hr_lm_config *config = &pass->model->config;
+    return (hr_norm){vector_at(from, module.weight), vector_at(from, module.bias),
+                     matrix_at(from, module.weight).cols, config->epsilon,
+                     config->family->layer_norm};
+}
+
+static hr_linear linear_at(const hr_pass *pass, const source *from, const hr_module *modules,
+                           const hr_projection_shape *shape) {
+    const hr_adapter *adapter = pass->adapter;
+    hr_linear linear = {.count = shape->count, .lora_scale = adapter ? adapter->scale : 0};
+    for (int i = 0; i < shape->count; i++) {
+        hr_linear_part *part = &linear.parts[i];
+        part->weight = matrix_at(from, modules[i].weight);
+        part->bias = vector_at(from, modules[i].bias);
+        part->column = shape->columns[i];
+        int down = adapter ? adapter->down_of[modules[i].weight] : HR_NO_TENSOR;
+        if (down != HR_NO_TENSOR) {
+            source lora = {
+                adapter->weights.tensors, 0, {adapter->weights.data, (uint8_t *)pass->gradient}};
+            part->down = matrix_at(&lora, down);
+            part->up = matrix_at(&lora, down + 1);
+        }
+    }
+    return linear;
+}
+
+hr_layer_blocks hr_pass_acquire_layer(const hr_pass *pass, int layer) {
+    source from = acquire(pass, layer);
+    const hr_layer *modules = &pass->model->layers[layer];
+    hr_layer_blocks blocks = {.attention_norm = norm_at(pass, &from, modules->attention_norm),
+                              .mlp_norm = norm_at(pass, &from, modules->mlp_norm),
+                              .query_norm = norm_at(pass, &from, modules->query_norm),
+                              .key_norm = norm_at(pass, &from, modules->key_norm)};
+    for (int i = 0; i < HR_PROJECTIONS; i++)
+        blocks.projections[i] =
+            linear_at(pass, &from, modules->projections[i], &pass->model->shapes[i]);
+    return blocks;
+}
+
+hr_outer_blocks hr_pass_acquire_outer(const hr_pass *pass) {
+    const hr_model *model = pass->model;
+    source from = acquire(pass, HR_OUTER_STAGE);
+    return (hr_outer_blocks){matrix_at(&from, model->embedding),
+                             matrix_at(&from, model->positions),
+                             norm_at(pass, &from, model->final_norm),
+                             {.parts = {{.weight = matrix_at(&from, model->head)}}, .count = 1}};
+}

@@ -1,0 +1,51 @@
+// What the files of the pass share.
+#ifndef HR_LM_PASS_STATE_H
+#define HR_LM_PASS_STATE_H
+
+#include "lm/pass.h"
+#include "nn/heads.h"
+
+// What a layer's backward pass needs of its forward pass. The outputs of norms, of the rotation
+// and of the nonlinearity are cheap to compute again, and are not kept.
+typedef struct {
+    hr_view input, qkv, attended, middle, expanded, output;
+    hr_view low_rank[HR_PROJECTIONS];
+} hr_layer_state;
+
+struct hr_pass {
+    const hr_model *model;
+    const hr_adapter *adapter;
+    float *gradient;
+    hr_pass_plan plan;
+    hr_workers workers;
+    const hr_batch *batch;
+    hr_arena arena;
+
+    hr_layer_state *layers; // they share buffers, as far as the mode allows
+    hr_view normed, queries, activated, angles, head_input, logits;
+    hr_input_block *quantized;
+    hr_kv kv; // layer 0 of the cache, or the only layer if there is no cache
+    int32_t *logit_rows;
+    size_t *first_target; // of each row of logits, and one more
+
+    // Training only.
+    hr_kv swapped;
+    hr_view d_stream, d_normed, d_activated, d_attended, d_qkv, d_keys, d_values, d_low_rank;
+};
+
+typedef struct {
+    hr_norm attention_norm, mlp_norm, query_norm, key_norm;
+    hr_linear projections[HR_PROJECTIONS];
+} hr_layer_blocks;
+
+typedef struct {
+    hr_matrix embedding, positions;
+    hr_norm norm;
+    hr_linear head;
+} hr_outer_blocks;
+
+hr_layer_blocks hr_pass_acquire_layer(const hr_pass *pass, int layer);
+hr_outer_blocks hr_pass_acquire_outer(const hr_pass *pass);
+void hr_pass_release(const hr_pass *pass, int stage, bool gradient_ready);
+
+#endif

@@ -1,0 +1,270 @@
+#include "nn/attention.h"
+
+#include <math.h>
+
+static size_t value_bytes(hr_type type) {
+    return type == HR_F32 ? sizeof(float) : sizeof(uint16_t);
+}
+
+static int padded(int head_dim) {
+    return hr_round_up(head_dim, HR_PANEL);
+}
+
+static size_t head_bytes(hr_type type, int head_dim, int page_slots) {
+    return value_bytes(type) * page_slots * (head_dim + padded(head_dim));
+}
+
+size_t hr_kv_page_bytes(hr_type type, hr_head_shape shape, int page_slots) {
+    return shape.kv_heads * head_bytes(type, shape.head_dim, page_slots);
+}
+
+static uint8_t *head_start(const hr_kv *kv, int slot, int head) {
+    return kv->data + slot / kv->page_slots * kv->page_stride +
+           head * head_bytes(kv->type, kv->head_dim, kv->page_slots);
+}
+
+static uint8_t *key_panel(const hr_kv *kv, int slot, int head) {
+    return head_start(kv, slot, head) +
+           slot % kv->page_slots / HR_PANEL * hr_panel_bytes(kv->type, kv->head_dim);
+}
+
+static uint8_t *value_row(const hr_kv *kv, int slot, int head) {
+    size_t keys = (size_t)kv->page_slots * kv->head_dim;
+    return head_start(kv, slot, head) +
+           value_bytes(kv->type) * (keys + (size_t)(slot % kv->page_slots) * padded(kv->head_dim));
+}
+
+void hr_kv_store(const hr_kv *kv, int slot, int head, const float *key, const float *value) {
+    int head_dim = kv->head_dim;
+    if (kv->type == HR_F32) {
+        float *column = (float *)key_panel(kv, slot, head) + slot % HR_PANEL;
+        for (int i = 0; i < head_dim; i++)
+            column[i * HR_PANEL] = key[i];
+        memcpy(value_row(kv, slot, head), value, head_dim * sizeof *value);
+    } else {
+        uint16_t narrow[HR_MAX_HEAD_DIM];
+        uint16_t *column = (uint16_t *)key_panel(kv, slot, head) + slot % HR_PANEL;
+        hr_kernels.to_f16(narrow, key, head_dim);
+        for (int i = 0; i < head_dim; i++)
+            column[i * HR_PANEL] = narrow[i];
+        hr_kernels.to_f16((uint16_t *)value_row(kv, slot, head), value, head_dim);
+    }
+}
+
+// Some queries of one key head, and the context that they see.
+typedef struct {
+    const hr_key_run *runs;
+    int end; // one past the last position
+    int head, rows;
+} head_task;
+
+static int visible_length(const hr_key_run *run, int end) {
+    return hr_min(run->length, end - run->position);
+}
+
+// scores[rows, end] = queries keysᵀ. A run that starts inside a panel writes over the scores
+// before it, which are put back; what it writes past its end, the next run replaces.
+static void score(const head_task *task, const hr_kv *kv, hr_view scores, hr_view queries,
+                  hr_view saved) {
+    for (const hr_key_run *run = task->runs;; run++) {
+        int lead = run->slot % HR_PANEL, length = visible_length(run, task->end);
+        hr_view out = hr_view_from(scores, 0, run->position - lead);
+        for (int row = 0; lead && row < task->rows; row++)
+            memcpy(hr_row(saved, row), hr_row(out, row), HR_PANEL * sizeof(float));
+        hr_kernels.gemm[kv->type](&(hr_gemm){
+            .a = queries.data,
+            .a_row = queries.stride,
+            .a_step = 1,
+            .b = key_panel(kv, run->slot, task->head),
+            .b_panel = hr_panel_bytes(kv->type, kv->head_dim),
+            .b_step = HR_PANEL * value_bytes(kv->type),
+            .c = out.data,
+            .c_row = out.stride,
+            .c_panel = HR_PANEL,
+            .rows = task->rows,
+            .panels = hr_ceil_div(lead + length, HR_PANEL),
+            .depth = kv->head_dim,
+        });
+        for (int row = 0; lead && row < task->rows; row++)
+            memcpy(hr_row(out, row), hr_row(saved, row), lead * sizeof(float));
+        if (run->position + length == task->end)
+            return;
+    }
+}
+
+// out[rows, head_dim] = weights values
+static void mix(const head_task *task, const hr_kv *kv, hr_view out, hr_view weights) {
+    for (const hr_key_run *run = task->runs;; run++) {
+        int length = visible_length(run, task->end);
+        hr_kernels.gemm[kv->type](&(hr_gemm){
+            .a = weights.data + run->position,
+            .a_row = weights.stride,
+            .a_step = 1,
+            .b = value_row(kv, run->slot, task->head),
+            .b_panel = HR_PANEL * value_bytes(kv->type),
+            .b_step = padded(kv->head_dim) * value_bytes(kv->type),
+            .c = out.data,
+            .c_row = out.stride,
+            .c_panel = HR_PANEL,
+            .rows = task->rows,
+            .panels = padded(kv->head_dim) / HR_PANEL,
+            .depth = length,
+            .accumulate = run != task->runs,
+        });
+        if (run->position + length == task->end)
+            return;
+    }
+}
+
+// by_slot[slot, head_dim] += weightsᵀ rows, the transpose of mix.
+static void scatter(const head_task *task, hr_view by_slot, hr_view weights, hr_view rows,
+                    int head_dim) {
+    for (const hr_key_run *run = task->runs;; run++) {
+        int length = visible_length(run, task->end);
+        hr_kernels.gemm[HR_F32](&(hr_gemm){
+            .a = weights.data + run->position,
+            .a_row = 1,
+            .a_step = weights.stride,
+            .b = rows.data,
+            .b_panel = HR_PANEL * sizeof(float),
+            .b_step = rows.stride * sizeof(float),
+            .c = hr_row(by_slot, run->slot),
+            .c_row = by_slot.stride,
+            .c_panel = HR_PANEL,
+            .rows = length,
+            .panels = padded(head_dim) / HR_PANEL,
+            .depth = task->rows,
+            .accumulate = true,
+        });
+        if (run->position + length == task->end)
+            return;
+    }
+}
+
+// Turns a row of scores into weights that have yet to be divided by the sum, which it returns.
+static float exponentiate(float *scores, int visible, int end, int head_dim) {
+    memset(scores + visible, 0, (end - visible) * sizeof *scores);
+    return hr_kernels.exp_sum(scores, scores, visible, hr_kernels.max(scores, visible),
+                              1 / sqrtf((float)head_dim));
+}
+
+static int scratch_rows(hr_head_shape shape) {
+    return HR_QUERY_ROWS * hr_max(2, shape.heads / shape.kv_heads);
+}
+
+size_t hr_attention_scratch(hr_head_shape shape, int context) {
+    return scratch_rows(shape) *
+           (2 * padded(shape.head_dim) + HR_PANEL + hr_stride(context + 2 * HR_PANEL));
+}
+
+typedef struct {
+    hr_view inputs, outputs, saved, scores;
+} head_scratch;
+
+static head_scratch carve(float *start, hr_head_shape shape, int end) {
+    size_t rows = (size_t)scratch_rows(shape), width = (size_t)padded(shape.head_dim);
+    float *saved = start + 2 * rows * width;
+    return (head_scratch){{start, width},
+                          {start + rows * width, width},
+                          {saved, HR_PANEL},
+                          {saved + rows * HR_PANEL + HR_PANEL, hr_stride(end + 2 * HR_PANEL)}};
+}
+
+typedef struct {
+    const hr_attention *attention;
+    const hr_attention_gradients *gradients;
+    hr_view scratch, out;
+} attention_job;
+
+// One block of rows and all the query heads of one key head, which then is read once.
+static void forward_chunk(void *context, int chunk, int thread) {
+    const attention_job *job = context;
+    const hr_attention *attention = job->attention;
+    hr_head_shape shape = attention->shape;
+    // Last blocks first: they have the longest contexts, and should not be left for the end.
+    hr_query_block block = attention->blocks[attention->block_count - 1 - chunk / shape.kv_heads];
+    int group = shape.heads / shape.kv_heads;
+    head_task task = {attention->runs + block.first_run, block.position + block.count,
+                      chunk % shape.kv_heads, block.count * group};
+    head_scratch scratch = carve(hr_row(job->scratch, thread), shape, task.end);
+    int column = task.head * group * shape.head_dim;
+
+    for (int i = 0; i < task.rows; i++)
+        memcpy(hr_row(scratch.inputs, i),
+               hr_row(attention->queries, block.row + i / group) + column +
+                   i % group * shape.head_dim,
+               shape.head_dim * sizeof(float));
+    score(&task, attention->kv, scratch.scores, scratch.inputs, scratch.saved);
+    float *sums = scratch.saved.data;
+    for (int i = 0; i < task.rows; i++)
+        sums[i] = exponentiate(hr_row(scratch.scores, i), block.position + i / group + 1, task.end,
+                               shape.head_dim);
+    mix(&task, attention->kv, scratch.outputs, scratch.scores);
+    for (int i = 0; i < task.rows; i++) {
+        float *out = hr_row(job->out, block.row + i / group) + column + i % group * shape.head_dim;
+        memcpy(out, hr_row(scratch.outputs, i), shape.head_dim * sizeof *out);
+        hr_scale(out, 1 / sums[i], shape.head_dim);
+    }
+}
+
+void hr_attention_forward(const hr_workers *workers, const hr_attention *attention, hr_view out) {
+    attention_job job = {.attention = attention, .scratch = workers->scratch, .out = out};
+    hr_team_run(workers->team, attention->block_count * attention->shape.kv_heads, forward_chunk,
+                &job);
+}
+
+// The weights are computed again rather than kept: they would take rows x context floats.
+static void backward_block(const attention_job *job, hr_query_block block, int head, int thread) {
+    const hr_attention *attention = job->attention;
+    const hr_attention_gradients *gradients = job->gradients;
+    hr_head_shape shape = attention->shape;
+    head_task task = {attention->runs + block.first_run, block.position + block.count,
+                      head / (shape.heads / shape.kv_heads), block.count};
+    head_scratch scratch = carve(hr_row(job->scratch, thread), shape, task.end);
+    hr_view queries = scratch.inputs, d_out = hr_view_from(scratch.inputs, HR_QUERY_ROWS, 0);
+    hr_view weights = scratch.scores, d_scores = hr_view_from(scratch.scores, HR_QUERY_ROWS, 0);
+    int column = head * shape.head_dim, own_column = head * padded(shape.head_dim);
+    size_t bytes = shape.head_dim * sizeof(float);
+
+    for (int i = 0; i < block.count; i++) {
+        memcpy(hr_row(queries, i), hr_row(attention->queries, block.row + i) + column, bytes);
+        memcpy(hr_row(d_out, i), hr_row(gradients->d_out, block.row + i) + column, bytes);
+    }
+    score(&task, attention->kv, weights, queries, scratch.saved);
+    score(&task, gradients->swapped, d_scores, d_out, scratch.saved);
+    float scale = 1 / sqrtf((float)shape.head_dim);
+    for (int i = 0; i < block.count; i++) {
+        float *weight = hr_row(weights, i), *d_score = hr_row(d_scores, i);
+        int visible = block.position + i + 1;
+        hr_scale(weight, 1 / exponentiate(weight, visible, task.end, shape.head_dim), visible);
+        float mean = hr_kernels.dot(weight, d_score, visible);
+        for (int j = 0; j < task.end; j++)
+            d_score[j] = weight[j] * (d_score[j] - mean) * scale;
+    }
+    mix(&task, gradients->swapped, scratch.outputs, d_scores);
+    for (int i = 0; i < block.count; i++)
+        memcpy(hr_row(gradients->d_queries, block.row + i) + column, hr_row(scratch.outputs, i),
+               bytes);
+    scatter(&task, hr_view_from(gradients->d_keys, 0, own_column), d_scores, queries,
+            shape.head_dim);
+    scatter(&task, hr_view_from(gradients->d_values, 0, own_column), weights, d_out,
+            shape.head_dim);
+}
+
+static void backward_head(void *context, int head, int thread) {
+    const attention_job *job = context;
+    size_t width = (size_t)padded(job->attention->shape.head_dim);
+    for (int row = 0; row < job->gradients->rows; row++) {
+        memset(hr_row(job->gradients->d_keys, row) + head * width, 0, width * sizeof(float));
+        memset(hr_row(job->gradients->d_values, row) + head * width, 0, width * sizeof(float));
+    }
+    for (int i = 0; i < job->attention->block_count; i++)
+        backward_block(job, job->attention->blocks[i], head, thread);
+}
+
+void hr_attention_backward(const hr_workers *workers, const hr_attention *attention,
+                           const hr_attention_gradients *gradients) {
+    attention_job job = {
+        .attention = attention, .gradients = gradients, .scratch = workers->scratch};
+    hr_team_run(workers->team, attention->shape.heads, backward_head, &job);
+}

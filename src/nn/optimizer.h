@@ -1,0 +1,39 @@
+// AdamW and SGD as PyTorch defines them, over a flat buffer of f32 parameters.
+#ifndef HR_NN_OPTIMIZER_H
+#define HR_NN_OPTIMIZER_H
+
+#include "base/memory.h"
+#include "base/pool.h"
+
+typedef enum { HR_ADAMW, HR_SGD } hr_optimizer_kind;
+
+typedef struct {
+    hr_optimizer_kind kind;
+    double beta1, beta2, epsilon; // AdamW
+    double momentum;              // SGD
+    double weight_decay;
+    double clip; // the largest norm of the gradient; 0 is off
+} hr_optimizer_settings;
+
+// Owns the gradient and the moments.
+typedef struct {
+    hr_optimizer_settings settings;
+    size_t count;
+    float *gradient;
+    float *moments[2];
+    int moment_count;
+    int64_t updates;
+    double *chunk_squares;
+    hr_arena arena;
+} hr_optimizer;
+
+size_t hr_optimizer_bytes(const hr_optimizer_settings *settings, size_t count);
+bool hr_optimizer_open(hr_optimizer *optimizer, const hr_optimizer_settings *settings, size_t count,
+                       hr_error *err);
+void hr_optimizer_close(hr_optimizer *optimizer);
+
+// Updates the parameters, zeroes the gradient, and returns the norm that it had.
+// If that is not finite, the parameters and the moments are left as they were.
+double hr_optimizer_step(hr_optimizer *optimizer, hr_team *team, float *parameters, double rate);
+
+#endif

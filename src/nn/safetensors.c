@@ -1,0 +1,250 @@
+#include "nn/safetensors.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    char *name;
+    hr_mapping mapping; // {0} if the bytes are the caller's
+    const uint8_t *data;
+    size_t size; // of the data, after the header
+    json_t *header;
+} shard;
+
+struct hr_safetensors {
+    char *name;
+    shard *shards;
+    size_t count, capacity;
+    json_t *shard_of; // tensor name to index in `shards`
+    json_t *read;     // the set of tensors that were got
+};
+
+static bool read_range(const json_t *entry, size_t *start, size_t *end) {
+    json_int_t first = 0, last = 0;
+    bool ok = json_unpack((json_t *)entry, "{s:[II!]}", "data_offsets", &first, &last) == 0;
+    *start = (size_t)first;
+    *end = (size_t)last;
+    return ok && first >= 0 && first <= last;
+}
+
+static bool read_header(hr_safetensors *file, shard *part, const uint8_t *bytes, size_t size,
+                        hr_error *err) {
+    static const char pointer[] = "version https://git-lfs";
+    if (size >= sizeof pointer && memcmp(bytes, pointer, sizeof pointer - 1) == 0)
+        return hr_reject(err, "%s is a Git LFS pointer, not the weights; run `git lfs pull`",
+                         part->name);
+    uint64_t length = 0;
+    if (size >= sizeof length)
+        memcpy(&length, bytes, sizeof length);
+    if (size < sizeof length || length > size - sizeof length)
+        return hr_reject(err,
+                         "%s is cut off or is not safetensors: its %zu bytes do not hold its "
+                         "header; delete it and download or copy it again",
+                         part->name, size);
+    if (!hr_json_parse((const char *)bytes + sizeof length, length, &part->header, err) ||
+        !json_is_object(part->header))
+        return hr_reject(err, "%s has a damaged header; delete it and download or copy it again",
+                         part->name);
+    part->data = bytes + sizeof length + length;
+    part->size = size - sizeof length - length;
+
+    const char *name;
+    json_t *entry;
+    json_object_foreach(part->header, name, entry) {
+        size_t start, end;
+        if (strcmp(name, "__metadata__") == 0)
+            continue;
+        if (!read_range(entry, &start, &end))
+            return hr_reject(err, "%s: the offsets of tensor %s are damaged", part->name, name);
+        if (end > part->size)
+            return hr_reject(err,
+                             "%s is cut off: tensor %s ends %zu bytes past its end; delete it and "
+                             "download or copy it again",
+                             part->name, name, end - part->size);
+        if (json_object_set_new(file->shard_of, name, json_integer(part - file->shards)) != 0)
+            return hr_no_memory(err);
+    }
+    return true;
+}
+
+static shard *add_shard(hr_safetensors *file, const char *name) {
+    if (!hr_grow(&file->shards, &file->capacity, file->count + 1, sizeof *file->shards))
+        return NULL;
+    shard *part = &file->shards[file->count++];
+    *part = (shard){.name = strdup(name)};
+    return part->name ? part : NULL;
+}
+
+static bool add_file(hr_safetensors *file, const char *path, hr_error *err) {
+    for (size_t i = 0; i < file->count; i++)
+        if (strcmp(file->shards[i].name, path) == 0)
+            return true;
+    shard *part = add_shard(file, path);
+    if (!part)
+        return hr_no_memory(err);
+    return hr_file_map(path, &part->mapping, err) &&
+           read_header(file, part, part->mapping.data, part->mapping.size, err);
+}
+
+static bool create(hr_safetensors **out, const char *name, hr_error *err) {
+    hr_safetensors *file = *out = calloc(1, sizeof *file);
+    if (!file)
+        return hr_no_memory(err);
+    *file =
+        (hr_safetensors){.name = strdup(name), .shard_of = json_object(), .read = json_object()};
+    return (file->name && file->shard_of && file->read) || hr_no_memory(err);
+}
+
+static bool keep_if(bool ok, hr_safetensors **out) {
+    if (!ok) {
+        hr_safetensors_close(*out);
+        *out = NULL;
+    }
+    return ok;
+}
+
+bool hr_safetensors_open(hr_safetensors **out, const char *path, hr_error *err) {
+    return keep_if(create(out, path, err) && add_file(*out, path, err), out);
+}
+
+static bool add_indexed(hr_safetensors *file, const char *folder, hr_error *err) {
+    json_t *index;
+    if (!hr_json_load(file->name, &index, err))
+        return false;
+    json_t *map = json_object_get(index, "weight_map"), *value;
+    bool ok = json_object_size(map) > 0 || hr_reject(err, "%s has no weight_map", file->name);
+    const char *tensor;
+    json_object_foreach(map, tensor, value) {
+        const char *name = json_string_value(value);
+        if (ok && (!name || name[0] == '/' || strstr(name, "..")))
+            ok = hr_reject(err, "%s: tensor %s must be in a file inside the model's folder",
+                           file->name, tensor);
+        ok = ok && add_file(file, hr_path_join(folder, name).text, err);
+    }
+    json_decref(index);
+    return ok;
+}
+
+bool hr_safetensors_open_model(hr_safetensors **out, const char *folder, hr_error *err) {
+    hr_path single = hr_path_join(folder, "model.safetensors");
+    hr_path index = hr_path_join(folder, "model.safetensors.index.json");
+    *out = NULL;
+    if (hr_file_exists(single.text))
+        return hr_safetensors_open(out, single.text, err);
+    if (!hr_file_exists(index.text))
+        return hr_reject(err,
+                         "%s has no model.safetensors or model.safetensors.index.json; load the "
+                         "model in transformers and write it with save_pretrained",
+                         folder);
+    return keep_if(create(out, index.text, err) && add_indexed(*out, folder, err), out);
+}
+
+bool hr_safetensors_open_bytes(hr_safetensors **out, const void *bytes, size_t size,
+                               const char *name, hr_error *err) {
+    if (!create(out, name, err))
+        return keep_if(false, out);
+    shard *part = add_shard(*out, name);
+    return keep_if(part ? read_header(*out, part, bytes, size, err) : hr_no_memory(err), out);
+}
+
+void hr_safetensors_close(hr_safetensors *file) {
+    if (!file)
+        return;
+    for (size_t i = 0; i < file->count; i++) {
+        hr_file_unmap(&file->shards[i].mapping);
+        json_decref(file->shards[i].header);
+        free(file->shards[i].name);
+    }
+    json_decref(file->shard_of);
+    json_decref(file->read);
+    free(file->shards);
+    free(file->name);
+    free(file);
+}
+
+const char *hr_safetensors_name(const hr_safetensors *file) {
+    return file->name;
+}
+
+bool hr_safetensors_has(const hr_safetensors *file, const char *name) {
+    return json_object_get(file->shard_of, name) != NULL;
+}
+
+static bool read_type(const char *text, hr_type *type) {
+    static const char *const names[] = {[HR_F32] = "F32", [HR_F16] = "F16", [HR_BF16] = "BF16"};
+    for (size_t i = 0; text && i < HR_COUNT(names); i++) {
+        *type = (hr_type)i;
+        if (strcmp(text, names[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+static size_t value_bytes(hr_type type) {
+    return hr_types[type].block_bytes / HR_PANEL;
+}
+
+bool hr_safetensors_get(hr_safetensors *file, const char *name, hr_stored_tensor *tensor,
+                        hr_error *err) {
+    if (!hr_safetensors_has(file, name))
+        return hr_reject(err, "%s has no tensor %s; the weights do not belong with the config",
+                         file->name, name);
+    const shard *part = &file->shards[json_integer_value(json_object_get(file->shard_of, name))];
+    const json_t *entry = json_object_get(part->header, name);
+    const char *dtype = hr_json_string_at(entry, "dtype");
+    if (!read_type(dtype, &tensor->type))
+        return hr_reject(err,
+                         "%s: tensor %s has type %s; only F32, F16 and BF16 are supported, so use "
+                         "the model's unquantised weights",
+                         part->name, name, dtype ? dtype : "(none)");
+    const json_t *shape = json_object_get(entry, "shape");
+    size_t rank = json_array_size(shape), start, end;
+    json_int_t rows = rank == 2 ? json_integer_value(json_array_get(shape, 0)) : 1;
+    json_int_t cols = json_integer_value(json_array_get(shape, rank - 1));
+    read_range(entry, &start, &end);
+    if (rank > 2 || rows < 1 || rows > INT32_MAX || cols < 1 || cols > INT32_MAX ||
+        (size_t)rows * (size_t)cols * value_bytes(tensor->type) != end - start)
+        return hr_reject(err, "%s: tensor %s is not a vector or matrix that fills its %zu bytes",
+                         part->name, name, end - start);
+    *tensor = (hr_stored_tensor){tensor->type, (int)rank, (int)rows, (int)cols, part->data + start};
+    return json_object_set(file->read, name, json_true()) == 0 || hr_no_memory(err);
+}
+
+const char *hr_safetensors_unread(const hr_safetensors *file) {
+    const char *name;
+    json_t *unused;
+    json_object_foreach(file->shard_of, name, unused) {
+        if (!json_object_get(file->read, name))
+            return name;
+    }
+    return NULL;
+}
+
+const char *hr_safetensors_metadata(const hr_safetensors *file, const char *key) {
+    return hr_json_string_at(json_object_get(file->shards[0].header, "__metadata__"), key);
+}
+
+void hr_safetensors_release_pages(const hr_safetensors *file) {
+    for (size_t i = 0; i < file->count; i++)
+        if (file->shards[i].mapping.data)
+            hr_file_release_pages(&file->shards[i].mapping);
+}
+
+static inline uint16_t load_16(const uint8_t *bytes, int index) {
+    uint16_t value;
+    memcpy(&value, bytes + index * sizeof value, sizeof value);
+    return value;
+}
+
+void hr_stored_tensor_read(const hr_stored_tensor *tensor, int row, int first, int count,
+                           float *out) {
+    const uint8_t *in =
+        tensor->data + ((size_t)row * tensor->cols + first) * value_bytes(tensor->type);
+    if (tensor->type == HR_F32)
+        memcpy(out, in, count * sizeof *out);
+    else if (tensor->type == HR_BF16)
+        for (int i = 0; i < count; i++)
+            out[i] = hr_bf16_to_float(load_16(in, i));
+    else
+        for (int i = 0; i < count; i++)
+            out[i] = hr_f16_to_float(load_16(in, i));
+}

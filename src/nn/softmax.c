@@ -1,0 +1,65 @@
+#include "nn/softmax.h"
+
+#include "base/memory.h"
+#include "kernel/kernel.h"
+
+#include <math.h>
+
+// Terms are summed in floats within a piece, and pieces in doubles.
+enum { PIECE = 512 };
+
+static float piece_terms(hr_softmax softmax, float *out, const float *logits, int first,
+                         int count) {
+    return hr_kernels.exp_sum(out, logits + first, hr_min(PIECE, count - first), softmax.top,
+                              softmax.scale);
+}
+
+hr_softmax hr_softmax_of(const float *logits, int count, float temperature, float *terms) {
+    hr_softmax softmax = {hr_kernels.max(logits, count), 1 / temperature, 0};
+    float piece[PIECE];
+    for (int first = 0; first < count; first += PIECE)
+        softmax.sum += piece_terms(softmax, terms ? terms + first : piece, logits, first, count);
+    return softmax;
+}
+
+float hr_softmax_logprob(hr_softmax softmax, float logit) {
+    return (float)((logit - softmax.top) * softmax.scale - log(softmax.sum));
+}
+
+static int32_t first_largest(const float *logits, hr_softmax softmax) {
+    int32_t token = 0;
+    while (logits[token] != softmax.top)
+        token++;
+    return token;
+}
+
+static int32_t draw(const float *logits, int count, hr_softmax softmax, double uniform) {
+    double left = uniform * softmax.sum;
+    float terms[PIECE];
+    for (int first = 0; first < count; first += PIECE) {
+        float sum = piece_terms(softmax, terms, logits, first, count);
+        if (left >= sum) {
+            left -= sum;
+            continue;
+        }
+        // Rounding may leave a little over; the last term that is not zero takes it.
+        int32_t token = first;
+        for (int i = 0; i < hr_min(PIECE, count - first) && left >= 0; i++) {
+            token = terms[i] > 0 ? first + i : token;
+            left -= terms[i];
+        }
+        return token;
+    }
+    return first_largest(logits, softmax);
+}
+
+int32_t hr_sample(const float *logits, int count, float temperature, double uniform,
+                  float *logprob) {
+    hr_softmax softmax = hr_softmax_of(logits, count, temperature > 0 ? temperature : 1, NULL);
+    if (!isfinite(softmax.sum))
+        return -1;
+    int32_t token =
+        temperature > 0 ? draw(logits, count, softmax, uniform) : first_largest(logits, softmax);
+    *logprob = hr_softmax_logprob(softmax, logits[token]);
+    return token;
+}

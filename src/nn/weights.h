@@ -1,0 +1,62 @@
+// Named tensors in one flat buffer, in the order of use. Matrices are tiles and vectors are f32.
+// When all are f32, a gradient or an optimizer's state is another buffer with the same offsets.
+#ifndef HR_NN_WEIGHTS_H
+#define HR_NN_WEIGHTS_H
+
+#include "nn/safetensors.h"
+#include "nn/view.h"
+
+typedef struct {
+    char name[120];
+    hr_type type;
+    int rows, cols;  // a vector has 0 rows
+    bool transposed; // files hold it as [cols, rows]
+    size_t offset;
+} hr_tensor;
+
+// Start from {0}, add the tensors, then allocate.
+typedef struct {
+    hr_tensor *tensors;
+    size_t count, capacity;
+    size_t size;                 // in bytes, a multiple of a cache line
+    bool failed;                 // an add ran out of memory, which allocate reports
+    const char *optional_prefix; // files may leave this off the names
+    hr_arena arena;
+    uint8_t *data;
+} hr_weights;
+
+enum { HR_NO_TENSOR = -1 };
+
+// Returns the tensor's index. `shape` gives type, rows, cols and transposed.
+int hr_weights_add(hr_weights *weights, hr_tensor shape, const char *name_format, ...) HR_PRINTF(3);
+// Zeroed.
+bool hr_weights_allocate(hr_weights *weights, hr_error *err);
+void hr_weights_free(hr_weights *weights);
+// Without padding.
+size_t hr_weights_value_count(const hr_weights *weights);
+
+// `data` is weights->data, or another buffer of that layout.
+hr_matrix hr_tensor_matrix(const hr_tensor *tensor, const void *data);
+
+// The file's tensor of the same name, which must have the same shape.
+bool hr_weights_find(const hr_weights *weights, const hr_tensor *tensor, hr_safetensors *file,
+                     hr_stored_tensor *stored, hr_error *err);
+// Fills `data` from the file, or fails and leaves it as it was.
+bool hr_weights_read(const hr_weights *weights, void *data, hr_safetensors *file, hr_team *team,
+                     hr_error *err);
+
+typedef struct {
+    hr_type type;     // f32 or bf16
+    json_t *metadata; // an object of strings to add to the header, or NULL
+    // May change a row of a matrix before it is written; may be NULL.
+    void (*edit_row)(const void *context, int tensor, int row, float *values);
+    const void *context;
+} hr_write_options;
+
+// As safetensors.
+bool hr_weights_save(const hr_weights *weights, const void *data, const hr_write_options *options,
+                     const char *path, hr_error *err);
+bool hr_weights_append(const hr_weights *weights, const void *data, const hr_write_options *options,
+                       hr_buf *out, hr_error *err);
+
+#endif

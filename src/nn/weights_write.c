@@ -1,0 +1,123 @@
+// Tiles back into safetensors.
+#include "nn/matmul.h"
+#include "nn/weights.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { FLUSH_BYTES = 4 << 20 };
+
+// Bytes gather in `pending`, and go on to the file if there is one.
+typedef struct {
+    hr_buf *pending;
+    hr_file_writer *file;
+    const hr_write_options *options;
+} sink;
+
+static void flush(const sink *out) {
+    if (out->file) {
+        hr_file_append(out->file, out->pending->data, out->pending->size);
+        hr_buf_truncate(out->pending, 0);
+    }
+}
+
+static size_t value_bytes(const sink *out) {
+    return out->options->type == HR_F32 ? sizeof(float) : sizeof(uint16_t);
+}
+
+static void put_values(const sink *out, const float *values, size_t count, size_t stride) {
+    char *bytes = hr_buf_extend(out->pending, count * value_bytes(out));
+    for (size_t i = 0; bytes && out->options->type == HR_F32 && i < count; i++)
+        memcpy(bytes + i * sizeof(float), &values[i * stride], sizeof(float));
+    for (size_t i = 0; bytes && out->options->type != HR_F32 && i < count; i++) {
+        uint16_t narrow = hr_float_to_bf16(values[i * stride]);
+        memcpy(bytes + i * sizeof narrow, &narrow, sizeof narrow);
+    }
+    if (out->pending->size >= FLUSH_BYTES)
+        flush(out);
+}
+
+static json_t *describe(const sink *out, const hr_tensor *tensor, size_t *offset) {
+    json_int_t start = (json_int_t)*offset;
+    *offset += (size_t)hr_max(1, tensor->rows) * tensor->cols * value_bytes(out);
+    json_t *shape = tensor->rows == 0    ? json_pack("[i]", tensor->cols)
+                    : tensor->transposed ? json_pack("[ii]", tensor->cols, tensor->rows)
+                                         : json_pack("[ii]", tensor->rows, tensor->cols);
+    return json_pack("{s:s,s:o,s:[II]}", "dtype", out->options->type == HR_F32 ? "F32" : "BF16",
+                     "shape", shape, "data_offsets", start, (json_int_t)*offset);
+}
+
+static bool put_header(const sink *out, const hr_weights *weights, hr_error *err) {
+    json_t *header = json_pack("{s:{s:s}}", "__metadata__", "format", "pt");
+    bool ok = header && (!out->options->metadata ||
+                         json_object_update(json_object_get(header, "__metadata__"),
+                                            out->options->metadata) == 0);
+    size_t offset = 0;
+    for (size_t i = 0; ok && i < weights->count; i++)
+        ok = json_object_set_new(header, weights->tensors[i].name,
+                                 describe(out, &weights->tensors[i], &offset)) == 0;
+    hr_buf text = {0};
+    hr_json_append(&text, header);
+    while (!text.failed && text.size % 8) // so that the data is aligned
+        hr_buf_putc(&text, ' ');
+    uint64_t length = text.size;
+    hr_buf_append(out->pending, &length, sizeof length);
+    hr_buf_append(out->pending, text.data, text.size);
+    ok = ok && !text.failed;
+    hr_buf_free(&text);
+    json_decref(header);
+    return ok || hr_no_memory(err);
+}
+
+static bool put_matrix(const sink *out, const hr_weights *weights, int index, const void *data,
+                       hr_error *err) {
+    const hr_tensor *tensor = &weights->tensors[index];
+    hr_matrix matrix = hr_tensor_matrix(tensor, data);
+    size_t cols = (size_t)tensor->cols;
+    float *rows = malloc((tensor->transposed ? tensor->rows : 1) * cols * sizeof *rows);
+    if (!rows)
+        return hr_no_memory(err);
+    for (int row = 0; row < tensor->rows; row++) {
+        float *values = rows + (tensor->transposed ? row * cols : 0);
+        hr_matrix_read_row(&matrix, row, values);
+        if (out->options->edit_row)
+            out->options->edit_row(out->options->context, index, row, values);
+        if (!tensor->transposed)
+            put_values(out, values, cols, 1);
+    }
+    for (size_t col = 0; tensor->transposed && col < cols; col++)
+        put_values(out, rows + col, (size_t)tensor->rows, cols);
+    free(rows);
+    return true;
+}
+
+static bool put_all(const sink *out, const hr_weights *weights, const void *data, hr_error *err) {
+    bool ok = put_header(out, weights, err);
+    for (size_t i = 0; ok && i < weights->count; i++) {
+        const hr_tensor *tensor = &weights->tensors[i];
+        if (tensor->rows == 0)
+            put_values(out, (const float *)((const uint8_t *)data + tensor->offset),
+                       (size_t)tensor->cols, 1);
+        else
+            ok = put_matrix(out, weights, (int)i, data, err);
+    }
+    flush(out);
+    return ok && hr_buf_check(out->pending, err);
+}
+
+bool hr_weights_append(const hr_weights *weights, const void *data, const hr_write_options *options,
+                       hr_buf *out, hr_error *err) {
+    return put_all(&(sink){out, NULL, options}, weights, data, err);
+}
+
+bool hr_weights_save(const hr_weights *weights, const void *data, const hr_write_options *options,
+                     const char *path, hr_error *err) {
+    hr_file_writer file;
+    if (!hr_file_begin(&file, path, err))
+        return false;
+    hr_buf pending = {0};
+    if (!put_all(&(sink){&pending, &file, options}, weights, data, err) && !file.failure)
+        file.failure = ENOMEM;
+    hr_buf_free(&pending);
+    return hr_file_finish(&file, err);
+}
