@@ -1,0 +1,40 @@
+// The policy loss, `grpo`, and its gradient over the groups of one step.
+//
+// A = (R - mean) / (std + 1e-6) within a group. With pi the learner's probability of a sampled
+// token and mu the one that the actor recorded, w = min(pi / mu, 2) is held constant, and the loss
+// is the sum of -w * r * A over sampled tokens, divided by their number. A batch gets one update,
+// so the ratio r to the weights before it is 1 and is never clipped; its gradient is that of log
+// pi.
+#ifndef HR_TASK_AGENT_POLICY_H
+#define HR_TASK_AGENT_POLICY_H
+
+#include "lm/pass.h"
+#include "store/episode.h"
+
+typedef struct hr_policy hr_policy;
+
+typedef struct {
+    int bucket; // the most rows in one batch; an episode must fit
+    bool recompute;
+} hr_policy_plan;
+
+typedef struct {
+    double loss, reward_mean;
+    double weight_mean, capped_share; // of the importance weights
+    int64_t episodes, successes, judged, cut;
+    int64_t tokens, trained_tokens; // before prefixes are shared
+    int64_t rows, batches;          // computed
+} hr_policy_stats;
+
+// `adapter` is what trains. With NULL the model does, and must be f32.
+size_t hr_policy_bytes(const hr_model *model, const hr_adapter *adapter, hr_policy_plan plan,
+                       int threads);
+bool hr_policy_open(hr_policy **out, const hr_model *model, const hr_adapter *adapter,
+                    hr_policy_plan plan, hr_team *team, hr_error *err);
+void hr_policy_close(hr_policy *policy);
+
+// Adds to `gradient`, which has the layout of the weights that train. Failed episodes are left out.
+bool hr_policy_gradient(hr_policy *policy, const hr_episode_group *groups, size_t count,
+                        float *gradient, hr_policy_stats *stats, hr_error *err);
+
+#endif
