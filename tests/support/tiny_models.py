@@ -1,0 +1,274 @@
+"""Small seeded models in Hugging Face's layout, and safetensors files.
+
+    from support.tiny_models import write_model
+    folder = write_model(tmp_path / "model", "qwen3", config={"num_hidden_layers": 1})
+
+The tokenizer has one token for each byte, whose id is the byte, then the three special tokens.
+"""
+
+import itertools
+import json
+import math
+import random
+import struct
+from pathlib import Path
+from typing import NamedTuple
+
+FAMILIES = ("llama", "qwen2", "qwen3", "gpt2")
+END_OF_TEXT, TURN_START, TURN_END = 256, 257, 258
+SPECIAL_TOKENS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")
+VOCAB = 261  # As in real models, the last ids are padding that the tokenizer lacks.
+CONTEXT = 600
+TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+# No size is a multiple of 16, so that every kernel meets a remainder.
+ROTARY = {
+    "hidden_size": 60,
+    "intermediate_size": 75,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": CONTEXT,
+    "hidden_act": "silu",
+    "rms_norm_eps": 1e-3,
+    "rope_theta": 500.0,
+}
+CONFIGS = {
+    "llama": {"architectures": ["LlamaForCausalLM"], **ROTARY, "tie_word_embeddings": True},
+    "qwen2": {"architectures": ["Qwen2ForCausalLM"], **ROTARY, "tie_word_embeddings": False},
+    "qwen3": {
+        "architectures": ["Qwen3ForCausalLM"],
+        **ROTARY,
+        "head_dim": 18,
+        "tie_word_embeddings": True,
+    },
+    "gpt2": {
+        "architectures": ["GPT2LMHeadModel"],
+        "n_embd": 45,
+        "n_layer": 2,
+        "n_head": 3,
+        "n_positions": CONTEXT,
+        "activation_function": "gelu_new",
+        "layer_norm_epsilon": 1e-3,
+    },
+}
+STORED_NAMES = {"f32": "F32", "f16": "F16", "bf16": "BF16", "i8": "I8"}
+STRUCT_CODES = {"f32": "f", "f16": "e", "bf16": "H", "i8": "b"}
+TORCH_NAMES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
+
+
+class Tensor(NamedTuple):
+    shape: tuple[int, ...]
+    values: list[float]  # row after row
+    dtype: str = "f32"
+
+
+def encode(tensor: Tensor) -> bytes:
+    values = tensor.values
+    if tensor.dtype == "bf16":
+        words = struct.unpack(f"<{len(values)}I", struct.pack(f"<{len(values)}f", *values))
+        values = [(word + 0x7FFF + (word >> 16 & 1)) >> 16 for word in words]
+    return struct.pack(f"<{len(values)}{STRUCT_CODES[tensor.dtype]}", *values)
+
+
+def decode(data: bytes, shape, dtype: str) -> Tensor:
+    count = math.prod(shape)
+    values = struct.unpack(f"<{count}{STRUCT_CODES[dtype]}", data)
+    if dtype == "bf16":
+        values = struct.unpack(f"<{count}f", struct.pack(f"<{count}I", *(v << 16 for v in values)))
+    return Tensor(tuple(shape), list(values), dtype)
+
+
+def write_safetensors(path, tensors: dict[str, Tensor]) -> None:
+    header, body = {"__metadata__": {"format": "pt"}}, bytearray()
+    for name, tensor in tensors.items():
+        start = len(body)
+        body += encode(tensor)
+        header[name] = {
+            "dtype": STORED_NAMES[tensor.dtype],
+            "shape": tensor.shape,
+            "data_offsets": [start, len(body)],
+        }
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    Path(path).write_bytes(struct.pack("<Q", len(text)) + text + body)
+
+
+def read_safetensors(path) -> dict[str, Tensor]:
+    data = Path(path).read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    tensors = {}
+    for name, entry in json.loads(data[8:start]).items():
+        if name != "__metadata__":
+            first, end = (start + offset for offset in entry["data_offsets"])
+            tensors[name] = decode(data[first:end], entry["shape"], entry["dtype"].lower())
+    return tensors
+
+
+def random_tensor(seed: str, shape, spread: float, mean: float = 0, dtype="f32") -> Tensor:
+    """Uniform values with this standard deviation. Python keeps random() the same for ever."""
+    draw, width = random.Random(seed).random, spread * math.sqrt(12)
+    values = [mean + (draw() - 0.5) * width for _ in range(math.prod(shape))]
+    return Tensor(tuple(shape), values, dtype)
+
+
+def model_config(family: str, config: dict | None = None) -> dict:
+    """The family's config.json with `config` laid over it. A value of None removes a key."""
+    tokens = {"vocab_size": VOCAB, "bos_token_id": END_OF_TEXT, "eos_token_id": TURN_END}
+    merged = {"model_type": family, **CONFIGS[family], **tokens, **(config or {})}
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def projections(config: dict) -> dict[str, tuple[int, int]]:
+    """The outputs and inputs of each projection in the layers, by the name of its module."""
+    if config["model_type"] == "gpt2":
+        scope, layers, hidden = "transformer.h", config["n_layer"], config["n_embd"]
+        ffn = config.get("n_inner", 4 * hidden)
+        sizes = {
+            "attn.c_attn": (3 * hidden, hidden),
+            "attn.c_proj": (hidden, hidden),
+            "mlp.c_fc": (ffn, hidden),
+            "mlp.c_proj": (hidden, ffn),
+        }
+    else:
+        scope, layers, hidden = "model.layers", config["num_hidden_layers"], config["hidden_size"]
+        heads, ffn = config["num_attention_heads"], config["intermediate_size"]
+        head_dim = config.get("head_dim", hidden // heads)
+        keys = config.get("num_key_value_heads", heads) * head_dim
+        sizes = {
+            "self_attn.q_proj": (heads * head_dim, hidden),
+            "self_attn.k_proj": (keys, hidden),
+            "self_attn.v_proj": (keys, hidden),
+            "self_attn.o_proj": (hidden, heads * head_dim),
+            "mlp.gate_proj": (ffn, hidden),
+            "mlp.up_proj": (ffn, hidden),
+            "mlp.down_proj": (hidden, ffn),
+        }
+    return {f"{scope}.{i}.{name}": size for i in range(layers) for name, size in sizes.items()}
+
+
+def has_bias(config: dict, module: str) -> bool:
+    if config["model_type"] == "qwen2":
+        return module.endswith(("q_proj", "k_proj", "v_proj"))
+    key = "mlp_bias" if ".mlp." in module else "attention_bias"
+    return config["model_type"] == "gpt2" or config.get(key, False)
+
+
+def norms(config: dict) -> dict[str, int]:
+    if config["model_type"] == "gpt2":
+        names = [f"h.{i}.ln_{n}" for i in range(config["n_layer"]) for n in (1, 2)] + ["ln_f"]
+        return {f"transformer.{name}": config["n_embd"] for name in names}
+    sizes = dict.fromkeys(["input_layernorm", "post_attention_layernorm"], config["hidden_size"])
+    if config["model_type"] == "qwen3":
+        sizes |= dict.fromkeys(["self_attn.q_norm", "self_attn.k_norm"], config["head_dim"])
+    layers = range(config["num_hidden_layers"])
+    inner = {f"model.layers.{i}.{name}": size for i in layers for name, size in sizes.items()}
+    return {**inner, "model.norm": config["hidden_size"]}
+
+
+def model_tensors(config: dict, seed: int = 0, dtype: str = "f32") -> dict[str, Tensor]:
+    """Weights under which activations, attention scores and logits all spread by 1 or 2."""
+    tensors, gpt2 = {}, config["model_type"] == "gpt2"
+    hidden = config["n_embd" if gpt2 else "hidden_size"]
+
+    def add(name, shape, spread, mean=0):
+        tensors[name] = random_tensor(f"{seed} {name}", shape, spread, mean, dtype)
+
+    table = (config["vocab_size"], hidden), 2 / math.sqrt(hidden)
+    add("transformer.wte.weight" if gpt2 else "model.embed_tokens.weight", *table)
+    if gpt2:
+        add("transformer.wpe.weight", (config["n_positions"], hidden), 0.2)
+    if not config.get("tie_word_embeddings", gpt2):
+        add("lm_head.weight", *table)
+    for module, (outputs, inputs) in projections(config).items():
+        shape = (inputs, outputs) if gpt2 else (outputs, inputs)
+        add(f"{module}.weight", shape, 1.2 / math.sqrt(inputs))
+        if has_bias(config, module):
+            add(f"{module}.bias", (outputs,), 0.3)
+    for module, size in norms(config).items():
+        add(f"{module}.weight", (size,), 0.2, mean=1)
+        if gpt2:
+            add(f"{module}.bias", (size,), 0.2)
+    return tensors
+
+
+def write_json(path: Path, value) -> None:
+    path.write_text(json.dumps(value, indent=1))
+
+
+def write_tokenizer(folder: Path) -> None:
+    printable = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
+    spare = itertools.count(0x100)
+    vocab = {chr(byte if byte in printable else next(spare)): byte for byte in range(256)}
+    level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    definition = {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": id_, "content": content, "special": True, **flags}
+            for id_, content in enumerate(SPECIAL_TOKENS, END_OF_TEXT)
+        ],
+        "normalizer": None,
+        "pre_tokenizer": {**level, "use_regex": True},
+        "post_processor": None,
+        "decoder": level,
+        "model": {"type": "BPE", "vocab": vocab, "merges": []},
+    }
+    write_json(folder / "tokenizer.json", definition)
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|im_end|>"}
+    write_json(folder / "tokenizer_config.json", {**settings, "chat_template": TEMPLATE})
+
+
+def write_shards(folder: Path, tensors: dict[str, Tensor], shards: int) -> None:
+    files = [f"model-{i + 1:05}-of-{shards:05}.safetensors" for i in range(shards)]
+    places = dict(zip(tensors, itertools.cycle(files)))
+    for file in files:
+        write_safetensors(folder / file, {n: t for n, t in tensors.items() if places[n] == file})
+    write_json(folder / "model.safetensors.index.json", {"metadata": {}, "weight_map": places})
+
+
+def write_model(folder, family="llama", *, config=None, seed=0, dtype="f32", shards=1) -> Path:
+    """Writes a whole model folder and returns it. `config` is as for model_config."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    config = model_config(family, {"torch_dtype": TORCH_NAMES[dtype], **(config or {})})
+    write_json(folder / "config.json", config)
+    write_tokenizer(folder)
+    tensors = model_tensors(config, seed, dtype)
+    if shards > 1:
+        write_shards(folder, tensors, shards)
+    else:
+        write_safetensors(folder / "model.safetensors", tensors)
+    return folder
+
+
+def write_adapter(folder, model, *, rank=5, alpha=7, targets=None, seed=0, options=None) -> Path:
+    """Writes a PEFT adapter for the folder `model`, with neither A nor B zero.
+
+    `targets` are ends of module names, by default all. `options` go into adapter_config.json.
+    """
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    config = json.loads((Path(model) / "config.json").read_text())
+    modules, tensors = projections(config), {}
+    targets = targets or sorted({module.rpartition(".")[2] for module in modules})
+    for module, (outputs, inputs) in modules.items():
+        if any(f".{module}".endswith(f".{target}") for target in targets):
+            halves = ("A", (rank, inputs), 1 / math.sqrt(inputs)), ("B", (outputs, rank), 0.1)
+            for half, shape, spread in halves:
+                name = f"base_model.model.{module}.lora_{half}.weight"
+                tensors[name] = random_tensor(f"{seed} {name}", shape, spread)
+    write_safetensors(folder / "adapter_model.safetensors", tensors)
+    settings = {
+        "peft_type": "LORA",
+        "task_type": "CAUSAL_LM",
+        "r": rank,
+        "lora_alpha": alpha,
+        "target_modules": targets,
+        "fan_in_fan_out": config["model_type"] == "gpt2",
+    }
+    write_json(folder / "adapter_config.json", {**settings, **(options or {})})
+    return folder
