@@ -5,5 +5,6 @@
 #include "cli/cli.h"
 
 extern const hr_command hr_generate_command, hr_score_command, hr_tokenize_command;
+extern const hr_command hr_bench_command;
 
 #endif

@@ -9,6 +9,7 @@ static const hr_command *const commands[] = {
     &hr_generate_command,
     &hr_score_command,
     &hr_tokenize_command,
+    &hr_bench_command,
 };
 
 static void print_overview(FILE *to) {
