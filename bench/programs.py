@@ -1,0 +1,63 @@
+"""What the benchmark scripts share: running other programs, and their common arguments."""
+
+import argparse
+import json
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+
+Command = Sequence[str | int | Path]
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def make_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "--headrace",
+        default=ROOT / "build" / "headrace",
+        metavar="FILE",
+        help="the binary (default: the one that scripts/build makes)",
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def words(command: Command) -> list[str]:
+    return [str(word) for word in command]
+
+
+def json_lines(command: Command) -> list[dict[str, Any]]:
+    """The objects that a command prints, one a line. Ends this script if there are none."""
+    try:
+        done = subprocess.run(words(command), capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        sys.exit(f"cannot run {command[0]}: {error.strerror}")
+    lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
+    if done.returncode != 0 or not lines:
+        what = f"ended with status {done.returncode}" if done.returncode else "printed no JSON"
+        sys.exit(f"{shlex.join(words(command))} {what}:\n{done.stderr[-2000:]}")
+    return [json.loads(line) for line in lines]
+
+
+def progress(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Prints Markdown, with the first row as the head."""
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    for row in (rows[0], ["-" * width for width in widths], *rows[1:]):
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        print("|", " | ".join(cells), "|")
