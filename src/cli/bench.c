@@ -56,7 +56,7 @@ static bool open_engine(bench *self, hr_error *err) {
 
 static bool draw_prompt(bench *self, hr_error *err) {
     self->tokens = calloc((size_t)self->prompt + 1, sizeof *self->tokens);
-    self->sequences = calloc((size_t)self->parallel + 1, sizeof *self->sequences);
+    self->sequences = calloc((size_t)self->parallel + 1, sizeof(hr_sequence *));
     if (!self->tokens || !self->sequences)
         return hr_no_memory(err);
     hr_random random = {1};
