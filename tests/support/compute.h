@@ -1,0 +1,43 @@
+// Fixtures for the tests that compute: threads, seeded buffers and small random models.
+#ifndef HR_TESTS_COMPUTE_H
+#define HR_TESTS_COMPUTE_H
+
+#include "base/random.h"
+#include "lm/adapter.h"
+#include "support/support.h"
+
+// For cmocka_run_group_tests. The teardown closes the pools and frees what `borrow` gave out.
+int compute_setup(void **state);
+int compute_teardown(void **state);
+
+// Of a pool with up to 5 threads.
+hr_team *team_of(int threads);
+
+// Zeroed, and with no slack, so that AddressSanitizer sees a step past the end.
+void *borrow(size_t count, size_t item_size);
+void return_borrowed(void);
+
+int random_int(hr_random *random, int low, int high);
+// Uniform in [-1, 1).
+float *random_floats(hr_random *random, size_t count);
+// The same, with NaN in the padding, which nothing may depend on.
+hr_view random_view(hr_random *random, int rows, int width);
+int32_t *random_tokens(hr_random *random, int count, int vocab);
+
+// Allocates the weights. Matrices keep the size of their inputs, and vectors are near 1.
+void randomize_weights(hr_weights *weights, uint64_t seed);
+// Of an f32 tensor, in weights->data or another buffer of that layout. A vector has only row 0.
+float *tensor_value(const hr_tensor *tensor, void *data, int row, int col);
+
+enum { TEST_VOCAB = 37, TEST_LAYERS = 2, TEST_CONTEXT = 400, TEST_RANK = 3 };
+extern const char *const test_families[4];
+
+// No size is a multiple of a tile.
+json_t *small_config(const char *family);
+hr_model *random_model(const char *family, hr_type type, uint64_t seed);
+// On every projection, with a B that is not zero.
+hr_adapter *random_adapter(const hr_model *model, uint64_t seed);
+
+#define assert_same_bits(a, b) assert_int_equal(hr_bits_from_float(a), hr_bits_from_float(b))
+
+#endif
