@@ -31,6 +31,7 @@ struct hr_team {
 typedef struct {
     hr_pool *pool;
     int index;
+    bool asleep; // under the pool's lock
     pthread_t thread;
 } worker;
 
@@ -120,10 +121,12 @@ static bool has_core(const worker *self) {
     return self->index + atomic_load(&self->pool->active_roles) <= self->pool->threads;
 }
 
-static void sleep_until_useful(const worker *self) {
+static void sleep_until_useful(worker *self) {
     hr_pool *pool = self->pool;
     pthread_mutex_lock(&pool->lock);
+    self->asleep = true;
     if (!has_core(self)) {
+        pthread_cond_broadcast(&pool->roles_changed);
         while (!has_core(self) && !atomic_load(&pool->closing))
             pthread_cond_wait(&pool->roles_changed, &pool->lock);
     } else {
@@ -132,11 +135,12 @@ static void sleep_until_useful(const worker *self) {
             pthread_cond_wait(&pool->work_came, &pool->lock);
         atomic_fetch_sub(&pool->sleepers, 1);
     }
+    self->asleep = false;
     pthread_mutex_unlock(&pool->lock);
 }
 
 static void *work(void *argument) {
-    const worker *self = argument;
+    worker *self = argument;
     hr_pool *pool = self->pool;
     keep_to_cores(pool);
     for (int spins = 0; !atomic_load(&pool->closing);) {
@@ -216,6 +220,10 @@ static void take_core(hr_team *team) {
     atomic_fetch_sub(&pool->queued_roles, 1);
     pool->tickets_served++;
     atomic_fetch_add(&pool->active_roles, 1);
+    // A second role takes the core of the last worker, which may have a chunk to finish.
+    const worker *last = pool->started ? &pool->workers[pool->started - 1] : NULL;
+    while (last && !last->asleep && !has_core(last))
+        pthread_cond_wait(&pool->roles_changed, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
     team->entered_at = hr_now();
 }
