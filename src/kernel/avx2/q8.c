@@ -73,6 +73,8 @@ SPECIALISED void gemm_tile(const hr_gemm_q8 *job, const hr_input_block *a, const
 
 // A panel stays in L1 while all rows pass over it, and meanwhile the next one is fetched.
 static void gemm_q8_4x16_avx2(const hr_gemm_q8 *job) {
+    if (job->rows == 0)
+        return;
     int strips = (job->rows + TILE_ROWS - 1) / TILE_ROWS;
     int lines = ((int)sizeof(hr_q8_block) / 64 + strips) / strips;
     for (int panel = 0; panel < job->panels; panel++) {

@@ -1,0 +1,237 @@
+#include "kernel/checker.h"
+#include "nn/matmul.h"
+
+enum { MOST_ROWS = 19, GAP = 3 };
+
+static void *random_panels(hr_random *random, hr_type type, int panels, int cols) {
+    size_t bytes = hr_panel_bytes(type, cols), stride = (size_t)hr_round_up(cols, HR_BLOCK);
+    uint8_t *tiles = borrow(panels, bytes);
+    for (int panel = 0; panel < panels; panel++)
+        hr_types[type].pack(tiles + panel * bytes, random_floats(random, HR_PANEL * stride), stride,
+                            cols);
+    return tiles;
+}
+
+// A product of any type, with gaps between the rows of c.
+typedef struct {
+    hr_type type;
+    int rows, panels, depth;
+    bool transposed, accumulate; // `a` is [depth][rows]
+    float *a;
+    const uint8_t *b;
+} product;
+
+static product random_product(hr_random *random, hr_type type, int rows, int panels, int depth) {
+    return (product){.type = type,
+                     .rows = rows,
+                     .panels = panels,
+                     .depth = depth,
+                     .a = random_floats(random, (size_t)rows * depth),
+                     .b = random_panels(random, type, panels, depth)};
+}
+
+static int c_row(const product *p) {
+    return p->panels * HR_PANEL + GAP;
+}
+
+static float *new_output(const product *p) {
+    float *c = guarded((size_t)p->rows * c_row(p));
+    for (int i = 0; p->accumulate && i < p->rows * c_row(p); i++)
+        if (i % c_row(p) < p->panels * HR_PANEL)
+            c[i] = (float)(i % 5) / 4;
+    return c;
+}
+
+static void run_tile(const hr_kernel_set *set, const product *p, float *c, hr_tile tile) {
+    size_t panel_bytes = hr_panel_bytes(p->type, p->depth);
+    size_t a_row = p->transposed ? 1 : p->depth, a_step = p->transposed ? p->rows : 1;
+    const void *b = p->b + tile.panel * panel_bytes;
+    c += tile.row * c_row(p) + tile.panel * HR_PANEL;
+    if (p->type != HR_Q8) {
+        set->gemm[p->type](&(hr_gemm){p->a + tile.row * a_row, a_row, a_step, b, panel_bytes,
+                                      hr_panel_bytes(p->type, 1), c, c_row(p), HR_PANEL, tile.rows,
+                                      tile.panels, p->depth, p->accumulate});
+        return;
+    }
+    int blocks = hr_ceil_div(p->depth, HR_BLOCK);
+    hr_input_block *a = borrow((size_t)tile.rows * blocks, sizeof *a);
+    for (int row = 0; row < tile.rows; row++)
+        set->quantize_inputs(a + row * blocks, p->a + (tile.row + row) * a_row, p->depth);
+    set->gemm_q8(&(hr_gemm_q8){a, b, c, c_row(p), tile.rows, tile.panels, blocks, p->accumulate});
+}
+
+static float *run(const hr_kernel_set *set, const product *p) {
+    float *c = new_output(p);
+    run_tile(set, p, c, (hr_tile){0, p->rows, 0, p->panels});
+    check_guards(c, (size_t)p->rows * c_row(p));
+    for (int i = 0; i < p->rows * c_row(p); i++)
+        require((c[i] == UNTOUCHED) == (i % c_row(p) >= p->panels * HR_PANEL));
+    return c;
+}
+
+static void products_agree_with_scalar(void **state) {
+    (void)state;
+    static const int depths[] = {1, 2, 3, 31, 32, 33, 97};
+    hr_random random = {1};
+    for (hr_type type = 0; type < HR_TYPE_COUNT; type++) {
+        for (int rows = 0; rows <= MOST_ROWS; rows++) {
+            for (size_t i = 0; i < HR_COUNT(depths); i++) {
+                product p =
+                    random_product(&random, type, rows, random_int(&random, 1, 5), depths[i]);
+                p.accumulate = random_int(&random, 0, 1);
+                p.transposed = type != HR_Q8 && random_int(&random, 0, 1);
+                const float *expected = run(&scalar, &p), *actual = run(&tested, &p);
+                for (int j = 0; j < rows * c_row(&p); j++)
+                    assert_near(actual[j], expected[j], sum_tolerance(p.depth, p.depth + 1));
+                return_borrowed();
+            }
+        }
+    }
+}
+
+static void a_result_does_not_depend_on_the_shape_of_the_call(void **state) {
+    (void)state;
+    hr_random random = {2};
+    for (hr_type type = 0; type < HR_TYPE_COUNT; type++) {
+        product p = random_product(&random, type, MOST_ROWS, 5, 70);
+        const float *whole = run(&tested, &p);
+        for (int rows = 1; rows <= MOST_ROWS; rows++) {
+            float *c = new_output(&p);
+            int panels = 1 + rows % p.panels;
+            for (int row = 0; row < p.rows; row += rows)
+                for (int panel = 0; panel < p.panels; panel += panels)
+                    run_tile(&tested, &p, c,
+                             (hr_tile){row, hr_min(rows, p.rows - row), panel,
+                                       hr_min(panels, p.panels - panel)});
+            assert_memory_equal(c, whole, sizeof *c * p.rows * c_row(&p));
+        }
+    }
+}
+
+static void a_sum_may_be_cut_anywhere(void **state) {
+    (void)state;
+    hr_random random = {3};
+    for (hr_type type = 0; type < HR_Q8; type++) {
+        product p = random_product(&random, type, 7, 1, 20);
+        p.transposed = true;
+        const float *whole = run(&tested, &p);
+        for (int cut = 1; cut < p.depth; cut++) {
+            product first = p, second = p;
+            first.depth = cut;
+            second.depth -= cut;
+            second.a += cut * p.rows;
+            second.b += hr_panel_bytes(type, cut);
+            second.accumulate = true;
+            float *c = run(&tested, &first);
+            run_tile(&tested, &second, c, (hr_tile){0, p.rows, 0, 1});
+            assert_memory_equal(c, whole, sizeof *c * p.rows * c_row(&p));
+        }
+    }
+}
+
+static void an_input_that_is_not_finite_spoils_its_row_alone(void **state) {
+    (void)state;
+    static const float faults[] = {NAN, INFINITY, -INFINITY};
+    hr_random random = {4};
+    for (hr_type type = 0; type < HR_TYPE_COUNT; type++) {
+        for (int col = 0; col < 45; col++) {
+            product p = random_product(&random, type, 7, 1, 45);
+            int spoiled = col % p.rows;
+            p.a[spoiled * p.depth + col] = faults[col % 3];
+            const float *c = run(&tested, &p);
+            for (int i = 0; i < p.rows * HR_PANEL; i++)
+                require(!isfinite(c[i / HR_PANEL * c_row(&p) + i % HR_PANEL]) ==
+                        (i / HR_PANEL == spoiled));
+        }
+    }
+}
+
+static void the_largest_q8_sums_do_not_overflow(void **state) {
+    (void)state;
+    static const int weights[] = {127, -127, -128};
+    for (int i = 0; i < 6; i++) {
+        int input = i % 2 ? HR_INPUT_LIMIT : -HR_INPUT_LIMIT, weight = weights[i / 2];
+        hr_input_block a[MOST_ROWS];
+        hr_q8_block b;
+        memset(b.values, weight, sizeof b.values);
+        for (int lane = 0; lane < HR_PANEL; lane++)
+            b.scales[lane] = hr_float_to_f16(1);
+        float inputs[HR_BLOCK], c[MOST_ROWS * HR_PANEL];
+        for (int k = 0; k < HR_BLOCK; k++)
+            inputs[k] = (float)input;
+        for (int row = 0; row < MOST_ROWS; row++)
+            tested.quantize_inputs(&a[row], inputs, HR_BLOCK);
+        tested.gemm_q8(&(hr_gemm_q8){a, &b, c, HR_PANEL, MOST_ROWS, 1, 1, false});
+        for (size_t j = 0; j < HR_COUNT(c); j++)
+            assert_near(c[j], HR_BLOCK * input * weight, 0);
+    }
+}
+
+static void inputs_are_quantised_to_the_nearest_step(void **state) {
+    (void)state;
+    static const float sizes[] = {1, 1e-30F, FLT_MAX, 0, 1e-37F, 1e-44F};
+    hr_random random = {5};
+    for (int count = 1; count <= 70; count++) {
+        for (size_t i = 0; i < HR_COUNT(sizes); i++) {
+            float *in = random_floats(&random, count);
+            hr_scale(in, sizes[i], count);
+            int blocks = hr_ceil_div(count, HR_BLOCK);
+            hr_input_block *out = borrow(blocks, sizeof *out);
+            memset(out, 0x55, blocks * sizeof *out);
+            tested.quantize_inputs(out, in, count);
+            for (int k = 0; k < blocks * HR_BLOCK; k++) {
+                double scale = out[k / HR_BLOCK].scale;
+                int value = out[k / HR_BLOCK].values[hr_input_place(k % HR_BLOCK)];
+                require(abs(value) <= (k < count ? HR_INPUT_LIMIT : 0));
+                require(scale <= sizes[i] / HR_INPUT_LIMIT);
+                // A block whose step would be subnormal becomes zeros.
+                assert_near(value * scale, k < count ? in[k] : 0,
+                            scale * (0.5 + HR_INPUT_LIMIT * FLT_EPSILON) +
+                                HR_INPUT_LIMIT * FLT_MIN);
+            }
+        }
+    }
+}
+
+static void unpacking_gives_what_read_row_does(void **state) {
+    (void)state;
+    hr_random random = {6};
+    for (hr_type type = 0; type < HR_TYPE_COUNT; type++) {
+        for (int cols = 1; cols < 70; cols += 3) {
+            const void *panel = random_panels(&random, type, 1, cols);
+            size_t room = (size_t)hr_round_up(cols, hr_types[type].block_cols) * HR_PANEL;
+            float *out = guarded(room), row[70];
+            tested.unpack[type](out, panel, cols);
+            check_guards(out, room);
+            for (int lane = 0; lane < HR_PANEL; lane++) {
+                hr_types[type].read_row(row, panel, lane, cols);
+                for (int col = 0; col < cols; col++)
+                    assert_same_bits(out[col * HR_PANEL + lane], row[col]);
+            }
+        }
+    }
+}
+
+static void transposes(void **state) {
+    (void)state;
+    enum { SIZE = HR_PANEL * HR_PANEL };
+    float *in = random_floats(&(hr_random){7}, SIZE), *out = guarded(SIZE);
+    tested.transpose(out, in);
+    check_guards(out, SIZE);
+    for (int i = 0; i < SIZE; i++)
+        assert_same_bits(out[i], in[i % HR_PANEL * HR_PANEL + i / HR_PANEL]);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(products_agree_with_scalar),
+        cmocka_unit_test(a_result_does_not_depend_on_the_shape_of_the_call),
+        cmocka_unit_test(a_sum_may_be_cut_anywhere),
+        cmocka_unit_test(an_input_that_is_not_finite_spoils_its_row_alone),
+        cmocka_unit_test(the_largest_q8_sums_do_not_overflow),
+        cmocka_unit_test(inputs_are_quantised_to_the_nearest_step),
+        cmocka_unit_test(unpacking_gives_what_read_row_does),
+        cmocka_unit_test(transposes),
+    };
+    return check_each_set(tests, HR_COUNT(tests));
+}
