@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "kernel/kernel.h"
 
+#include <float.h>
 #include <math.h>
 
 // Terms are summed in floats within a piece, and pieces in doubles.
@@ -15,7 +16,7 @@ static float piece_terms(hr_softmax softmax, float *out, const float *logits, in
 }
 
 hr_softmax hr_softmax_of(const float *logits, int count, float temperature, float *terms) {
-    hr_softmax softmax = {hr_kernels.max(logits, count), 1 / temperature, 0};
+    hr_softmax softmax = {hr_kernels.max(logits, count), fminf(1 / temperature, FLT_MAX), 0};
     float piece[PIECE];
     for (int first = 0; first < count; first += PIECE)
         softmax.sum += piece_terms(softmax, terms ? terms + first : piece, logits, first, count);
