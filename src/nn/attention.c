@@ -176,6 +176,19 @@ typedef struct {
     hr_view scratch, out;
 } attention_job;
 
+// A zero weight does not hide a value that is not finite, so a later row of the block would spoil
+// earlier ones, which other sequences may share. The first row shows whether that has happened.
+static void mix_causally(head_task task, const hr_kv *kv, const head_scratch *scratch, int count) {
+    mix(&task, kv, scratch->outputs, scratch->scores);
+    const float *first = scratch->outputs.data;
+    if (count == 1 || isfinite(hr_kernels.dot(first, first, kv->head_dim)))
+        return;
+    task.rows /= count;
+    for (int i = count - 1; i >= 0; i--, task.end--)
+        mix(&task, kv, hr_view_from(scratch->outputs, i * task.rows, 0),
+            hr_view_from(scratch->scores, i * task.rows, 0));
+}
+
 // One block of rows and all the query heads of one key head, which then is read once.
 static void forward_chunk(void *context, int chunk, int thread) {
     const attention_job *job = context;
@@ -199,7 +212,7 @@ static void forward_chunk(void *context, int chunk, int thread) {
     for (int i = 0; i < task.rows; i++)
         sums[i] = exponentiate(hr_row(scratch.scores, i), block.position + i / group + 1, task.end,
                                shape.head_dim);
-    mix(&task, attention->kv, scratch.outputs, scratch.scores);
+    mix_causally(task, attention->kv, &scratch, block.count);
     for (int i = 0; i < task.rows; i++) {
         float *out = hr_row(job->out, block.row + i / group) + column + i % group * shape.head_dim;
         memcpy(out, hr_row(scratch.outputs, i), shape.head_dim * sizeof *out);

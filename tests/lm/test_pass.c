@@ -1,0 +1,264 @@
+#include "lm/packer.h"
+#include "support/compute.h"
+
+#include <math.h>
+
+enum { SEQUENCES = 4, LONGEST = 45, BUCKET = SEQUENCES * LONGEST };
+
+// A model, and sequences that branch from each other inside a panel and across query blocks.
+typedef struct {
+    hr_model *model;
+    hr_adapter *adapter;
+    const hr_weights *trained;
+    int32_t tokens[SEQUENCES][LONGEST];
+} fixture;
+
+typedef struct {
+    float logprobs[SEQUENCES][LONGEST];
+    float *gradient;
+} outcome;
+
+static const int lengths[SEQUENCES] = {LONGEST, 38, 30, 20}, shared[SEQUENCES] = {0, 27, 5, 20};
+
+static void for_each_model(void (*check)(fixture *f)) {
+    for (int i = 0; i < 8; i++) {
+        bool lora = i >= 4;
+        fixture f = {.model = random_model(test_families[i % 4], lora ? i % 4 : HR_F32, i)};
+        f.adapter = lora ? random_adapter(f.model, 9) : NULL;
+        f.trained = lora ? &f.adapter->weights : &f.model->weights;
+        hr_random random = {i};
+        for (int s = 0; s < SEQUENCES; s++)
+            for (int at = 0; at < LONGEST; at++) // token 0 is kept for faults
+                f.tokens[s][at] =
+                    at < shared[s] ? f.tokens[s - 1][at] : random_int(&random, 1, TEST_VOCAB - 1);
+        check(&f);
+        hr_adapter_close(f.adapter);
+        hr_model_close(f.model);
+        return_borrowed();
+    }
+}
+
+static hr_pass *open_pass(const fixture *f, hr_pass_mode mode, int threads,
+                          const hr_weight_hooks *hooks) {
+    hr_pass_plan plan = {mode, BUCKET, LONGEST, 7 * threads, TEST_RANK, NULL, hooks};
+    hr_pass *pass;
+    assert_ok(hr_pass_open(&pass, f->model, &plan, team_of(threads), &test_error));
+    hr_pass_set_adapter(pass, f->adapter);
+    return pass;
+}
+
+static float slope(const void *context, const hr_target *target) {
+    (void)context;
+    return (float)((target->sequence + target->position) % 3) - 0.7F;
+}
+
+// Adds to the gradient, if the outcome has one.
+static void run_batch(const fixture *f, hr_pass *pass, int first, int count, outcome *out) {
+    hr_packed_sequence sequences[SEQUENCES];
+    for (int i = first; i < first + count; i++)
+        sequences[i - first] = (hr_packed_sequence){f->tokens[i], NULL, lengths[i], 0.8F, 0, i};
+    hr_packer packer;
+    assert_ok(hr_packer_open(&packer, BUCKET, &test_error));
+    hr_packer_start(&packer, sequences, count);
+    assert_ok(hr_packer_next(&packer, &test_error));
+    hr_pass_set_gradient(pass, out->gradient);
+    hr_pass_forward(pass, &packer.batch);
+    hr_pass_targets(pass, packer.targets, packer.target_count, out->gradient ? slope : NULL, NULL);
+    if (out->gradient)
+        hr_pass_backward(pass);
+    for (const hr_target *t = packer.targets; t < packer.targets + packer.target_count; t++)
+        out->logprobs[t->sequence][t->position] = t->logprob;
+    hr_packer_close(&packer);
+}
+
+static outcome run(const fixture *f, hr_pass_mode mode, int threads, int sequences_a_batch) {
+    outcome out = {.gradient = mode == HR_PASS_INFER ? NULL : borrow(f->trained->size, 1)};
+    hr_pass *pass = open_pass(f, mode, threads, NULL);
+    for (int first = 0; first < SEQUENCES; first += sequences_a_batch)
+        run_batch(f, pass, first, sequences_a_batch, &out);
+    hr_pass_close(pass);
+    return out;
+}
+
+static void assert_same_outcome(const fixture *f, const outcome *a, const outcome *b) {
+    require(a->logprobs[0][1] < 0);
+    assert_memory_equal(a->logprobs, b->logprobs, sizeof a->logprobs);
+    if (a->gradient && b->gradient)
+        assert_memory_equal(a->gradient, b->gradient, f->trained->size);
+}
+
+static void check_packing(fixture *f) {
+    outcome alone = run(f, HR_PASS_INFER, 1, 1), packed = run(f, HR_PASS_INFER, 2, SEQUENCES);
+    assert_same_outcome(f, &alone, &packed);
+    alone = run(f, HR_PASS_TRAIN, 1, 1);
+    packed = run(f, HR_PASS_TRAIN, 1, SEQUENCES);
+    assert_memory_equal(alone.logprobs, packed.logprobs, sizeof alone.logprobs);
+    int count = (int)(f->trained->size / sizeof(float));
+    float largest = hr_kernels.max(alone.gradient, count);
+    require(largest > 0);
+    // The same terms in another order: a rounding for each row, at the most.
+    for (int i = 0; i < count; i++)
+        assert_near(packed.gradient[i], alone.gradient[i], BUCKET * 0x1p-24 * largest);
+}
+
+static void packed_sequences_give_what_each_gives_alone(void **state) {
+    (void)state;
+    for_each_model(check_packing);
+}
+
+static void check_modes(fixture *f) {
+    outcome expected = run(f, HR_PASS_TRAIN, 1, SEQUENCES);
+    outcome other = run(f, HR_PASS_TRAIN_RECOMPUTE, 2, SEQUENCES);
+    assert_same_outcome(f, &expected, &other);
+    other = run(f, HR_PASS_TRAIN, 5, SEQUENCES);
+    assert_same_outcome(f, &expected, &other);
+}
+
+static void recomputing_and_threads_change_no_bit(void **state) {
+    (void)state;
+    for_each_model(check_modes);
+}
+
+// Gives the pass a copy of one stage at a time, as sharded weights would.
+typedef struct {
+    const hr_model *model;
+    const uint8_t *weights;
+    uint8_t *gradient; // of the whole model, or NULL
+    uint8_t *stage_weights, *stage_gradient;
+    int held; // a stage, or TEST_LAYERS for none
+    int ready[1 + TEST_LAYERS];
+} stager;
+
+static size_t stage_start(const stager *self, int stage) {
+    if (stage == TEST_LAYERS)
+        return self->model->weights.size;
+    return stage == HR_OUTER_STAGE ? 0 : self->model->layers[stage].offset;
+}
+
+static size_t stage_size(const stager *self, int stage) {
+    return stage_start(self, stage + 1) - stage_start(self, stage);
+}
+
+static hr_stage_memory acquire(void *context, int stage) {
+    stager *self = context;
+    require(self->held == TEST_LAYERS && self->ready[1 + stage] == 0);
+    self->held = stage;
+    size_t start = stage_start(self, stage), size = stage_size(self, stage);
+    memcpy(self->stage_weights, self->weights + start, size);
+    if (self->gradient)
+        memcpy(self->stage_gradient, self->gradient + start, size);
+    return (hr_stage_memory){self->stage_weights, self->gradient ? self->stage_gradient : NULL};
+}
+
+static void release(void *context, int stage) {
+    stager *self = context;
+    require(self->held == stage);
+    self->held = TEST_LAYERS;
+    size_t size = stage_size(self, stage);
+    if (self->gradient && !self->ready[1 + stage])
+        memcpy(self->gradient + stage_start(self, stage), self->stage_gradient, size);
+    memset(self->stage_weights, 0xff, size);
+    memset(self->stage_gradient, 0xff, size);
+}
+
+// What is added after this is lost.
+static void gradient_ready(void *context, int stage) {
+    stager *self = context;
+    require(self->held == stage);
+    self->ready[1 + stage]++;
+    if (self->gradient)
+        memcpy(self->gradient + stage_start(self, stage), self->stage_gradient,
+               stage_size(self, stage));
+}
+
+static void check_hooks(fixture *f) {
+    outcome expected = run(f, HR_PASS_TRAIN, 1, SEQUENCES);
+    hr_weights *base = &f->model->weights;
+    uint8_t *weights = memcpy(borrow(base->size, 1), base->data, base->size);
+    memset(base->data, 0xff, base->size);
+    for (hr_pass_mode mode = HR_PASS_TRAIN; mode <= HR_PASS_TRAIN_RECOMPUTE; mode++) {
+        outcome actual = {.gradient = borrow(f->trained->size, 1)};
+        stager self = {.model = f->model,
+                       .weights = weights,
+                       .gradient = f->adapter ? NULL : (uint8_t *)actual.gradient,
+                       .stage_weights = borrow(base->size, 1),
+                       .stage_gradient = borrow(base->size, 1),
+                       .held = TEST_LAYERS};
+        hr_weight_hooks hooks = {acquire, release, gradient_ready, &self};
+        hr_pass *pass = open_pass(f, mode, 2, &hooks);
+        run_batch(f, pass, 0, SEQUENCES, &actual);
+        hr_pass_close(pass);
+        assert_same_outcome(f, &expected, &actual);
+        require(self.held == TEST_LAYERS);
+        for (size_t i = 0; i < HR_COUNT(self.ready); i++)
+            assert_int_equal(self.ready[i], 1);
+    }
+}
+
+static void weights_are_used_only_while_acquired(void **state) {
+    (void)state;
+    for_each_model(check_hooks);
+}
+
+static void check_recovery(fixture *f) {
+    outcome expected = {.gradient = borrow(f->trained->size, 1)};
+    hr_pass *pass = open_pass(f, HR_PASS_TRAIN, 1, NULL);
+    run_batch(f, pass, 1, 2, &expected);
+
+    hr_weights *base = &f->model->weights;
+    float *value =
+        tensor_value(&base->tensors[f->model->layers[0].attention_norm.weight], base->data, 0, 0);
+    float before = *value;
+    *value = NAN;
+    outcome spoiled = {.gradient = borrow(f->trained->size, 1)};
+    run_batch(f, pass, 0, SEQUENCES, &spoiled);
+    require(isnan(spoiled.logprobs[0][1]));
+    require(isnan(hr_kernels.dot(spoiled.gradient, spoiled.gradient,
+                                 (int)(f->trained->size / sizeof(float)))));
+    *value = before;
+
+    outcome after = {.gradient = borrow(f->trained->size, 1)};
+    run_batch(f, pass, 1, 2, &after);
+    hr_pass_close(pass);
+    assert_memory_equal(after.logprobs, expected.logprobs, sizeof after.logprobs);
+    assert_memory_equal(after.gradient, expected.gradient, f->trained->size);
+}
+
+static void a_batch_of_nan_does_not_spoil_the_next(void **state) {
+    (void)state;
+    for_each_model(check_recovery);
+}
+
+static void check_causality(fixture *f) {
+    if (f->adapter || f->model->config.tied)
+        return;
+    hr_weights *base = &f->model->weights;
+    *tensor_value(&base->tensors[f->model->embedding], base->data, 0, 0) = NAN;
+    for (int spoiled = 0; spoiled < 2; spoiled++) { // one of the two is packed first
+        outcome expected = run(f, HR_PASS_INFER, 1, SEQUENCES);
+        int32_t *token = &f->tokens[spoiled][35], before = *token;
+        *token = 0;
+        outcome actual = run(f, HR_PASS_INFER, 1, SEQUENCES);
+        *token = before;
+        require(isnan(actual.logprobs[spoiled][36]));
+        for (int s = 0; s < SEQUENCES; s++)
+            assert_memory_equal(actual.logprobs[s], expected.logprobs[s],
+                                (s == spoiled ? 35 : LONGEST) * sizeof(float));
+    }
+}
+
+static void nan_does_not_reach_back_into_a_shared_prefix(void **state) {
+    (void)state;
+    for_each_model(check_causality);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(packed_sequences_give_what_each_gives_alone),
+        cmocka_unit_test(recomputing_and_threads_change_no_bit),
+        cmocka_unit_test(weights_are_used_only_while_acquired),
+        cmocka_unit_test(a_batch_of_nan_does_not_spoil_the_next),
+        cmocka_unit_test(nan_does_not_reach_back_into_a_shared_prefix),
+    };
+    return cmocka_run_group_tests(tests, compute_setup, compute_teardown);
+}
