@@ -10,7 +10,9 @@ typedef struct {
     const uint8_t *mask; // 1 for each token to predict; NULL for all but the first
     int length;
     float temperature;
-    int64_t group; // a group is split between batches only if it fills more than one
+    // A group is split between batches only if it fills more than one, or if another group starts
+    // with its prompt: then the two are packed as one tree.
+    int64_t group;
     int32_t index; // passed on as each target's `sequence`
 } hr_packed_sequence;
 
