@@ -123,6 +123,14 @@ static bool is_off(const json_t *value) {
     return !value || json_is_null(value) || json_is_false(value);
 }
 
+static bool changes_base(const char *initialisation) {
+    static const char *const methods[] = {"pissa", "olora", "corda", "loftq"};
+    for (size_t i = 0; i < HR_COUNT(methods); i++)
+        if (strncasecmp(initialisation, methods[i], strlen(methods[i])) == 0)
+            return true;
+    return false;
+}
+
 static bool read_peft_config(const json_t *json, hr_lora_shape *shape, hr_error *err) {
     static const char *const must_be_off[] = {"use_dora",
                                               "rank_pattern",
@@ -144,7 +152,15 @@ static bool read_peft_config(const json_t *json, hr_lora_shape *shape, hr_error 
         if (!is_off(json_object_get(json, must_be_off[i])))
             return hr_reject(err, "%s is not supported; merge the adapter with PEFT instead",
                              must_be_off[i]);
+    const char *start = hr_json_string_at(json, "init_lora_weights");
+    if (start && changes_base(start))
+        return hr_reject(err,
+                         "init_lora_weights is %s, which also changes the base weights; merge the "
+                         "adapter with PEFT instead",
+                         start);
     const json_t *rank = json_object_get(json, "r"), *alpha = json_object_get(json, "lora_alpha");
+    if (alpha && !json_is_number(alpha))
+        return hr_reject(err, "lora_alpha must be a number, without quotes");
     double size = rank ? json_number_value(rank) : 8;
     if (size < 1 || size > HR_MAX_RANK)
         return hr_reject(err, "r is %g, but must be from 1 to %d", size, HR_MAX_RANK);
