@@ -44,6 +44,10 @@ size_t hr_engine_bytes(const hr_model *model, const hr_engine_plan *plan, int th
 
 bool hr_engine_open(hr_engine **out, const hr_model *model, const hr_engine_plan *plan,
                     hr_team *team, hr_error *err) {
+    *out = NULL;
+    if (!model->config.rotary && plan->max_length > model->config.context)
+        return hr_reject(err, "a length of %d tokens is past the model's %d positions; lower it",
+                         plan->max_length, model->config.context);
     hr_engine *engine = *out = malloc(sizeof *engine);
     if (!engine)
         return hr_no_memory(err);
