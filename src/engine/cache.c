@@ -123,13 +123,13 @@ static int32_t take_page(hr_cache *cache) {
 bool hr_cache_extend(hr_cache *cache, int32_t *tip, int32_t token) {
     int32_t index = page_of(*tip), used = *tip % HR_PAGE_SLOTS + 1;
     if (index == NO_PAGE || used == HR_PAGE_SLOTS || used < cache->pages[index].filled) {
-        const hr_page *parent = index == NO_PAGE ? NULL : &cache->pages[index];
+        hr_page parent = index == NO_PAGE ? (hr_page){0} : cache->pages[index];
         if ((index = take_page(cache)) == NO_PAGE)
             return false;
         int32_t *children = children_of(cache, *tip);
         cache->pages[index] = (hr_page){.parent_slot = *tip,
-                                        .position = parent ? parent->position + used : 0,
-                                        .depth = parent ? parent->depth + 1 : 1,
+                                        .position = parent.position + used,
+                                        .depth = parent.depth + 1,
                                         .first_child = NO_PAGE,
                                         .next_sibling = *children};
         *children = index;

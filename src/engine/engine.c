@@ -30,7 +30,7 @@ static void lay_out(hr_engine *engine) {
     engine->logit_row_of_row = hr_arena_take(arena, STEP_ROWS, sizeof(int32_t));
     engine->logit_rows = hr_arena_take(arena, logit_rows, sizeof(int32_t));
     engine->draws = hr_arena_take(arena, engine->draw_capacity, sizeof *engine->draws);
-    engine->finished = hr_arena_take(arena, engine->draw_capacity, sizeof *engine->finished);
+    engine->finished = hr_arena_take(arena, engine->draw_capacity, sizeof(hr_sequence *));
     size_t page_bytes = hr_engine_token_bytes(engine->model) * HR_PAGE_SLOTS;
     engine->kv = (hr_kv){hr_model_cache_type(engine->model), engine->model->config.shape.head_dim,
                          HR_PAGE_SLOTS, page_bytes, hr_arena_take(arena, pages, page_bytes)};

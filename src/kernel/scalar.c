@@ -95,9 +95,10 @@ static void unpack_bf16(float *out, const void *panel, int cols) {
 static void unpack_q8(float *out, const void *panel, int cols) {
     for (int col = 0; col < cols; col++) {
         const hr_q8_block *block = (const hr_q8_block *)panel + col / HR_BLOCK;
+        int quad = col % HR_BLOCK / 4;
         for (int i = 0; i < HR_PANEL; i++)
             out[col * HR_PANEL + i] =
-                hr_f16_to_float(block->scales[i]) * block->values[col % HR_BLOCK / 4][i][col % 4];
+                hr_f16_to_float(block->scales[i]) * block->values[quad][i][col % 4];
     }
 }
 

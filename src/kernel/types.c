@@ -75,8 +75,10 @@ static void read_q8(float *out, const void *panel, int row, int cols) {
     const hr_q8_block *block = panel;
     for (int first = 0; first < cols; first += HR_BLOCK, block++) {
         float scale = hr_f16_to_float(block->scales[row]);
-        for (int i = 0; i < HR_BLOCK && first + i < cols; i++)
-            out[first + i] = scale * block->values[i / 4][row][i % 4];
+        for (int i = 0; i < HR_BLOCK && first + i < cols; i++) {
+            const int8_t *quad = block->values[i / 4][row];
+            out[first + i] = scale * quad[i % 4];
+        }
     }
 }
 

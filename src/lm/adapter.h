@@ -35,7 +35,8 @@ bool hr_adapter_load(hr_adapter **out, const hr_model *model, const char *folder
 bool hr_adapter_save(const hr_adapter *adapter, const char *base_name, hr_type type,
                      const char *folder, hr_error *err);
 
-// Adds the adapter's update to a row of one of the model's tensors. Fits hr_write_options.edit_row.
-void hr_adapter_merge_row(const void *adapter, int tensor, int row, float *values);
+// Adds the adapter's update to a row of one of the model's tensors. Fits hr_write_options.edit_row,
+// with the adapter as its context.
+void hr_adapter_merge_row(const void *context, int tensor, int row, float *values);
 
 #endif
