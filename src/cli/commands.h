@@ -4,7 +4,7 @@
 
 #include "cli/cli.h"
 
-extern const hr_command hr_generate_command, hr_score_command, hr_tokenize_command;
-extern const hr_command hr_bench_command;
+extern const hr_command hr_train_command, hr_eval_command, hr_status_command, hr_episodes_command,
+    hr_export_command, hr_generate_command, hr_score_command, hr_tokenize_command, hr_bench_command;
 
 #endif

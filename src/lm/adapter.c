@@ -204,7 +204,7 @@ bool hr_adapter_load(hr_adapter **out, const hr_model *model, const char *folder
     return keep_if(ok, out);
 }
 
-static json_t *list_targets(const hr_adapter *adapter) {
+json_t *hr_adapter_targets(const hr_adapter *adapter) {
     const hr_model *model = adapter->model;
     json_t *targets = json_array();
     for (int which = 0; which < HR_PROJECTIONS; which++) {
@@ -228,9 +228,9 @@ bool hr_adapter_save(const hr_adapter *adapter, const char *base_name, hr_type t
         "CAUSAL_LM", "base_model_name_or_path", hr_json_text(base_name, strlen(base_name)), "r",
         adapter->shape.rank, "lora_alpha",
         alpha == floor(alpha) ? json_integer((json_int_t)alpha) : json_real(alpha), "use_rslora",
-        adapter->shape.rank_stabilized, "target_modules", list_targets(adapter), "fan_in_fan_out",
-        adapter->model->config.family->transposed, "bias", "none", "lora_dropout", 0.0,
-        "inference_mode", true);
+        adapter->shape.rank_stabilized, "target_modules", hr_adapter_targets(adapter),
+        "fan_in_fan_out", adapter->model->config.family->transposed, "bias", "none", "lora_dropout",
+        0.0, "inference_mode", true);
     bool ok =
         (config || hr_no_memory(err)) &&
         hr_weights_save(&adapter->weights, adapter->weights.data, &(hr_write_options){.type = type},

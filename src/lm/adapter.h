@@ -29,6 +29,9 @@ bool hr_adapter_create(hr_adapter **out, const hr_model *model, const hr_lora_sh
 void hr_adapter_randomize(hr_adapter *adapter, uint64_t seed);
 void hr_adapter_close(hr_adapter *adapter);
 
+// The names that choose its projections, as a new JSON array.
+json_t *hr_adapter_targets(const hr_adapter *adapter);
+
 // From a PEFT folder.
 bool hr_adapter_load(hr_adapter **out, const hr_model *model, const char *folder, hr_team *team,
                      hr_error *err);

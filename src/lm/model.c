@@ -4,6 +4,9 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <xxhash.h>
+
+enum { FINGERPRINT_VALUES = 256 }; // of each tensor
 
 static void shape_projection(hr_projection_shape *shape, int count, int inputs, const int *rows) {
     *shape = (hr_projection_shape){.count = count, .inputs = inputs};
@@ -146,11 +149,15 @@ bool hr_model_create(hr_model **out, const hr_lm_config *config, hr_type type, h
 }
 
 static bool check_source(hr_model *model, hr_error *err) {
-    hr_stored_tensor stored;
-    for (size_t i = 0; i < model->weights.count; i++)
+    for (size_t i = 0; i < model->weights.count; i++) {
+        hr_stored_tensor stored;
         if (!hr_weights_find(&model->weights, &model->weights.tensors[i], model->source, &stored,
                              err))
             return false;
+        float sample[2 + FINGERPRINT_VALUES] = {(float)stored.rows, (float)stored.cols};
+        hr_stored_tensor_read(&stored, 0, 0, hr_min(stored.cols, FINGERPRINT_VALUES), sample + 2);
+        model->fingerprint = XXH3_64bits_withSeed(sample, sizeof sample, model->fingerprint);
+    }
     return true;
 }
 

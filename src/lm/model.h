@@ -32,6 +32,7 @@ typedef struct {
     int embedding, positions, head;
     hr_module final_norm;
     hr_layer *layers;
+    uint64_t fingerprint;   // of the stored weights' shapes and first values
     hr_safetensors *source; // between opening and loading
 } hr_model;
 

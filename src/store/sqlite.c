@@ -142,3 +142,7 @@ bool hr_sqlite_open(hr_store **out, const char *folder, hr_store_access access, 
     *out = &store->base;
     return true;
 }
+
+bool hr_store_exists(const char *folder) {
+    return hr_file_exists(hr_path_join(folder, "store.db").text);
+}

@@ -1,0 +1,154 @@
+#include "run/actor.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// One batch to be ready when the learner asks, and one in play behind it.
+enum { LEAST_LEAD_BATCHES = 2 };
+
+static const double claim_ttl_s = 120, renew_interval_s = 20, idle_wait_s = 0.004;
+
+bool hr_actor_open(hr_actor *actor, const hr_run_config *config, hr_team *team, size_t *bytes,
+                   hr_error *err) {
+    *actor = (hr_actor){.config = config, .team = team, .lead = LEAST_LEAD_BATCHES * config->batch};
+    return config->task->actor->open(&actor->task, config, team, bytes, err);
+}
+
+bool hr_actor_load(hr_actor *actor, hr_error *err) {
+    return hr_store_open(&actor->store, actor->config->run, HR_STORE_READ_WRITE, err) &&
+           actor->config->task->actor->load(actor->task, err);
+}
+
+void hr_actor_close(hr_actor *actor) {
+    if (actor->task)
+        actor->config->task->actor->close(actor->task);
+    hr_store_close(actor->store);
+    hr_buf_free(&actor->weights);
+    hr_buf_free(&actor->record);
+    free(actor->playing);
+}
+
+// Groups that wait in the store only grow stale, so a full queue shortens the lead.
+static bool follow_weights(hr_actor *actor, hr_error *err) {
+    bool fetched;
+    if (!hr_store_fetch_weights(actor->store, &actor->version, &actor->weights, &fetched, err))
+        return false;
+    if (!fetched)
+        return true;
+    hr_store_summary summary;
+    if (!hr_store_summarize(actor->store, &summary, err))
+        return false;
+    int64_t least = LEAST_LEAD_BATCHES * actor->config->batch;
+    if (summary.ready + summary.taken > least && actor->lead > least)
+        actor->lead--;
+    return actor->config->task->actor->set_weights(actor->task, &actor->weights,
+                                                   actor->version.step, err);
+}
+
+static size_t place_of(const hr_actor *actor, int64_t id) {
+    size_t place = 0;
+    while (place < actor->playing_count && actor->playing[place] != id)
+        place++;
+    return place;
+}
+
+// *refusal stays as it is if the task ran out of room first.
+static bool start_groups(hr_actor *actor, hr_claim_answer *refusal, hr_error *err) {
+    const hr_run_config *config = actor->config;
+    hr_claim_request request = {actor->version, config->batch, config->max_staleness, actor->lead,
+                                claim_ttl_s};
+    while (config->task->actor->has_room(actor->task)) {
+        hr_claim claim;
+        if (!hr_store_claim(actor->store, &request, &claim, err))
+            return false;
+        if (claim.answer != HR_CLAIM_GRANTED) {
+            *refusal = claim.answer;
+            return true;
+        }
+        if (place_of(actor, claim.id) < actor->playing_count)
+            continue; // its claim had expired, as after a laptop's sleep
+        if (!hr_grow(&actor->playing, &actor->playing_capacity, actor->playing_count + 1,
+                     sizeof *actor->playing))
+            return hr_no_memory(err);
+        actor->playing[actor->playing_count++] = claim.id;
+        if (!config->task->actor->start(actor->task, claim.id, err))
+            return false;
+    }
+    return true;
+}
+
+static bool deliver_groups(hr_actor *actor, hr_error *err) {
+    for (;;) {
+        hr_group_header header;
+        bool finished;
+        hr_buf_truncate(&actor->record, 0);
+        if (!actor->config->task->actor->collect(actor->task, &header, &actor->record, &finished,
+                                                 err))
+            return false;
+        if (!finished)
+            return true;
+        if (!hr_store_deliver(actor->store, &header, actor->record.data, actor->record.size, err))
+            return false;
+        size_t place = place_of(actor, header.id);
+        actor->playing[place] = actor->playing[--actor->playing_count];
+    }
+}
+
+static bool renew_claims(hr_actor *actor, hr_error *err) {
+    if (hr_now() < actor->renewed_at + renew_interval_s)
+        return true;
+    actor->renewed_at = hr_now();
+    return hr_store_renew(actor->store, actor->playing, actor->playing_count, claim_ttl_s, err);
+}
+
+// When both roles are idle, everyone is waiting for tools, and more groups should be in play.
+static bool feed_hungry_learner(hr_actor *actor, hr_claim_answer refusal, hr_error *err) {
+    const hr_run_config *config = actor->config;
+    hr_store_summary summary;
+    if (!hr_store_summarize(actor->store, &summary, err))
+        return false;
+    if (summary.taken > 0 || summary.ready >= config->batch)
+        return true;
+    if (refusal == HR_CLAIM_LEAD)
+        actor->lead++;
+    bool starved = summary.wall_s > 10 && summary.busy_s < 0.8 * summary.wall_s;
+    if (refusal == HR_CLAIM_CEILING && config->max_staleness > 0 && starved &&
+        !actor->warned_of_ceiling) {
+        hr_log("the learner is waiting for slow episodes, and learn.max_staleness (%" PRId64
+               ") allows no more at once; raise it to keep the learner busy",
+               config->max_staleness);
+        actor->warned_of_ceiling = true;
+    }
+    return true;
+}
+
+static bool take_turn(hr_actor *actor, hr_error *err) {
+    const hr_actor_calls *calls = actor->config->task->actor;
+    hr_claim_answer refusal = HR_CLAIM_GRANTED;
+    bool worked;
+    if (!follow_weights(actor, err) || !renew_claims(actor, err) ||
+        !start_groups(actor, &refusal, err) || !calls->advance(actor->task, 0, &worked, err))
+        return false;
+    if (!worked) {
+        hr_team_leave(actor->team);
+        bool ok = calls->advance(actor->task, idle_wait_s, &worked, err) &&
+                  (worked || feed_hungry_learner(actor, refusal, err));
+        hr_team_enter(actor->team);
+        if (!ok)
+            return false;
+    }
+    return deliver_groups(actor, err);
+}
+
+bool hr_actor_run(hr_actor *actor, const atomic_bool *stop, hr_error *err) {
+    bool ok = true;
+    actor->renewed_at = hr_now();
+    hr_team_enter(actor->team);
+    while (ok && !atomic_load(stop))
+        ok = take_turn(actor, err);
+    hr_team_leave(actor->team);
+    return ok;
+}

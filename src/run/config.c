@@ -1,0 +1,139 @@
+#include "run/config.h"
+
+#include "run/task.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { DEFAULT_STEPS = 100 };
+
+#define FIELD(name) offsetof(hr_run_config, name)
+
+static const char *const optimizers[] = {[HR_ADAMW] = "adamw", [HR_SGD] = "sgd", NULL};
+static const char *const schedules[] = {
+    [HR_SCHEDULE_CONSTANT] = "constant", [HR_SCHEDULE_COSINE] = "cosine", NULL};
+
+static const hr_setting task_row = {"task", HR_SETTING_TEXT, FIELD(task_name), .fallback = "agent"};
+
+static const hr_setting shared_rows[] = {
+    {"seed", HR_SETTING_INT, FIELD(seed), .fallback = "1"},
+    {"store", HR_SETTING_TEXT, FIELD(store), .fallback = NULL},
+    {"rollout.threads", HR_SETTING_INT, FIELD(actor_threads), "auto", 1, HR_MAX_THREADS,
+     .allow_auto = true},
+    {"learn.steps", HR_SETTING_INT, FIELD(steps), NULL, 1, .max = 1e9},
+    {"learn.minutes", HR_SETTING_REAL, FIELD(minutes), .above_min = true},
+    {"learn.batch", HR_SETTING_INT, FIELD(batch), "4", 1, .max = 65536},
+    {"learn.optimizer", HR_SETTING_CHOICE, FIELD(optimizer.kind), "adamw", .choices = optimizers},
+    {"learn.lr", HR_SETTING_REAL, FIELD(rate), .fallback = "1.0e-4"},
+    {"learn.schedule", HR_SETTING_CHOICE, FIELD(schedule), "constant", .choices = schedules},
+    {"learn.warmup", HR_SETTING_INT, FIELD(warmup), .fallback = "0"},
+    {"learn.beta1", HR_SETTING_REAL, FIELD(optimizer.beta1), "0.9", .max = 0.999999},
+    {"learn.beta2", HR_SETTING_REAL, FIELD(optimizer.beta2), "0.999", .max = 0.999999},
+    {"learn.epsilon", HR_SETTING_REAL, FIELD(optimizer.epsilon), "1.0e-8", .min = 1e-30},
+    {"learn.momentum", HR_SETTING_REAL, FIELD(optimizer.momentum), "0", .max = 1},
+    {"learn.weight_decay", HR_SETTING_REAL, FIELD(optimizer.weight_decay), .fallback = "0"},
+    {"learn.grad_clip", HR_SETTING_REAL, FIELD(optimizer.clip), .fallback = "1.0"},
+    {"learn.max_staleness", HR_SETTING_INT, FIELD(max_staleness), "8", .max = 1e6},
+    {"learn.patience", HR_SETTING_INT, FIELD(patience), "200", .min = 1},
+    {"learn.checkpoint_every", HR_SETTING_INT, FIELD(checkpoint_every), "10", .min = 1},
+    {"learn.keep_checkpoints", HR_SETTING_INT, FIELD(keep_checkpoints), .fallback = "5"},
+    {"learn.shard", HR_SETTING_BOOL, FIELD(shard), .fallback = "false"},
+    {"learn.threads", HR_SETTING_INT, FIELD(learner_threads), "auto", 1, HR_MAX_THREADS,
+     .allow_auto = true},
+};
+
+static bool find_task(hr_run_config *config, const char *path, hr_error *err) {
+    if (!hr_settings_peek(config->settings, &task_row, config, err))
+        return false;
+    hr_buf known = {0};
+    for (const hr_task *const *task = config->tasks; *task; task++) {
+        if (strcmp((*task)->name, config->task_name) == 0)
+            config->task = *task;
+        hr_buf_printf(&known, "%s%s", known.size ? ", " : "", (*task)->name);
+    }
+    if (!config->task)
+        hr_error_set(err, HR_BAD_INPUT, "%s: task is '%s', but must be one of: %s", path,
+                     config->task_name, hr_buf_text(&known));
+    hr_buf_free(&known);
+    return config->task != NULL;
+}
+
+// runs/NAME for NAME.yaml, as a quoted YAML string.
+static void default_run_folder(hr_buf *out, const char *path) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *dot = strrchr(name, '.');
+    hr_path folder =
+        hr_path_format("runs/%.*s", (int)(dot && dot != name ? dot - name : PATH_MAX), name);
+    json_t *text = hr_json_text(folder.text, strlen(folder.text));
+    hr_json_append(out, text);
+    json_decref(text);
+}
+
+static bool apply_tables(hr_run_config *config, const char *path, hr_error *err) {
+    hr_buf run = {0};
+    default_run_folder(&run, path);
+    const hr_setting first_rows[] = {task_row,
+                                     {"run", HR_SETTING_PATH, FIELD(run), .fallback = run.data}};
+    config->task_settings = calloc(1, config->task->settings_size);
+    const hr_settings_table tables[] = {
+        {first_rows, HR_COUNT(first_rows), config},
+        {config->task->settings, config->task->setting_count, config->task_settings},
+        {shared_rows, HR_COUNT(shared_rows), config}};
+    bool ok = hr_buf_check(&run, err) && (config->task_settings || hr_no_memory(err)) &&
+              hr_settings_apply(config->settings, tables, HR_COUNT(tables), err);
+    hr_buf_free(&run);
+    return ok;
+}
+
+bool hr_run_config_open(hr_run_config *config, const char *path, const char *const *overrides,
+                        size_t override_count, const hr_task *const *tasks, hr_error *err) {
+    *config = (hr_run_config){.tasks = tasks};
+    if (!hr_settings_open(&config->settings, path, overrides, override_count, err) ||
+        !find_task(config, path, err) || !apply_tables(config, path, err))
+        return false;
+    // The value is left out of the message, as such an address may hold a password.
+    if (config->store)
+        return hr_reject(err, "%s: the only store is SQLite, in the run folder; remove `store`",
+                         path);
+    if (config->shard)
+        return hr_reject(err, "%s: learn.shard needs MPI ranks, which this build lacks; remove it",
+                         path);
+    if (config->steps == 0 && config->minutes == 0)
+        config->steps = DEFAULT_STEPS;
+    return true;
+}
+
+bool hr_run_config_open_saved(hr_run_config *config, const char *folder,
+                              const hr_task *const *tasks, hr_error *err) {
+    bool ok =
+        hr_run_config_open(config, hr_path_join(folder, "config.yaml").text, NULL, 0, tasks, err);
+    config->run = folder;
+    return ok;
+}
+
+void hr_run_config_close(hr_run_config *config) {
+    hr_settings_close(config->settings);
+    free(config->task_settings);
+    *config = (hr_run_config){0};
+}
+
+static double progress_after(const hr_run_config *config, int64_t skipped_steps, int64_t steps_done,
+                             double elapsed_s) {
+    double by_steps = config->steps > skipped_steps ? (double)(steps_done - skipped_steps) /
+                                                          (double)(config->steps - skipped_steps)
+                                                    : 0;
+    return fmin(1, fmax(by_steps, config->minutes > 0 ? elapsed_s / (60 * config->minutes) : 0));
+}
+
+double hr_run_progress(const hr_run_config *config, int64_t steps_done, double elapsed_s) {
+    return progress_after(config, 0, steps_done, elapsed_s);
+}
+
+double hr_run_learning_rate(const hr_run_config *config, int64_t steps_done, double elapsed_s) {
+    if (steps_done < config->warmup)
+        return config->rate * (double)(steps_done + 1) / (double)config->warmup;
+    if (config->schedule == HR_SCHEDULE_CONSTANT)
+        return config->rate;
+    return config->rate *
+           (1 + cos(M_PI * progress_after(config, config->warmup, steps_done, elapsed_s))) / 2;
+}

@@ -1,0 +1,47 @@
+// A run's config: the keys that all tasks share, and the task's own.
+#ifndef HR_RUN_CONFIG_H
+#define HR_RUN_CONFIG_H
+
+#include "base/file.h"
+#include "nn/optimizer.h"
+#include "run/settings.h"
+
+typedef struct hr_task hr_task;
+
+typedef enum { HR_SCHEDULE_CONSTANT, HR_SCHEDULE_COSINE } hr_schedule;
+
+typedef struct {
+    hr_settings *settings;
+    const hr_task *const *tasks; // all there are, ending in NULL
+    const hr_task *task;
+    void *task_settings;
+
+    const char *task_name, *run, *store;
+    int64_t seed;
+    int64_t actor_threads, learner_threads; // 0 shares one pool
+    int64_t steps;                          // 0 if only `minutes` ends the run
+    double minutes;                         // or 0
+    int64_t batch, max_staleness, checkpoint_every, keep_checkpoints, patience;
+    hr_optimizer_settings optimizer;
+    double rate;
+    hr_schedule schedule;
+    int64_t warmup;
+    bool shard;
+
+    double started; // when the run first began, in seconds since 1970; 0 if it has not
+} hr_run_config;
+
+// Close it even after a failure.
+bool hr_run_config_open(hr_run_config *config, const char *path, const char *const *overrides,
+                        size_t override_count, const hr_task *const *tasks, hr_error *err);
+// The config that a run folder holds, wherever that folder is now.
+bool hr_run_config_open_saved(hr_run_config *config, const char *folder,
+                              const hr_task *const *tasks, hr_error *err);
+void hr_run_config_close(hr_run_config *config);
+
+// From 0 to 1, by whichever of steps and minutes is further along.
+double hr_run_progress(const hr_run_config *config, int64_t steps_done, double elapsed_s);
+// Of the step that follows.
+double hr_run_learning_rate(const hr_run_config *config, int64_t steps_done, double elapsed_s);
+
+#endif

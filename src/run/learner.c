@@ -1,0 +1,257 @@
+#include "run/learner.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MOST_SKIPPED_IN_A_ROW = 10 };
+
+static const double poll_interval_s = 0.004;
+
+static size_t parameter_count(const hr_learner *learner) {
+    return learner->parameters->size / sizeof(float);
+}
+
+bool hr_learner_open(hr_learner *learner, const hr_run_config *config, hr_team *team, size_t *bytes,
+                     hr_error *err) {
+    *learner = (hr_learner){.config = config, .team = team, .checkpoint_step = -1};
+    const hr_learner_calls *calls = config->task->learner;
+    if (!calls->open(&learner->task, config, team, bytes, err))
+        return false;
+    learner->parameters = calls->parameters(learner->task);
+    size_t published = parameter_count(learner) *
+                       hr_panel_bytes(calls->published_type(learner->task), 1) / HR_PANEL;
+    // The published weights are held as they are written, and again as the actor fetched them.
+    *bytes += hr_optimizer_bytes(&config->optimizer, parameter_count(learner)) + 2 * published;
+    return true;
+}
+
+static bool serialize(hr_learner *learner, hr_error *err) {
+    hr_write_options options = {.type =
+                                    learner->config->task->learner->published_type(learner->task)};
+    hr_buf_truncate(&learner->published, 0);
+    return hr_weights_append(learner->parameters, learner->parameters->data, &options,
+                             &learner->published, err);
+}
+
+bool hr_learner_load(hr_learner *learner, hr_error *err) {
+    const hr_run_config *config = learner->config;
+    learner->groups = calloc((size_t)config->batch, sizeof *learner->groups);
+    if (!learner->groups)
+        return hr_no_memory(err);
+    bool resumed;
+    if (!hr_store_open(&learner->store, config->run, HR_STORE_READ_WRITE, err) ||
+        !config->task->learner->load(learner->task, err) ||
+        !hr_optimizer_open(&learner->optimizer, &config->optimizer, parameter_count(learner),
+                           err) ||
+        !hr_checkpoint_resume(config->run, &learner->position, learner->parameters,
+                              &learner->optimizer, learner->team, &resumed, err))
+        return false;
+    int64_t step = learner->position.step, epoch;
+    if (resumed) {
+        learner->checkpoint_step = step;
+        hr_log("resuming from the checkpoint of step %" PRId64, step);
+    }
+    return hr_store_begin_epoch(learner->store, step, &epoch, err) &&
+           hr_metrics_open(&learner->metrics, config->run, step, err) &&
+           (step == 0 || serialize(learner, err)) &&
+           hr_store_publish(learner->store, learner->published.data, learner->published.size, err);
+}
+
+void hr_learner_close(hr_learner *learner) {
+    if (!learner->config)
+        return;
+    for (int64_t i = 0; learner->groups && i < learner->config->batch; i++)
+        hr_buf_free(&learner->groups[i].record);
+    free(learner->groups);
+    hr_buf_free(&learner->published);
+    hr_metrics_close(&learner->metrics);
+    hr_store_close(learner->store);
+    hr_optimizer_close(&learner->optimizer);
+    if (learner->task)
+        learner->config->task->learner->close(learner->task);
+}
+
+static bool checkpoint(hr_learner *learner, hr_error *err) {
+    if (learner->checkpoint_step == learner->position.step)
+        return true;
+    if (!hr_metrics_sync(&learner->metrics, err) ||
+        !hr_checkpoint_save(learner->config->run, learner->position, learner->parameters,
+                            &learner->optimizer, learner->config->keep_checkpoints, err))
+        return false;
+    learner->checkpoint_step = learner->position.step;
+    return true;
+}
+
+static void set_number(json_t *metrics, const char *key, double value) {
+    json_object_set_new(metrics, key, hr_json_float((float)value));
+}
+
+// Rewards are those of all episodes delivered since the last step. The batch's own would leave
+// out the groups that all succeeded or all failed.
+static bool measure_actors(hr_learner *learner, json_t *metrics, double interval_s, hr_error *err) {
+    hr_store_summary summary;
+    if (!hr_store_summarize(learner->store, &summary, err))
+        return false;
+    const hr_group_sums *now = &summary.delivered, *then = &learner->last_delivered;
+    double scored = (double)(now->scored - then->scored);
+    set_number(metrics, "reward", (now->reward_sum - then->reward_sum) / scored);
+    set_number(metrics, "success_rate",
+               now->judged > then->judged ? (double)(now->successes - then->successes) / scored
+                                          : NAN);
+    set_number(metrics, "cut_share", (double)(now->cut - then->cut) / scored);
+    set_number(metrics, "sampled_tokens_per_s",
+               (double)(now->sampled_tokens - then->sampled_tokens) / interval_s);
+    json_object_set_new(metrics, "episodes", json_integer(summary.ledger.produced));
+    learner->last_delivered = *now;
+    return true;
+}
+
+static void measure_staleness(const hr_learner *learner, json_t *metrics) {
+    double sum = 0, most = 0;
+    for (int64_t i = 0; i < learner->config->batch; i++) {
+        double age =
+            fmax(0, (double)(learner->position.step - learner->groups[i].header.oldest_version));
+        sum += age;
+        most = fmax(most, age);
+    }
+    set_number(metrics, "staleness", sum / (double)learner->config->batch);
+    json_object_set_new(metrics, "staleness_max", json_integer((json_int_t)most));
+}
+
+static bool compute(hr_learner *learner, json_t *metrics, hr_step_commit *commit, hr_error *err) {
+    const hr_run_config *config = learner->config;
+    double rate = hr_run_learning_rate(config, learner->position.step, learner->position.elapsed_s);
+    hr_team_enter(learner->team);
+    double start = hr_now(), norm = NAN;
+    bool ok = config->task->learner->compute(learner->task, learner->groups, (size_t)config->batch,
+                                             learner->optimizer.gradient, metrics, err);
+    if (ok)
+        norm = hr_optimizer_step(&learner->optimizer, learner->team,
+                                 (float *)learner->parameters->data, rate);
+    hr_team_leave(learner->team);
+    double end = hr_now();
+    *commit = (hr_step_commit){
+        .step = learner->position.step + 1,
+        .skipped = !isfinite(norm),
+        .busy_s = end - start,
+        .wall_s = end - (learner->last_step_end > 0 ? learner->last_step_end : start)};
+    set_number(metrics, "grad_norm", norm);
+    set_number(metrics, "lr", rate);
+    json_object_set_new(metrics, "skipped", json_boolean(commit->skipped));
+    measure_staleness(learner, metrics);
+    return ok;
+}
+
+static bool commit_step(hr_learner *learner, hr_step_commit *commit, hr_error *err) {
+    if (commit->skipped) {
+        hr_log("step %" PRId64 " is skipped: its gradient is not finite", commit->step);
+    } else {
+        if (!serialize(learner, err))
+            return false;
+        commit->weights = learner->published.data;
+        commit->weights_size = learner->published.size;
+    }
+    learner->skipped_in_a_row = commit->skipped ? learner->skipped_in_a_row + 1 : 0;
+    return hr_store_commit(learner->store, commit, err);
+}
+
+static void read_clock(hr_learner *learner) {
+    learner->position.elapsed_s = learner->elapsed_before + hr_now() - learner->clock_start;
+}
+
+static bool take_step(hr_learner *learner, hr_progress *progress, hr_error *err) {
+    json_t *metrics = json_pack("{s:I}", "step", (json_int_t)learner->position.step + 1);
+    hr_step_commit commit;
+    bool ok = (metrics || hr_no_memory(err)) && compute(learner, metrics, &commit, err);
+    if (ok) {
+        double end = hr_now(), interval = end - fmax(learner->last_step_end, learner->clock_start);
+        learner->last_step_end = end;
+        read_clock(learner);
+        set_number(metrics, "utilization", commit.busy_s / commit.wall_s);
+        set_number(metrics, "step_s", interval);
+        set_number(metrics, "elapsed_s", learner->position.elapsed_s);
+        ok = measure_actors(learner, metrics, interval, err) &&
+             commit_step(learner, &commit, err) &&
+             hr_metrics_append(&learner->metrics, metrics, err);
+    }
+    if (ok) {
+        learner->position.step++;
+        hr_progress_step(progress, learner->position, metrics);
+    }
+    json_decref(metrics);
+    return ok &&
+           (learner->position.step % learner->config->checkpoint_every || checkpoint(learner, err));
+}
+
+// Without verdicts on success, rewards are judged against the range that the run has seen.
+static bool looks_mastered(const hr_store_summary *summary) {
+    const hr_group_sums *streak = &summary->streak;
+    if (streak->judged > 0)
+        return 2 * streak->successes > streak->scored;
+    double mean = streak->reward_sum / (double)streak->scored;
+    return summary->highest_mean > summary->lowest_mean
+               ? 2 * mean > summary->highest_mean + summary->lowest_mean
+               : mean > 0;
+}
+
+// Ends the run once `patience` groups in a row have taught nothing.
+static bool check_signal(hr_learner *learner, bool *hopeless, hr_error *err) {
+    hr_store_summary summary;
+    if (!hr_store_summarize(learner->store, &summary, err))
+        return false;
+    const hr_group_sums *streak = &summary.streak;
+    // Groups that failed altogether say nothing about the task, and the actor deals with them.
+    if (streak->groups < learner->config->patience || streak->scored < learner->config->patience)
+        return true;
+    *hopeless = !looks_mastered(&summary);
+    learner->finished = !*hopeless;
+    snprintf(learner->ending, sizeof learner->ending,
+             "the task is %s: in each of the last %" PRId64 " groups, all rewards were equal (%.3g "
+             "on average)%s",
+             *hopeless ? "too hard" : "mastered", streak->groups,
+             streak->reward_sum / (double)streak->scored,
+             *hopeless ? "; give partial rewards or easier tasks, or raise rollout.group_size, "
+                         "rollout.max_tokens or learn.patience"
+                       : "");
+    return true;
+}
+
+bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *progress,
+                    hr_error *err) {
+    const hr_run_config *config = learner->config;
+    hr_store_summary summary;
+    if (!hr_store_summarize(learner->store, &summary, err))
+        return false;
+    learner->last_delivered = summary.delivered;
+    learner->clock_start = hr_now();
+    learner->elapsed_before = learner->position.elapsed_s;
+    bool hopeless = false;
+    while (!learner->finished && !hopeless && learner->skipped_in_a_row < MOST_SKIPPED_IN_A_ROW) {
+        read_clock(learner);
+        learner->finished =
+            hr_run_progress(config, learner->position.step, learner->position.elapsed_s) >= 1;
+        if (learner->finished || atomic_load(stop))
+            break;
+        bool taken;
+        // After a failure the parameters may be ahead of the store, and must not be saved.
+        if (!hr_store_take(learner->store, config->batch, config->max_staleness, learner->groups,
+                           &taken, err) ||
+            !(taken ? take_step(learner, progress, err) : check_signal(learner, &hopeless, err)))
+            return false;
+        if (!taken)
+            hr_sleep(poll_interval_s);
+    }
+    if (!checkpoint(learner, err))
+        return false;
+    if (learner->skipped_in_a_row == MOST_SKIPPED_IN_A_ROW)
+        return hr_fail(err,
+                       "the gradient was not finite in %d steps in a row; check the size of the "
+                       "rewards, or lower learn.lr and start anew with --fresh",
+                       MOST_SKIPPED_IN_A_ROW);
+    return !hopeless || hr_fail(err, "%s", learner->ending);
+}

@@ -1,0 +1,86 @@
+#include "run/progress.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { SMOOTHED_STEPS = 4, STEPS_A_KEPT_LINE = 10 };
+
+void hr_progress_open(hr_progress *progress, const hr_run_config *config,
+                      hr_run_position position) {
+    *progress = (hr_progress){.config = config, .position = position, .position_at = hr_now()};
+    progress->reward = progress->success_rate = progress->utilization = NAN;
+    progress->sampled_rate = progress->step_s = NAN;
+    pthread_mutex_init(&progress->lock, NULL);
+}
+
+void hr_progress_close(hr_progress *progress) {
+    hr_log_status("");
+    pthread_mutex_destroy(&progress->lock);
+}
+
+static double seconds_left(const hr_progress *progress) {
+    const hr_run_config *config = progress->config;
+    double by_steps =
+        config->steps ? (double)(config->steps - progress->position.step) * progress->step_s : NAN;
+    double by_time =
+        config->minutes > 0 ? 60 * config->minutes - progress->position.elapsed_s : NAN;
+    return fmin(by_steps, by_time) - (hr_now() - progress->position_at);
+}
+
+static void describe(const hr_progress *progress, hr_buf *line) {
+    hr_buf_printf(line, "step %" PRId64, progress->position.step);
+    if (progress->config->steps)
+        hr_buf_printf(line, "/%" PRId64, progress->config->steps);
+    if (!isnan(progress->reward))
+        hr_buf_printf(line, "  reward %.2f", progress->reward);
+    if (!isnan(progress->success_rate))
+        hr_buf_printf(line, "  success %.0f%%", 100 * progress->success_rate);
+    if (progress->steps_seen)
+        hr_buf_printf(line, "  utilisation %.0f%%  %.0f tokens/s", 100 * progress->utilization,
+                      progress->sampled_rate);
+    if (!isnan(seconds_left(progress))) {
+        int64_t left = (int64_t)fmax(0, seconds_left(progress));
+        if (left >= 3600)
+            hr_buf_printf(line, "  %" PRId64 "h%02" PRId64 "m left", left / 3600, left / 60 % 60);
+        else
+            hr_buf_printf(line, "  %" PRId64 "m%02" PRId64 "s left", left / 60, left % 60);
+    }
+}
+
+static void smooth(double *average, const json_t *value) {
+    if (json_is_number(value))
+        *average = isnan(*average)
+                       ? json_number_value(value)
+                       : *average + (json_number_value(value) - *average) / SMOOTHED_STEPS;
+}
+
+void hr_progress_step(hr_progress *progress, hr_run_position position, const json_t *metrics) {
+    pthread_mutex_lock(&progress->lock);
+    progress->position = position;
+    progress->position_at = hr_now();
+    progress->steps_seen++;
+    smooth(&progress->reward, json_object_get(metrics, "reward"));
+    smooth(&progress->success_rate, json_object_get(metrics, "success_rate"));
+    smooth(&progress->utilization, json_object_get(metrics, "utilization"));
+    smooth(&progress->sampled_rate, json_object_get(metrics, "sampled_tokens_per_s"));
+    smooth(&progress->step_s, json_object_get(metrics, "step_s"));
+    hr_buf line = {0};
+    describe(progress, &line);
+    pthread_mutex_unlock(&progress->lock);
+    if (!hr_log_is_live() || position.step % STEPS_A_KEPT_LINE == 0)
+        hr_log("%s", hr_buf_text(&line));
+    hr_buf_free(&line);
+}
+
+void hr_progress_redraw(hr_progress *progress, int64_t episodes) {
+    hr_buf line = {0};
+    pthread_mutex_lock(&progress->lock);
+    describe(progress, &line);
+    pthread_mutex_unlock(&progress->lock);
+    hr_buf_printf(&line, "  %" PRId64 " episodes", episodes);
+    hr_log_status(hr_buf_text(&line));
+    hr_buf_free(&line);
+}

@@ -1,0 +1,72 @@
+// What a task gives the loop: how to act, and how records become a gradient. The loop sees only
+// opaque records and named f32 tensors.
+#ifndef HR_RUN_TASK_H
+#define HR_RUN_TASK_H
+
+#include "nn/weights.h"
+#include "run/config.h"
+#include "store/store.h"
+
+// A role is opened, which checks its input and plans `bytes` of memory, and then loaded.
+// It is closed even after a failure.
+typedef struct {
+    bool (*open)(void **learner, const hr_run_config *config, hr_team *team, size_t *bytes,
+                 hr_error *err);
+    bool (*load)(void *learner, hr_error *err);
+    void (*close)(void *learner);
+    // What trains. Laid out by open, and given its starting values by load.
+    hr_weights *(*parameters)(void *learner);
+    // By config key, what a resumed run may not change. The caller owns the object.
+    json_t *(*identity)(void *learner);
+    // Adds to `gradient`, and sets "loss" and whatever else is of interest in `metrics`.
+    bool (*compute)(void *learner, const hr_stored_group *groups, size_t count, float *gradient,
+                    json_t *metrics, hr_error *err);
+    // The type in which actors get the parameters.
+    hr_type (*published_type)(void *learner);
+} hr_learner_calls;
+
+typedef struct {
+    bool (*open)(void **actor, const hr_run_config *config, hr_team *team, size_t *bytes,
+                 hr_error *err);
+    bool (*load)(void *actor, hr_error *err);
+    void (*close)(void *actor);
+    // The parameters as safetensors, or no bytes for their starting values.
+    bool (*set_weights)(void *actor, const hr_buf *weights, int64_t step, hr_error *err);
+    bool (*has_room)(void *actor);
+    bool (*start)(void *actor, int64_t group, hr_error *err);
+    // Does a little work and sets *worked; with none to do, waits up to `max_wait` for some.
+    bool (*advance)(void *actor, double max_wait, bool *worked, hr_error *err);
+    // Sets *finished if a group is, and then appends its record.
+    bool (*collect)(void *actor, hr_group_header *header, hr_buf *record, bool *finished,
+                    hr_error *err);
+} hr_actor_calls;
+
+// A checkpoint's parameters, and the identity of the run that trained them.
+typedef struct {
+    hr_path weights;
+    const json_t *identity;
+} hr_trained;
+
+typedef struct {
+    const char *folder;
+    bool merge;
+    hr_type type;
+} hr_export_options;
+
+struct hr_task {
+    const char *name;
+    const hr_setting *settings; // fill in config->task_settings
+    size_t setting_count, settings_size;
+    const hr_learner_calls *learner;
+    const hr_actor_calls *actor;
+    int64_t (*group_size)(const hr_run_config *config);
+    // `trained` is NULL for the untrained model. The caller owns *result.
+    bool (*evaluate)(const hr_run_config *config, const hr_trained *trained, hr_team *team,
+                     json_t **result, hr_error *err);
+    bool (*export)(const hr_run_config *config, const hr_trained *trained,
+                   const hr_export_options *options, hr_team *team, hr_error *err);
+    // Appends to `episodes` an object for each one of the group.
+    bool (*describe)(const hr_stored_group *group, json_t *episodes, hr_error *err);
+};
+
+#endif

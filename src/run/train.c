@@ -1,0 +1,197 @@
+#include "run/train.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "run/actor.h"
+#include "run/folder.h"
+#include "run/learner.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+static const double redraw_interval_s = 0.05;
+
+typedef struct {
+    hr_run_config *config;
+    const hr_train_options *options;
+    int lock;
+    hr_pool *pools[2];
+    hr_team *actor_team, *learner_team;
+    hr_actor actor;
+    hr_learner learner;
+    hr_progress progress;
+    hr_error actor_error, learner_error;
+    atomic_bool learner_ended;
+} training;
+
+// With a number of threads for either role, each gets a pool and cores of its own.
+static bool open_pools(training *run, hr_error *err) {
+    int threads = run->options->threads;
+    int actor = (int)run->config->actor_threads, learner = (int)run->config->learner_threads;
+    if (!actor && !learner) {
+        if (!hr_pool_open(&run->pools[0], threads, -1, err))
+            return false;
+        run->actor_team = hr_pool_team(run->pools[0], 0);
+        run->learner_team = hr_pool_team(run->pools[0], 1);
+        return true;
+    }
+    actor = actor ? actor : hr_max(1, threads - learner);
+    learner = learner ? learner : hr_max(1, threads - actor);
+    // With cores to spare the system does better, as it sees what else is running.
+    bool pin = actor + learner == hr_core_count();
+    if (!hr_pool_open(&run->pools[0], actor, pin ? 0 : -1, err) ||
+        !hr_pool_open(&run->pools[1], learner, pin ? actor : -1, err))
+        return false;
+    run->actor_team = hr_pool_team(run->pools[0], 0);
+    run->learner_team = hr_pool_team(run->pools[1], 0);
+    return true;
+}
+
+static bool open_roles(training *run, hr_error *err) {
+    const hr_run_config *config = run->config;
+    size_t learner_bytes, actor_bytes, available = hr_memory_available();
+    if (!hr_actor_open(&run->actor, config, run->actor_team, &actor_bytes, err) ||
+        !hr_learner_open(&run->learner, config, run->learner_team, &learner_bytes, err))
+        return false;
+    int64_t group_size = config->task->group_size(config);
+    hr_log("%" PRId64 " episodes a step (%" PRId64 " groups of %" PRId64
+           "), training %.2fM weights",
+           config->batch * group_size, config->batch, group_size,
+           (double)hr_weights_value_count(run->learner.parameters) / 1e6);
+    hr_log("%.2f GiB of memory planned (learner %.2f, actor %.2f); %d threads, %s kernels",
+           hr_gibibytes(learner_bytes + actor_bytes), hr_gibibytes(learner_bytes),
+           hr_gibibytes(actor_bytes),
+           hr_team_threads(run->actor_team) +
+               (run->pools[1] ? hr_team_threads(run->learner_team) : 0),
+           hr_kernels.name);
+    return learner_bytes + actor_bytes <= available ||
+           hr_fail(
+               err,
+               "the run needs %.1f GiB of memory, but only %.1f are free; lower "
+               "rollout.max_length or rollout.cache_tokens, use LoRA, or choose a smaller model",
+               hr_gibibytes(learner_bytes + actor_bytes), hr_gibibytes(available));
+}
+
+// Templates may show the date, which must not change within a run.
+static bool find_start_time(training *run, hr_error *err) {
+    hr_run_record record = {.started = hr_wall_time()};
+    bool ok =
+        run->options->fresh || run->lock < 0 || hr_run_record_load(&record, run->config->run, err);
+    run->config->started = record.started;
+    json_decref(record.identity);
+    return ok;
+}
+
+static bool claim_folder(training *run, hr_error *err) {
+    const char *folder = run->config->run;
+    if (run->options->fresh && run->lock >= 0) {
+        if (!hr_run_set_aside(folder, err))
+            return false;
+        close(run->lock);
+        run->lock = -1;
+    }
+    if (run->lock < 0 && !hr_run_lock(folder, &run->lock, err))
+        return false;
+    json_t *identity = json_pack("{s:s}", "task", run->config->task->name);
+    json_t *own = run->config->task->learner->identity(run->learner.task);
+    bool ok = (json_object_update(identity, own) == 0 || hr_no_memory(err)) &&
+              hr_run_enroll(run->config, identity, err);
+    json_decref(identity);
+    json_decref(own);
+    return ok;
+}
+
+static void *act(void *argument) {
+    training *run = argument;
+    if (!hr_actor_run(&run->actor, run->options->stop, &run->actor_error))
+        atomic_store(run->options->stop, true);
+    else
+        run->actor_error.status = HR_OK;
+    return NULL;
+}
+
+static void *learn(void *argument) {
+    training *run = argument;
+    if (hr_learner_run(&run->learner, run->options->stop, &run->progress, &run->learner_error))
+        run->learner_error.status = HR_OK;
+    atomic_store(run->options->stop, true);
+    atomic_store(&run->learner_ended, true);
+    return NULL;
+}
+
+static void watch(training *run) {
+    hr_store *store = NULL;
+    hr_store_summary summary;
+    hr_error ignored; // the roles meet the same faults, and report them
+    if (!hr_log_is_live() || !hr_store_open(&store, run->config->run, HR_STORE_READ_ONLY, &ignored))
+        return;
+    for (; !atomic_load(&run->learner_ended); hr_sleep(redraw_interval_s)) {
+        if (atomic_load(run->options->stop))
+            hr_log_status("stopping after this step; Ctrl-C again stops at once");
+        else if (hr_store_summarize(store, &summary, &ignored))
+            hr_progress_redraw(&run->progress, summary.ledger.produced);
+    }
+    hr_store_close(store);
+}
+
+static bool run_roles(training *run, hr_error *err) {
+    pthread_t actor, learner;
+    run->options->on_start();
+    if (pthread_create(&learner, NULL, learn, run) != 0)
+        return hr_fail(err, "cannot start the learner's thread");
+    bool acting = pthread_create(&actor, NULL, act, run) == 0;
+    if (!acting) {
+        hr_error_set(&run->actor_error, HR_FAILURE, "cannot start the actor's thread");
+        atomic_store(run->options->stop, true);
+    }
+    watch(run);
+    pthread_join(learner, NULL);
+    if (acting)
+        pthread_join(actor, NULL);
+    if (run->actor_error.status != HR_OK && run->learner_error.status != HR_OK)
+        hr_log("error: %s", run->learner_error.message);
+    *err = run->actor_error.status != HR_OK ? run->actor_error : run->learner_error;
+    return err->status == HR_OK;
+}
+
+static bool record_ending(const hr_learner *learner, bool ok, hr_error *err) {
+    if (!ok) {
+        hr_error ignored; // such as the full disk that is being reported
+        hr_store_set_state(learner->store, HR_RUN_FAILED, err->message, &ignored);
+        return false;
+    }
+    if (learner->ending[0])
+        hr_log("%s", learner->ending);
+    if (!learner->finished)
+        hr_log("stopped with a checkpoint at step %" PRId64 "; the same command carries on",
+               learner->position.step);
+    else
+        hr_log("finished at step %" PRId64 "; the run is in %s", learner->position.step,
+               learner->config->run);
+    return hr_store_set_state(learner->store, learner->finished ? HR_RUN_FINISHED : HR_RUN_STOPPED,
+                              learner->ending, err) &&
+           hr_store_drop_weights(learner->store, err);
+}
+
+bool hr_train(hr_run_config *config, const hr_train_options *options, hr_error *err) {
+    training run = {.config = config, .options = options, .lock = -1};
+    // A live run is refused at once, but nothing on disk changes until the config has proved good.
+    bool ok = hr_run_check_vacant(config->run, err) &&
+              (!hr_run_exists(config->run) || hr_run_lock(config->run, &run.lock, err)) &&
+              find_start_time(&run, err) && open_pools(&run, err) && open_roles(&run, err) &&
+              claim_folder(&run, err) && hr_actor_load(&run.actor, err) &&
+              hr_learner_load(&run.learner, err);
+    if (ok) {
+        hr_progress_open(&run.progress, config, run.learner.position);
+        ok = run_roles(&run, err);
+        hr_progress_close(&run.progress);
+        ok = record_ending(&run.learner, ok, err);
+    }
+    hr_actor_close(&run.actor);
+    hr_learner_close(&run.learner);
+    hr_pool_close(run.pools[0]);
+    hr_pool_close(run.pools[1]);
+    if (run.lock >= 0)
+        close(run.lock);
+    return ok;
+}

@@ -1,0 +1,109 @@
+#include "task/agent/player.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct {
+    hr_player player;
+    hr_adapter *adapter; // NULL if all weights train
+} agent_actor;
+
+static bool open_actor(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
+                       hr_error *err) {
+    agent_actor *self = *out = calloc(1, sizeof *self);
+    if (!self)
+        return hr_no_memory(err);
+    if (!hr_player_open(&self->player, config, HR_SPLIT_TRAIN, team, bytes, err) ||
+        !hr_agent_adapter(&self->adapter, hr_agent_settings_of(config), self->player.model, err))
+        return false;
+    *bytes += self->adapter ? self->adapter->weights.size : 0;
+    return true;
+}
+
+static bool load(void *actor, hr_error *err) {
+    agent_actor *self = actor;
+    return hr_model_load(self->player.model, self->player.team, err) &&
+           (!self->adapter || hr_weights_allocate(&self->adapter->weights, err)) &&
+           hr_player_load(&self->player, self->adapter ? self->adapter->shape.rank : 0, err);
+}
+
+static void close_actor(void *actor) {
+    agent_actor *self = actor;
+    hr_adapter_close(self->adapter);
+    hr_player_close(&self->player);
+    free(self);
+}
+
+static bool set_weights(void *actor, const hr_buf *weights, int64_t step, hr_error *err) {
+    agent_actor *self = actor;
+    hr_weights *own = self->adapter ? &self->adapter->weights : &self->player.model->weights;
+    hr_safetensors *file = NULL;
+    bool ok = weights->size == 0 || (hr_safetensors_open_bytes(&file, weights->data, weights->size,
+                                                               "the published weights", err) &&
+                                     hr_weights_read(own, own->data, file, self->player.team, err));
+    hr_safetensors_close(file);
+    if (ok)
+        hr_engine_set_weights(self->player.engine, weights->size ? self->adapter : NULL,
+                              (int32_t)step);
+    return ok;
+}
+
+static bool has_room(void *actor) {
+    return hr_player_has_room(&((agent_actor *)actor)->player);
+}
+
+static bool start(void *actor, int64_t group, hr_error *err) {
+    return hr_player_start(&((agent_actor *)actor)->player, group, err);
+}
+
+static bool advance(void *actor, double max_wait, bool *worked, hr_error *err) {
+    return hr_player_advance(&((agent_actor *)actor)->player, max_wait, worked, err);
+}
+
+static void count_episode(hr_group_header *header, const hr_episode *episode) {
+    header->reward_sum += episode->reward;
+    header->successes += episode->success == HR_SUCCESS_YES;
+    header->judged += episode->success != HR_SUCCESS_UNKNOWN;
+    header->cut += episode->cut;
+    for (size_t i = 0; i < episode->trace.length; i++) {
+        header->sampled_tokens += episode->trace.mask[i];
+        if (episode->trace.mask[i] && episode->trace.versions[i] < header->oldest_version)
+            header->oldest_version = episode->trace.versions[i];
+    }
+}
+
+static hr_group_header summarize(const hr_episode_group *group) {
+    hr_group_header header = {
+        .id = group->id, .episodes = (int64_t)group->count, .oldest_version = INT32_MAX};
+    double lowest = INFINITY, highest = -INFINITY;
+    for (size_t i = 0; i < group->count; i++) {
+        const hr_episode *episode = &group->episodes[i];
+        header.failed += episode->failed;
+        if (episode->failed)
+            continue;
+        count_episode(&header, episode);
+        lowest = fmin(lowest, episode->reward);
+        highest = fmax(highest, episode->reward);
+    }
+    if (header.sampled_tokens == 0)
+        header.oldest_version = 0;
+    header.verdict = header.failed == header.episodes ? HR_VERDICT_FAILED
+                     : highest > lowest               ? HR_VERDICT_USABLE
+                                                      : HR_VERDICT_NO_SIGNAL;
+    return header;
+}
+
+static bool collect(void *actor, hr_group_header *header, hr_buf *record, bool *finished,
+                    hr_error *err) {
+    const hr_episode_group *group;
+    if (!hr_player_collect(&((agent_actor *)actor)->player, &group, err))
+        return false;
+    *finished = group != NULL;
+    if (group)
+        *header = summarize(group);
+    return !group || hr_episode_group_encode(group, record, err);
+}
+
+const hr_actor_calls hr_agent_actor = {
+    open_actor, load, close_actor, set_weights, has_room, start, advance, collect,
+};

@@ -1,0 +1,44 @@
+// Stored episodes as the lines of `headrace episodes`.
+#include "store/episode.h"
+#include "task/agent/agent.h"
+
+static json_t *mask_of(const hr_trace *trace) {
+    json_t *mask = json_array();
+    for (size_t i = 0; i < trace->length; i++)
+        json_array_append_new(mask, json_integer(trace->mask[i]));
+    return mask;
+}
+
+static json_t *describe(const hr_stored_group *stored, const hr_episode *episode,
+                        json_t *messages) {
+    const hr_trace *trace = &episode->trace;
+    hr_fate fate = episode->failed ? HR_FATE_FAILED : stored->fate;
+    json_t *line = json_pack(
+        "{s:I,s:I,s:o,s:o,s:o,s:b,s:s,s:o,s:o,s:o,s:o,s:o}", "id", (json_int_t)episode->id, "group",
+        (json_int_t)stored->header.id, "messages", messages, "reward",
+        episode->failed ? json_null() : hr_json_number(episode->reward), "success",
+        episode->success == HR_SUCCESS_UNKNOWN ? json_null()
+                                               : json_boolean(episode->success == HR_SUCCESS_YES),
+        "cut", episode->cut, "fate", hr_fate_name(fate), "step",
+        fate == HR_FATE_TRAINED ? json_integer(stored->trained_step) : json_null(), "tokens",
+        hr_json_integers(trace->tokens, trace->length), "mask", mask_of(trace), "logprobs",
+        hr_json_floats(trace->logprobs, trace->length), "versions",
+        hr_json_integers(trace->versions, trace->length));
+    if (episode->failed)
+        json_object_set_new(line, "error", json_string(episode->error));
+    return line;
+}
+
+bool hr_agent_describe(const hr_stored_group *stored, json_t *episodes, hr_error *err) {
+    hr_episode_group group;
+    bool ok = hr_episode_group_decode(&group, stored->record.data, stored->record.size, err);
+    for (size_t i = 0; ok && i < group.count; i++) {
+        const hr_episode *episode = &group.episodes[i];
+        json_t *messages;
+        ok = hr_json_parse(episode->messages, strlen(episode->messages), &messages, err) &&
+             (json_array_append_new(episodes, describe(stored, episode, messages)) == 0 ||
+              hr_no_memory(err));
+    }
+    hr_episode_group_free(&group);
+    return ok;
+}

@@ -1,0 +1,106 @@
+#include "base/log.h"
+#include "task/agent/player.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { DEFAULT_EPISODES = 200 };
+
+static const double idle_wait_s = 0.05;
+
+typedef struct {
+    int64_t total, ended, failed, successes, judged, cut;
+    double *rewards; // by episode, so that their sum does not depend on the order of ending
+    hr_error last_failure;
+} tally;
+
+static void count(tally *sums, const hr_episode_group *group) {
+    const hr_episode *episode = &group->episodes[0];
+    sums->ended++;
+    if (episode->failed) {
+        sums->failed++;
+        hr_error_set(&sums->last_failure, HR_FAILURE, "%s", episode->error);
+    } else {
+        sums->rewards[group->id] = episode->reward;
+        sums->successes += episode->success == HR_SUCCESS_YES;
+        sums->judged += episode->success != HR_SUCCESS_UNKNOWN;
+        sums->cut += episode->cut;
+    }
+    char line[80];
+    snprintf(line, sizeof line, "%" PRId64 "/%" PRId64 " episodes", sums->ended, sums->total);
+    hr_log_status(line);
+}
+
+static bool play(hr_player *player, tally *sums, hr_error *err) {
+    bool worked = true;
+    for (int64_t started = 0; sums->ended < sums->total;) {
+        for (; started < sums->total && hr_player_has_room(player); started++)
+            if (!hr_player_start(player, started, err))
+                return false;
+        if (!hr_player_advance(player, worked ? 0 : idle_wait_s, &worked, err))
+            return false;
+        const hr_episode_group *group;
+        do {
+            if (!hr_player_collect(player, &group, err))
+                return false;
+            if (group)
+                count(sums, group);
+        } while (group);
+    }
+    hr_log_status("");
+    return true;
+}
+
+static bool conclude(const hr_player *player, const tally *sums, json_t **result, hr_error *err) {
+    if (sums->failed == sums->total) {
+        *err = player->faults ? player->last_fault : sums->last_failure;
+        return hr_fail_in(err, "every episode failed; the last reason");
+    }
+    if (sums->failed)
+        hr_log("%" PRId64 " episodes failed, and are left out of the result", sums->failed);
+    double scored = (double)(sums->total - sums->failed), reward = 0;
+    for (int64_t i = 0; i < sums->total; i++)
+        reward += sums->rewards[i];
+    *result = json_pack("{s:I,s:o,s:o,s:o,s:I}", "episodes", (json_int_t)scored, "reward_mean",
+                        hr_json_number(reward / scored), "success_rate",
+                        hr_json_number(sums->judged ? (double)sums->successes / scored : NAN),
+                        "cut_share", hr_json_number((double)sums->cut / scored), "failed",
+                        (json_int_t)sums->failed);
+    return *result || hr_no_memory(err);
+}
+
+static int64_t episode_count(const hr_player *player) {
+    int64_t asked = hr_agent_settings_of(player->config)->eval_episodes;
+    int64_t rows = (int64_t)player->tasks.count;
+    return asked ? asked : rows && rows < DEFAULT_EPISODES ? rows : DEFAULT_EPISODES;
+}
+
+bool hr_agent_evaluate(const hr_run_config *config, const hr_trained *trained, hr_team *team,
+                       json_t **result, hr_error *err) {
+    hr_player player;
+    hr_adapter *adapter = NULL;
+    tally sums = {0};
+    size_t bytes;
+    bool ok =
+        hr_player_open(&player, config, HR_SPLIT_EVAL, team, &bytes, err) &&
+        (bytes <= hr_memory_available() ||
+         hr_fail(err,
+                 "this needs %.1f GiB of memory, more than is free; lower rollout.cache_tokens",
+                 hr_gibibytes(bytes))) &&
+        (trained ? hr_agent_load_trained(player.model, &adapter, trained, team, err)
+                 : hr_model_load(player.model, team, err)) &&
+        hr_player_load(&player, adapter ? adapter->shape.rank : 0, err);
+    if (ok) {
+        hr_engine_set_weights(player.engine, adapter, 0);
+        sums.total = episode_count(&player);
+        sums.rewards = calloc((size_t)sums.total, sizeof *sums.rewards);
+        ok = (sums.rewards || hr_no_memory(err)) && play(&player, &sums, err) &&
+             conclude(&player, &sums, result, err);
+    }
+    free(sums.rewards);
+    hr_adapter_close(adapter);
+    hr_player_close(&player);
+    return ok;
+}

@@ -1,0 +1,95 @@
+// A run's weights as transformers and PEFT load them.
+#include "task/agent/agent.h"
+
+#include <sys/stat.h>
+
+static const char *const companions[] = {
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.json",
+    "merges.txt",
+    "chat_template.jinja",
+    "chat_template.json",
+    "generation_config.json",
+};
+
+static bool copy_file(const char *from, const char *to, hr_error *err) {
+    hr_buf bytes = {0};
+    bool ok = hr_file_read(from, &bytes, err) && hr_file_write(to, bytes.data, bytes.size, err);
+    hr_buf_free(&bytes);
+    return ok;
+}
+
+// The template is the one that the run trained with.
+static bool copy_companions(const hr_agent_settings *settings, const hr_model *model,
+                            const char *folder, hr_error *err) {
+    for (size_t i = 0; i < HR_COUNT(companions); i++) {
+        hr_path from = hr_path_join(model->folder.text, companions[i]);
+        if (hr_file_exists(from.text) &&
+            !copy_file(from.text, hr_path_join(folder, companions[i]).text, err))
+            return false;
+    }
+    return !settings->chat_template ||
+           copy_file(settings->chat_template, hr_path_join(folder, "chat_template.jinja").text,
+                     err);
+}
+
+static bool write_config(const hr_model *model, const hr_export_options *options, hr_error *err) {
+    json_t *config;
+    if (!hr_json_load(hr_path_join(model->folder.text, "config.json").text, &config, err))
+        return false;
+    const char *dtype = options->type == HR_F32 ? "float32" : "bfloat16";
+    json_object_set_new(config, "torch_dtype", json_string(dtype));
+    if (json_object_get(config, "dtype"))
+        json_object_set_new(config, "dtype", json_string(dtype));
+    bool ok = hr_json_save(hr_path_join(options->folder, "config.json").text, config, err);
+    json_decref(config);
+    return ok;
+}
+
+static bool same_folder(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+// transformers would load a mixture of the two kinds of export without a word.
+static bool check_destination(const hr_model *model, const char *folder, bool whole,
+                              hr_error *err) {
+    if (same_folder(folder, model->folder.text))
+        return hr_reject(err, "%s is the base model's own folder; choose another with --to",
+                         folder);
+    const char *other = whole ? "adapter_config.json" : "config.json";
+    return !hr_file_exists(hr_path_join(folder, other).text) ||
+           hr_reject(err, "%s holds %s already; choose another folder with --to", folder,
+                     whole ? "an adapter" : "a whole model");
+}
+
+bool hr_agent_export(const hr_run_config *config, const hr_trained *trained,
+                     const hr_export_options *options, hr_team *team, hr_error *err) {
+    const hr_agent_settings *settings = hr_agent_settings_of(config);
+    bool lora = json_integer_value(json_object_get(trained->identity, "learn.lora_rank")) > 0;
+    bool whole = options->merge || !lora;
+    hr_model *model;
+    hr_adapter *adapter = NULL;
+    bool ok = hr_model_open(&model, settings->model, lora ? HR_AS_STORED : HR_F32, err) &&
+              check_destination(model, options->folder, whole, err) &&
+              hr_agent_load_trained(model, &adapter, trained, team, err) &&
+              hr_folder_make(options->folder, err) &&
+              copy_companions(settings, model, options->folder, err);
+    if (ok && whole) {
+        hr_write_options write = {.type = options->type,
+                                  .edit_row = adapter ? hr_adapter_merge_row : NULL,
+                                  .context = adapter};
+        ok = hr_weights_save(&model->weights, model->weights.data, &write,
+                             hr_path_join(options->folder, "model.safetensors").text, err) &&
+             write_config(model, options, err);
+    } else if (ok) {
+        ok = hr_adapter_save(adapter, settings->model, options->type, options->folder, err);
+    }
+    hr_adapter_close(adapter);
+    hr_model_close(model);
+    return ok;
+}

@@ -1,0 +1,30 @@
+// Which row of the data, and which seed, each group gets.
+#ifndef HR_TASK_AGENT_SOURCE_H
+#define HR_TASK_AGENT_SOURCE_H
+
+#include "base/rows.h"
+#include "env/env.h"
+#include "task/agent/agent.h"
+
+typedef struct {
+    hr_split split;
+    uint64_t seed;
+    hr_rows *rows; // NULL if the environment makes up its own tasks
+    size_t count;
+    uint32_t *order; // `count` rows of the file, as shuffled for `pass`
+    uint32_t *chosen;
+    int64_t pass;
+} hr_task_source;
+
+// Close it even after a failure.
+bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr_split split,
+                         hr_error *err);
+void hr_task_source_close(hr_task_source *source);
+
+// Depends on the index alone, so a resumed run neither skips nor repeats a task. Training rows
+// are shuffled on each pass. Held-out tasks are in order, and the same whatever the run's seed.
+// The caller owns *row, which may be NULL.
+bool hr_task_source_get(hr_task_source *source, int64_t index, uint64_t *seed, json_t **row,
+                        hr_error *err);
+
+#endif
