@@ -10,6 +10,7 @@ import itertools
 import json
 import math
 import random
+import re
 import struct
 from pathlib import Path
 from typing import NamedTuple
@@ -97,15 +98,22 @@ def write_safetensors(path, tensors: dict[str, Tensor]) -> None:
     Path(path).write_bytes(struct.pack("<Q", len(text)) + text + body)
 
 
+def read_header(data) -> dict[str, tuple[dict, slice]]:
+    """Each tensor's entry in the header of a safetensors file, and where its bytes are."""
+    start = 8 + int.from_bytes(data[:8], "little")
+    return {
+        name: (entry, slice(*(start + offset for offset in entry["data_offsets"])))
+        for name, entry in json.loads(bytes(data[8:start])).items()
+        if name != "__metadata__"
+    }
+
+
 def read_safetensors(path) -> dict[str, Tensor]:
     data = Path(path).read_bytes()
-    start = 8 + int.from_bytes(data[:8], "little")
-    tensors = {}
-    for name, entry in json.loads(data[8:start]).items():
-        if name != "__metadata__":
-            first, end = (start + offset for offset in entry["data_offsets"])
-            tensors[name] = decode(data[first:end], entry["shape"], entry["dtype"].lower())
-    return tensors
+    return {
+        name: decode(data[span], entry["shape"], entry["dtype"].lower())
+        for name, (entry, span) in read_header(data).items()
+    }
 
 
 def random_tensor(seed: str, shape, spread: float, mean: float = 0, dtype="f32") -> Tensor:
@@ -220,6 +228,13 @@ def write_tokenizer(folder: Path) -> None:
     write_json(folder / "tokenizer.json", definition)
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|im_end|>"}
     write_json(folder / "tokenizer_config.json", {**settings, "chat_template": TEMPLATE})
+
+
+def encode_text(text: str) -> list[int]:
+    """What that tokenizer makes of a text."""
+    parts = re.split("(" + "|".join(map(re.escape, SPECIAL_TOKENS)) + ")", text)
+    ids = {token: [id_] for id_, token in enumerate(SPECIAL_TOKENS, END_OF_TEXT)}
+    return [id_ for part in parts for id_ in ids.get(part, part.encode())]
 
 
 def write_shards(folder: Path, tensors: dict[str, Tensor], shards: int) -> None:
