@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -159,11 +160,11 @@ static bool read_peft_config(const json_t *json, hr_lora_shape *shape, hr_error 
                          "adapter with PEFT instead",
                          start);
     const json_t *rank = json_object_get(json, "r"), *alpha = json_object_get(json, "lora_alpha");
-    if (alpha && !json_is_number(alpha))
-        return hr_reject(err, "lora_alpha must be a number, without quotes");
+    if (alpha && (!json_is_number(alpha) || fabs(json_number_value(alpha)) > FLT_MAX))
+        return hr_reject(err, "lora_alpha must be a number of a sane size, without quotes");
     double size = rank ? json_number_value(rank) : 8;
-    if (size < 1 || size > HR_MAX_RANK)
-        return hr_reject(err, "r is %g, but must be from 1 to %d", size, HR_MAX_RANK);
+    if (size < 1 || size > HR_MAX_RANK || size != floor(size))
+        return hr_reject(err, "r must be a whole number from 1 to %d", HR_MAX_RANK);
     *shape = (hr_lora_shape){.rank = (int)size,
                              .alpha = alpha ? json_number_value(alpha) : 8,
                              .rank_stabilized = json_is_true(json_object_get(json, "use_rslora"))};
@@ -199,6 +200,8 @@ bool hr_adapter_load(hr_adapter **out, const hr_model *model, const char *folder
                        "%s: tensor %s belongs to no projection of this model; check that the "
                        "adapter was made for it, or merge it with PEFT",
                        weights_path.text, hr_safetensors_unread(file));
+    if (ok && (*out)->weights.count == 0)
+        ok = hr_reject(err, "%s holds no tensors; save the adapter again", weights_path.text);
     hr_safetensors_close(file);
     json_decref(json);
     return keep_if(ok, out);
