@@ -50,18 +50,26 @@ static bool read_positive(const json_t *json, const char *key, double *number, h
     return *number > 0 || refuse(key, member(json, key), "but must be a positive number", err);
 }
 
+static bool read_switch(const json_t *json, const char *key, bool *on, hr_error *err) {
+    const json_t *value = member(json, key);
+    *on = json_is_true(value);
+    return !value || json_is_boolean(value) || refuse(key, value, "but must be true or false", err);
+}
+
 static bool refuse_unimplemented(const json_t *json, hr_error *err) {
     static const char *const must_be_off[] = {"quantization_config", "use_sliding_window",
                                               "rope_interleaved", "add_cross_attention",
                                               "scale_attn_by_inverse_layer_idx"};
+    static const char *const must_be_on[] = {"scale_attn_weights", "is_causal"};
     static const char advice[] = "which is not supported; choose a model without it";
     for (size_t i = 0; i < HR_COUNT(must_be_off); i++) {
         const json_t *value = member(json, must_be_off[i]);
         if (value && !json_is_false(value))
             return refuse(must_be_off[i], value, advice, err);
     }
-    if (json_is_false(member(json, "scale_attn_weights")))
-        return refuse("scale_attn_weights", json_false(), advice, err);
+    for (size_t i = 0; i < HR_COUNT(must_be_on); i++)
+        if (json_is_false(member(json, must_be_on[i])))
+            return refuse(must_be_on[i], json_false(), advice, err);
     size_t index;
     json_t *type;
     json_array_foreach(member(json, "layer_types"), index, type) {
@@ -105,6 +113,14 @@ static bool scale_as_llama3(hr_lm_config *config, const json_t *rope, hr_error *
     return true;
 }
 
+// "" for what is not understood, such as one set of parameters for each type of layer.
+static const char *rope_type(const json_t *rope) {
+    const json_t *type = member(rope, member(rope, "rope_type") ? "rope_type" : "type");
+    if (type)
+        return json_is_string(type) ? json_string_value(type) : "";
+    return !rope || (json_is_object(rope) && !member(rope, "full_attention")) ? "default" : "";
+}
+
 // transformers 5 writes rope_parameters, and earlier ones rope_theta and rope_scaling.
 static bool read_rotary(hr_lm_config *config, const json_t *json, hr_error *err) {
     const char *key = member(json, "rope_scaling") ? "rope_scaling" : "rope_parameters";
@@ -119,15 +135,15 @@ static bool read_rotary(hr_lm_config *config, const json_t *json, hr_error *err)
     double theta, factor = 1;
     if (!read_positive(member(rope, "rope_theta") ? rope : json, "rope_theta", &theta, err))
         return false;
-    const char *type = hr_json_string_at(rope, member(rope, "rope_type") ? "rope_type" : "type");
-    if (type && strcmp(type, "linear") == 0 && !read_positive(rope, "factor", &factor, err))
-        return false;
+    const char *type = rope_type(rope);
+    if (strcmp(type, "linear") == 0 && !read_positive(rope, "factor", &factor, err))
+        return hr_fail_in(err, "%s", key);
     for (int i = 0; i < head_dim / 2; i++)
         config->frequencies[i] =
             1 / powf((float)theta, (float)(2 * i) / (float)head_dim) / (float)factor;
-    if (type && strcmp(type, "llama3") == 0)
+    if (strcmp(type, "llama3") == 0)
         return scale_as_llama3(config, rope, err) || hr_fail_in(err, "%s", key);
-    return !type || strcmp(type, "default") == 0 || strcmp(type, "linear") == 0 ||
+    return strcmp(type, "default") == 0 || strcmp(type, "linear") == 0 ||
            refuse(key, rope, "but only the types default, linear and llama3 are supported", err);
 }
 
@@ -147,6 +163,9 @@ static bool read_shape(hr_lm_config *config, const json_t *json, hr_error *err) 
         !read_size(optional, "head_dim", config->hidden / shape->heads, HR_MAX_HEAD_DIM,
                    &shape->head_dim, err))
         return false;
+    if (fused && config->hidden % shape->heads)
+        return hr_reject(err, "%s is %d, which does not divide %s", keys->heads, shape->heads,
+                         keys->hidden);
     if (shape->heads % shape->kv_heads)
         return hr_reject(err, "num_key_value_heads is %d, which does not divide the %d heads",
                          shape->kv_heads, shape->heads);
@@ -165,17 +184,19 @@ static void add_stop_tokens(hr_stop_set *set, const json_t *json) {
 static bool read_all(hr_lm_config *config, const json_t *json, hr_error *err) {
     const hr_family *family = config->family;
     double epsilon;
+    bool attention_bias, mlp_bias;
     if (!refuse_unimplemented(json, err) || !read_shape(config, json, err) ||
         !read_nonlinearity(config, json, err) ||
-        !read_positive(json, family->keys->epsilon, &epsilon, err))
+        !read_positive(json, family->keys->epsilon, &epsilon, err) ||
+        !read_switch(json, "tie_word_embeddings", &config->tied, err) ||
+        !read_switch(json, "attention_bias", &attention_bias, err) ||
+        !read_switch(json, "mlp_bias", &mlp_bias, err))
         return false;
     config->epsilon = (float)epsilon;
-    config->tied = json_is_true(member(json, "tie_word_embeddings"));
     for (int i = 0; i < HR_PROJECTIONS; i++)
-        config->bias[i] =
-            family->bias[i] == HR_BIAS_BY_CONFIG
-                ? json_is_true(member(json, i < HR_MLP_IN ? "attention_bias" : "mlp_bias"))
-                : family->bias[i] == HR_BIAS_ALWAYS;
+        config->bias[i] = family->bias[i] == HR_BIAS_BY_CONFIG
+                              ? (i < HR_MLP_IN ? attention_bias : mlp_bias)
+                              : family->bias[i] == HR_BIAS_ALWAYS;
     add_stop_tokens(&config->stop, json);
     config->rotary = !family->names->positions;
     return !config->rotary || read_rotary(config, json, err);
