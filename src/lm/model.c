@@ -161,6 +161,25 @@ static bool check_source(hr_model *model, hr_error *err) {
     return true;
 }
 
+// Whatever the config says, transformers keeps a stored head that differs from the embedding.
+static bool untie_if_stored_apart(hr_model *model, hr_error *err) {
+    const hr_module_names *names = model->config.family->names;
+    char name[64];
+    snprintf(name, sizeof name, "%s%s.weight", names->prefix, names->embedding);
+    if (!model->config.tied || !hr_safetensors_has(model->source, "lm_head.weight") ||
+        !hr_safetensors_has(model->source, name))
+        return true;
+    hr_stored_tensor head, table;
+    if (!hr_safetensors_get(model->source, "lm_head.weight", &head, err) ||
+        !hr_safetensors_get(model->source, name, &table, err))
+        return false;
+    size_t size = head.rows * hr_panel_bytes(head.type, head.cols) / HR_PANEL;
+    model->config.tied = head.type == table.type && head.rows == table.rows &&
+                         head.cols == table.cols && memcmp(head.data, table.data, size) == 0;
+    hr_safetensors_release_pages(model->source);
+    return true;
+}
+
 bool hr_model_open(hr_model **out, const char *name, hr_type type, hr_error *err) {
     hr_model *model = *out = calloc(1, sizeof *model);
     if (!model)
@@ -171,7 +190,8 @@ bool hr_model_open(hr_model **out, const char *name, hr_type type, hr_error *err
                        hr_hub_resolve(name, HR_HUB_EVERYTHING, &model->folder, err) &&
                        hr_lm_config_load(&model->config, model->folder.text, err) &&
                        hr_safetensors_open_model(&model->source, model->folder.text, err) &&
-                       lay_out(model, type, err) && check_source(model, err),
+                       untie_if_stored_apart(model, err) && lay_out(model, type, err) &&
+                       check_source(model, err),
                    out);
 }
 
