@@ -3,6 +3,8 @@
 #include "lm/packer.h"
 #include "text/chat.h"
 
+#include <math.h>
+
 enum { SMALLEST_BUCKET = 256, LOGIT_ROWS = 96 };
 
 typedef struct {
@@ -77,6 +79,10 @@ static bool answer(void *context, const json_t *row, hr_error *err) {
         hr_pass_forward(self->pass, &packer->batch);
         hr_pass_targets(self->pass, packer->targets, packer->target_count, NULL, NULL);
     }
+    for (size_t i = 0; i < packer->target_count; i++)
+        if (isnan(packer->targets[i].logprob))
+            return hr_reject(
+                err, "the model's output is not finite; its weights or adapter are damaged");
     json_t *logprobs = json_array();
     for (size_t i = 0; i < packer->target_count; i++)
         json_array_append_new(logprobs, hr_json_float(packer->targets[i].logprob));
