@@ -125,30 +125,33 @@ static bool feed_hungry_learner(hr_actor *actor, hr_claim_answer refusal, hr_err
     return true;
 }
 
+// The actor keeps its core between steps, and lends it to the learner only when it has no work.
+static void set_busy(hr_actor *actor, bool busy) {
+    if (busy != actor->busy)
+        (busy ? hr_team_enter : hr_team_leave)(actor->team);
+    actor->busy = busy;
+}
+
 static bool take_turn(hr_actor *actor, hr_error *err) {
-    const hr_actor_calls *calls = actor->config->task->actor;
     hr_claim_answer refusal = HR_CLAIM_GRANTED;
-    bool worked;
+    size_t playing = actor->playing_count;
+    bool was_busy = actor->busy, worked;
     if (!follow_weights(actor, err) || !renew_claims(actor, err) ||
-        !start_groups(actor, &refusal, err) || !calls->advance(actor->task, 0, &worked, err))
+        !start_groups(actor, &refusal, err))
         return false;
-    if (!worked) {
-        hr_team_leave(actor->team);
-        bool ok = calls->advance(actor->task, idle_wait_s, &worked, err) &&
-                  (worked || feed_hungry_learner(actor, refusal, err));
-        hr_team_enter(actor->team);
-        if (!ok)
-            return false;
-    }
-    return deliver_groups(actor, err);
+    double wait = was_busy || actor->playing_count > playing ? 0 : idle_wait_s;
+    if (!actor->config->task->actor->advance(actor->task, wait, &worked, err))
+        return false;
+    set_busy(actor, worked);
+    return (worked || wait == 0 || feed_hungry_learner(actor, refusal, err)) &&
+           deliver_groups(actor, err);
 }
 
 bool hr_actor_run(hr_actor *actor, const atomic_bool *stop, hr_error *err) {
     bool ok = true;
     actor->renewed_at = hr_now();
-    hr_team_enter(actor->team);
     while (ok && !atomic_load(stop))
         ok = take_turn(actor, err);
-    hr_team_leave(actor->team);
+    set_busy(actor, false);
     return ok;
 }
