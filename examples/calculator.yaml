@@ -9,6 +9,8 @@ eval:
 rollout:
   max_tokens: 56
   max_length: 320
+  temperature: 0.7 # at 1.0 this small a model seldom writes a valid call
 learn:
-  minutes: 9.5
-  lr: 3.0e-4
+  steps: 50
+  minutes: 9.5 # for slower machines
+  lr: 4.0e-4
