@@ -21,6 +21,10 @@ bool hr_chat_load(hr_chat **out, const char *folder, const hr_chat_options *opti
 // template. Keeps neither.
 bool hr_chat_open(hr_chat **out, const json_t *tokenizer, const json_t *config,
                   const hr_chat_options *options, hr_error *err);
+// The same from the bytes of hr_tokenizer_save. The config is the one that the tokenizer was opened
+// with; its "added_tokens_decoder", which can be a megabyte, is not read and may be left out.
+bool hr_chat_open_saved(hr_chat **out, const void *saved, size_t size, const json_t *config,
+                        const hr_chat_options *options, hr_error *err);
 void hr_chat_close(hr_chat *chat);
 
 // Owned by the chat.

@@ -10,6 +10,11 @@ typedef struct hr_tokenizer hr_tokenizer;
 // From the parsed tokenizer.json and tokenizer_config.json (or NULL). Keeps neither.
 bool hr_tokenizer_open(hr_tokenizer **out, const json_t *definition, const json_t *config,
                        hr_error *err);
+// Appends a compact form that carries its version. Lack of memory sets out->failed.
+void hr_tokenizer_save(const hr_tokenizer *tokenizer, hr_buf *out);
+// From that form, many times faster than from JSON. The bytes need no alignment and are not kept.
+// Damaged ones are refused or give another tokenizer, so store a checksum with them.
+bool hr_tokenizer_open_saved(hr_tokenizer **out, const void *saved, size_t size, hr_error *err);
 void hr_tokenizer_close(hr_tokenizer *tokenizer);
 
 enum {
