@@ -1,136 +1,13 @@
 #include "lm/model.h"
 
 #include "lm/hub.h"
+#include "lm/layout.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
 enum { FINGERPRINT_VALUES = 256 }; // of each tensor
-
-static void shape_projection(hr_projection_shape *shape, int count, int inputs, const int *rows) {
-    *shape = (hr_projection_shape){.count = count, .inputs = inputs};
-    for (int i = 0; i < count; i++) {
-        shape->rows[i] = rows[i];
-        shape->columns[i] = shape->width;
-        shape->width += hr_round_up(rows[i], HR_PANEL);
-    }
-}
-
-static void shape_projections(hr_model *model) {
-    const hr_lm_config *config = &model->config;
-    const hr_module_names *names = config->family->names;
-    int queries = config->shape.heads * config->shape.head_dim;
-    int keys = config->shape.kv_heads * config->shape.head_dim;
-    hr_projection_shape *qkv = &model->shapes[HR_QKV];
-    if (names->projections[HR_QKV][1]) {
-        shape_projection(qkv, 3, config->hidden, (int[]){queries, keys, keys});
-        model->key_column = qkv->columns[1];
-        model->value_column = qkv->columns[2];
-    } else {
-        shape_projection(qkv, 1, config->hidden, (int[]){queries + 2 * keys});
-        model->key_column = queries;
-        model->value_column = queries + keys;
-    }
-    shape_projection(&model->shapes[HR_ATTENTION_OUT], 1, queries, &config->hidden);
-    shape_projection(&model->shapes[HR_MLP_IN], names->projections[HR_MLP_IN][1] ? 2 : 1,
-                     config->hidden, (int[]){config->ffn, config->ffn});
-    shape_projection(&model->shapes[HR_MLP_OUT], 1, config->ffn, &config->hidden);
-}
-
-typedef struct {
-    hr_model *model;
-    hr_type type;
-    char scope[64]; // what names start with
-} builder;
-
-static int add_vector(builder *build, int size, const char *module, const char *kind) {
-    return hr_weights_add(&build->model->weights, (hr_tensor){.type = HR_F32, .cols = size},
-                          "%s%s.%s", build->scope, module, kind);
-}
-
-static int add_matrix(builder *build, hr_tensor shape, const char *module) {
-    hr_model *model = build->model;
-    snprintf(shape.name, sizeof shape.name, "%s%s.weight", build->scope, module);
-    shape.type = build->type;
-    if (build->type == HR_AS_STORED) {
-        hr_stored_tensor stored;
-        hr_error reported_by_load;
-        bool found = model->source && hr_weights_find(&model->weights, &shape, model->source,
-                                                      &stored, &reported_by_load);
-        shape.type = found ? stored.type : HR_F32;
-    }
-    return hr_weights_add(&model->weights, shape, "%s%s.weight", build->scope, module);
-}
-
-static hr_module add_norm(builder *build, int size, const char *module) {
-    hr_module norm = {add_vector(build, size, module, "weight"), HR_NO_TENSOR};
-    if (build->model->config.family->layer_norm)
-        norm.bias = add_vector(build, size, module, "bias");
-    return norm;
-}
-
-static void add_projection(builder *build, hr_layer *layer, hr_projection which) {
-    const hr_lm_config *config = &build->model->config;
-    const hr_projection_shape *shape = &build->model->shapes[which];
-    for (int i = 0; i < shape->count; i++) {
-        const char *module = config->family->names->projections[which][i];
-        hr_module *part = &layer->projections[which][i];
-        part->weight = add_matrix(build,
-                                  (hr_tensor){.rows = shape->rows[i],
-                                              .cols = shape->inputs,
-                                              .transposed = config->family->transposed},
-                                  module);
-        part->bias =
-            config->bias[which] ? add_vector(build, shape->rows[i], module, "bias") : HR_NO_TENSOR;
-    }
-}
-
-static void add_layer(builder *build, int index) {
-    const hr_lm_config *config = &build->model->config;
-    const hr_module_names *names = config->family->names;
-    hr_layer *layer = &build->model->layers[index];
-    snprintf(build->scope, sizeof build->scope, "%s%s.%d.", names->prefix, names->layers, index);
-    layer->offset = build->model->weights.size;
-    layer->attention_norm = add_norm(build, config->hidden, names->attention_norm);
-    add_projection(build, layer, HR_QKV);
-    layer->query_norm = layer->key_norm = (hr_module){HR_NO_TENSOR, HR_NO_TENSOR};
-    if (config->family->head_norms) {
-        layer->query_norm = add_norm(build, config->shape.head_dim, "self_attn.q_norm");
-        layer->key_norm = add_norm(build, config->shape.head_dim, "self_attn.k_norm");
-    }
-    add_projection(build, layer, HR_ATTENTION_OUT);
-    layer->mlp_norm = add_norm(build, config->hidden, names->mlp_norm);
-    add_projection(build, layer, HR_MLP_IN);
-    add_projection(build, layer, HR_MLP_OUT);
-    layer->size = build->model->weights.size - layer->offset;
-}
-
-// What lies outside the layers comes first, since a tied embedding is used at both ends.
-static bool lay_out(hr_model *model, hr_type type, hr_error *err) {
-    const hr_lm_config *config = &model->config;
-    const hr_module_names *names = config->family->names;
-    model->layers = calloc((size_t)config->layers, sizeof *model->layers);
-    if (!model->layers)
-        return hr_no_memory(err);
-    shape_projections(model);
-    model->weights.optional_prefix = names->prefix;
-    builder build = {.model = model, .type = type};
-    snprintf(build.scope, sizeof build.scope, "%s", names->prefix);
-    hr_tensor table = {.rows = config->vocab, .cols = config->hidden};
-    model->head = model->embedding = add_matrix(&build, table, names->embedding);
-    model->positions = HR_NO_TENSOR;
-    if (names->positions)
-        model->positions = add_matrix(
-            &build, (hr_tensor){.rows = config->context, .cols = config->hidden}, names->positions);
-    model->final_norm = add_norm(&build, config->hidden, names->final_norm);
-    build.scope[0] = '\0';
-    if (!config->tied)
-        model->head = add_matrix(&build, table, "lm_head");
-    for (int i = 0; i < config->layers; i++)
-        add_layer(&build, i);
-    return !model->weights.failed || hr_no_memory(err);
-}
 
 static bool keep_if(bool ok, hr_model **out) {
     if (!ok) {
@@ -145,7 +22,7 @@ bool hr_model_create(hr_model **out, const hr_lm_config *config, hr_type type, h
     if (!model)
         return hr_no_memory(err);
     model->config = *config;
-    return keep_if(lay_out(model, type, err), out);
+    return keep_if(hr_model_lay_out(model, type, err), out);
 }
 
 static bool check_source(hr_model *model, hr_error *err) {
@@ -190,7 +67,7 @@ bool hr_model_open(hr_model **out, const char *name, hr_type type, hr_error *err
                        hr_hub_resolve(name, HR_HUB_EVERYTHING, &model->folder, err) &&
                        hr_lm_config_load(&model->config, model->folder.text, err) &&
                        hr_safetensors_open_model(&model->source, model->folder.text, err) &&
-                       untie_if_stored_apart(model, err) && lay_out(model, type, err) &&
+                       untie_if_stored_apart(model, err) && hr_model_lay_out(model, type, err) &&
                        check_source(model, err),
                    out);
 }
