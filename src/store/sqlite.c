@@ -81,7 +81,8 @@ static bool create_tables(hr_sql *sql, hr_error *err) {
     return hr_sql_end(sql, ok, err);
 }
 
-static bool reject_absent(const hr_sqlite_store *store, hr_error *err) {
+static bool reject_absent(hr_sqlite_store *store, hr_error *err) {
+    store->absent = true;
     return hr_reject(err, "%s holds no run: name the folder that `headrace train` wrote",
                      store->folder.text);
 }
@@ -144,5 +145,9 @@ bool hr_sqlite_open(hr_store **out, const char *folder, hr_store_access access, 
 }
 
 bool hr_store_exists(const char *folder) {
-    return hr_file_exists(hr_path_join(folder, "store.db").text);
+    hr_sqlite_store store = {.folder = hr_path_format("%s", folder)};
+    hr_error ignored; // any other fault is for hr_store_open to report
+    connect_store(&store, false, &ignored);
+    hr_sql_close(&store.sql);
+    return !store.absent;
 }

@@ -13,6 +13,7 @@ typedef struct {
     hr_store base;
     hr_path folder;
     hr_sql sql;
+    bool absent; // why a read-only open failed
 } hr_sqlite_store;
 
 static inline hr_sqlite_store *hr_sqlite_of(hr_store *store) {

@@ -14,6 +14,7 @@ typedef enum { HR_STORE_READ_WRITE, HR_STORE_READ_ONLY } hr_store_access;
 // Read-write makes the folder and the store if they are missing. Read-only creates nothing.
 bool hr_store_open(hr_store **out, const char *folder, hr_store_access access, hr_error *err);
 void hr_store_close(hr_store *store);
+// False too for a store that is still being made, or whose making was cut short.
 bool hr_store_exists(const char *folder);
 
 // The values of these enums are stored.
