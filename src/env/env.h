@@ -34,6 +34,7 @@ typedef struct {
     json_t *tools;      // after a reset, an array of objects that is not empty; otherwise NULL
     double reward;      // finite; 0 after a reset
     bool done;          // false after a reset; always true after a step marked `last`
+    bool cut;           // done only because the step was marked `last`
     hr_success success;
 } hr_env_reply;
 

@@ -97,6 +97,7 @@ bool hr_env_episodes_answer(hr_env_episodes *episodes, hr_env_episode *episode, 
                              episode->stepped ? "step" : "reset", problem.message);
         return false;
     }
+    reply.cut = episode->last && !reply.done;
     reply.done |= episode->last;
     hold(episodes, episode, reply, json_incref(object));
     return true;

@@ -108,6 +108,7 @@ bool hr_episode_take_reply(hr_player *player, hr_live_episode *episode, const hr
     hr_episode *record = episode->record;
     record->reward += reply->reward;
     record->success = reply->success;
+    record->cut |= reply->cut;
     player->scratch.count = 0;
     bool first = episode->turns == 0;
     // Larger ones would overflow the sums of the statistics.
