@@ -56,7 +56,7 @@ static bool fail_for(hr_player *player, hr_live_episode *episode, hr_error *err)
     player->last_fault = *err;
     if (!episode->group->faulty &&
         (++player->faults <= FAULTS_LOGGED_AT_FIRST || player->faults % THEN_ONE_FAULT_IN == 0))
-        hr_log("an episode of group %" PRId64 " failed (%" PRId64 " such groups so far): %s",
+        hr_log("an episode of group %" PRId64 " failed (such groups so far: %" PRId64 "): %s",
                episode->group->records.id, player->faults, err->message);
     episode->group->faulty = true;
     return finish(player, episode, player->last_fault.message, err);

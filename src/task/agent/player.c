@@ -9,7 +9,9 @@ enum {
     AUTO_PLAYING = 1024,
     AUTO_CACHE_BYTES = 384 << 20,
     REPLIES_A_STEP = 256,
-    MOST_FAULTY_GROUPS = 32,
+    // Once a group has been played, the fault is more likely in some tasks than in all.
+    MOST_FAULTY_GROUPS_AT_FIRST = 32,
+    MOST_FAULTY_GROUPS = 256,
 };
 
 static bool open_env(hr_player *player, hr_error *err) {
@@ -197,6 +199,22 @@ static bool any_scored(const hr_episode_group *group) {
     return false;
 }
 
+// Faulty groups end at once and overtake the others, so only the oldest in play can end the run.
+static bool check_playable(hr_player *player, const hr_played_group *group, bool oldest,
+                           hr_error *err) {
+    if (any_scored(&group->records)) {
+        player->proven = true;
+        player->faulty_groups_in_a_row = 0;
+        return true;
+    }
+    int most = player->proven ? MOST_FAULTY_GROUPS : MOST_FAULTY_GROUPS_AT_FIRST;
+    if (!group->faulty || ++player->faulty_groups_in_a_row < most || !oldest)
+        return true;
+    *err = player->last_fault;
+    return hr_fail_in(err, "%d groups in a row could not be played",
+                      player->faulty_groups_in_a_row);
+}
+
 bool hr_player_collect(hr_player *player, const hr_episode_group **out, hr_error *err) {
     free_group(player->handed_out);
     hr_played_group **link = &player->groups;
@@ -207,11 +225,6 @@ bool hr_player_collect(hr_player *player, const hr_episode_group **out, hr_error
     if (!group)
         return true;
     *link = group->next;
-    if (any_scored(*out)) {
-        player->faulty_groups_in_a_row = 0;
-    } else if (group->faulty && ++player->faulty_groups_in_a_row >= MOST_FAULTY_GROUPS) {
-        *err = player->last_fault;
-        return hr_fail_in(err, "%d groups in a row could not be played", MOST_FAULTY_GROUPS);
-    }
-    return true;
+    return player->split == HR_SPLIT_EVAL ||
+           check_playable(player, group, link == &player->groups, err);
 }

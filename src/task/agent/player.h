@@ -28,6 +28,7 @@ typedef struct {
     hr_tokens scratch;
     int64_t next_env_id, faults;
     int faulty_groups_in_a_row;
+    bool proven; // some episode was scored
     hr_error last_fault;
 } hr_player;
 
@@ -43,7 +44,7 @@ bool hr_player_start(hr_player *player, int64_t group, hr_error *err);
 // Takes the environment's replies and runs one step of the engine, or waits up to `max_wait`.
 bool hr_player_advance(hr_player *player, double max_wait, bool *worked, hr_error *err);
 // A group whose episodes have all ended, valid until the next call, or NULL.
-// Fails when one group after another cannot be played, as with prompts that are too long.
+// Training fails when one group after another cannot be played, as with overlong prompts.
 bool hr_player_collect(hr_player *player, const hr_episode_group **group, hr_error *err);
 
 #endif
