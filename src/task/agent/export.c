@@ -22,13 +22,14 @@ static bool copy_file(const char *from, const char *to, hr_error *err) {
     return ok;
 }
 
-// The template is the one that the run trained with.
+// The template is the one that the run trained with, and never one that an earlier export left.
 static bool copy_companions(const hr_agent_settings *settings, const hr_model *model,
                             const char *folder, hr_error *err) {
     for (size_t i = 0; i < HR_COUNT(companions); i++) {
         hr_path from = hr_path_join(model->folder.text, companions[i]);
-        if (hr_file_exists(from.text) &&
-            !copy_file(from.text, hr_path_join(folder, companions[i]).text, err))
+        hr_path to = hr_path_join(folder, companions[i]);
+        if (hr_file_exists(from.text) ? !copy_file(from.text, to.text, err)
+                                      : hr_file_exists(to.text) && !hr_remove_tree(to.text, err))
             return false;
     }
     return !settings->chat_template ||
