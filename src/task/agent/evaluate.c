@@ -77,12 +77,28 @@ static int64_t episode_count(const hr_player *player) {
     return asked ? asked : rows && rows < DEFAULT_EPISODES ? rows : DEFAULT_EPISODES;
 }
 
+// Adding `eval` to a config after the run does not take back the rows that it trained on.
+static void warn_of_trained_rows(const hr_run_config *config) {
+    const hr_agent_settings *settings = hr_agent_settings_of(config);
+    if (!settings->data || settings->eval_data || !hr_settings_given(config->settings, "eval"))
+        return;
+    hr_run_config saved;
+    hr_error ignored;
+    if (hr_run_config_open_saved(&saved, config->run, config->tasks, &ignored) &&
+        saved.task == config->task &&
+        (!hr_settings_given(saved.settings, "eval") || hr_agent_settings_of(&saved)->eval_data))
+        hr_log("the run trained on every row of its data, so these are not held-out ones");
+    hr_run_config_close(&saved);
+}
+
 bool hr_agent_evaluate(const hr_run_config *config, const hr_trained *trained, hr_team *team,
                        json_t **result, hr_error *err) {
     hr_player player;
     hr_adapter *adapter = NULL;
     tally sums = {0};
     size_t bytes;
+    if (trained)
+        warn_of_trained_rows(config);
     bool ok =
         hr_player_open(&player, config, HR_SPLIT_EVAL, team, &bytes, err) &&
         (bytes <= hr_memory_available() ||
