@@ -106,6 +106,17 @@ bool hr_checkpoint_save(const char *run, hr_run_position position, const hr_weig
     return true;
 }
 
+bool hr_checkpoint_save_time(const char *run, hr_run_position position, hr_error *err) {
+    hr_path path = hr_path_join(folder_of(run, position.step, "").text, manifest_file);
+    json_t *manifest = NULL;
+    bool ok = hr_json_load(path.text, &manifest, err) &&
+              (json_object_set_new(manifest, "elapsed_s", json_real(position.elapsed_s)) == 0 ||
+               hr_no_memory(err)) &&
+              hr_json_save(path.text, manifest, err);
+    json_decref(manifest);
+    return ok;
+}
+
 static bool is_newer_format(const json_t *manifest) {
     return json_integer_value(json_object_get(manifest, "format")) > CHECKPOINT_FORMAT;
 }

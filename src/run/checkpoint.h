@@ -13,6 +13,8 @@ typedef struct {
 // Then removes all but the newest `keep`, unless that is 0.
 bool hr_checkpoint_save(const char *run, hr_run_position position, const hr_weights *parameters,
                         const hr_optimizer *optimizer, int64_t keep, hr_error *err);
+// For a step that has its checkpoint already.
+bool hr_checkpoint_save_time(const char *run, hr_run_position position, hr_error *err);
 // From the newest that is whole, setting damaged ones aside. Sets *found.
 bool hr_checkpoint_resume(const char *run, hr_run_position *position, hr_weights *parameters,
                           hr_optimizer *optimizer, hr_team *team, bool *found, hr_error *err);

@@ -77,8 +77,10 @@ void hr_learner_close(hr_learner *learner) {
 }
 
 static bool checkpoint(hr_learner *learner, hr_error *err) {
+    // learn.minutes may have run out since, in the wait for the next batch.
     if (learner->checkpoint_step == learner->position.step)
-        return true;
+        return learner->config->minutes == 0 ||
+               hr_checkpoint_save_time(learner->config->run, learner->position, err);
     if (!hr_metrics_sync(&learner->metrics, err) ||
         !hr_checkpoint_save(learner->config->run, learner->position, learner->parameters,
                             &learner->optimizer, learner->config->keep_checkpoints, err))
@@ -104,8 +106,9 @@ static bool measure_actors(hr_learner *learner, json_t *metrics, double interval
                now->judged > then->judged ? (double)(now->successes - then->successes) / scored
                                           : NAN);
     set_number(metrics, "cut_share", (double)(now->cut - then->cut) / scored);
-    set_number(metrics, "sampled_tokens_per_s",
-               (double)(now->sampled_tokens - then->sampled_tokens) / interval_s);
+    int64_t sampled = now->sampled_tokens - then->sampled_tokens;
+    json_object_set_new(metrics, "sampled_tokens", json_integer(sampled));
+    set_number(metrics, "sampled_tokens_per_s", (double)sampled / interval_s);
     json_object_set_new(metrics, "episodes", json_integer(summary.ledger.produced));
     learner->last_delivered = *now;
     return true;
@@ -173,6 +176,7 @@ static bool take_step(hr_learner *learner, hr_progress *progress, hr_error *err)
         learner->last_step_end = end;
         read_clock(learner);
         set_number(metrics, "utilization", commit.busy_s / commit.wall_s);
+        set_number(metrics, "busy_s", commit.busy_s);
         set_number(metrics, "step_s", interval);
         set_number(metrics, "elapsed_s", learner->position.elapsed_s);
         ok = measure_actors(learner, metrics, interval, err) &&
