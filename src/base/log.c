@@ -20,12 +20,17 @@ bool hr_log_is_live(void) {
     return isatty(STDERR_FILENO) && !(term && strcmp(term, "dumb") == 0);
 }
 
-// A status line that wrapped could not be erased, so it is cut to the terminal's width.
+// A status line that wrapped could not be erased, so it is cut to the terminal's width: if it has
+// fields, which two spaces divide, between two of them.
 static void draw_status(void) {
     struct winsize size;
     bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1;
     size_t length = strnlen(status_line, known ? size.ws_col - 1U : 79U);
     length -= hr_utf8_unfinished(status_line, length);
+    size_t whole = length;
+    while (whole > 0 && status_line[whole] && strncmp(status_line + whole, "  ", 2) != 0)
+        whole--;
+    length = whole ? whole : length;
     fprintf(stderr, "\r\033[K%.*s", (int)length, status_line);
 }
 

@@ -11,8 +11,8 @@ enum { SMOOTHED_STEPS = 4, STEPS_A_KEPT_LINE = 10 };
 void hr_progress_open(hr_progress *progress, const hr_run_config *config,
                       hr_run_position position) {
     *progress = (hr_progress){.config = config, .position = position, .position_at = hr_now()};
-    progress->reward = progress->success_rate = progress->utilization = NAN;
-    progress->sampled_rate = progress->step_s = NAN;
+    progress->reward = progress->success_rate = progress->busy_s = NAN;
+    progress->sampled_tokens = progress->step_s = NAN;
     pthread_mutex_init(&progress->lock, NULL);
 }
 
@@ -30,17 +30,17 @@ static double seconds_left(const hr_progress *progress) {
     return fmin(by_steps, by_time) - (hr_now() - progress->position_at);
 }
 
+// A narrow terminal drops the fields at the end.
 static void describe(const hr_progress *progress, hr_buf *line) {
     hr_buf_printf(line, "step %" PRId64, progress->position.step);
     if (progress->config->steps)
         hr_buf_printf(line, "/%" PRId64, progress->config->steps);
     if (!isnan(progress->reward))
         hr_buf_printf(line, "  reward %.2f", progress->reward);
-    if (!isnan(progress->success_rate))
-        hr_buf_printf(line, "  success %.0f%%", 100 * progress->success_rate);
-    if (progress->steps_seen)
-        hr_buf_printf(line, "  utilisation %.0f%%  %.0f tokens/s", 100 * progress->utilization,
-                      progress->sampled_rate);
+    if (!isnan(progress->step_s))
+        hr_buf_printf(line, "  utilisation %.0f%%  %.0f tokens/s",
+                      100 * progress->busy_s / progress->step_s,
+                      progress->sampled_tokens / progress->step_s);
     if (!isnan(seconds_left(progress))) {
         int64_t left = (int64_t)fmax(0, seconds_left(progress));
         if (left >= 3600)
@@ -48,6 +48,8 @@ static void describe(const hr_progress *progress, hr_buf *line) {
         else
             hr_buf_printf(line, "  %" PRId64 "m%02" PRId64 "s left", left / 60, left % 60);
     }
+    if (!isnan(progress->success_rate))
+        hr_buf_printf(line, "  success %.0f%%", 100 * progress->success_rate);
 }
 
 static void smooth(double *average, const json_t *value) {
@@ -61,11 +63,10 @@ void hr_progress_step(hr_progress *progress, hr_run_position position, const jso
     pthread_mutex_lock(&progress->lock);
     progress->position = position;
     progress->position_at = hr_now();
-    progress->steps_seen++;
     smooth(&progress->reward, json_object_get(metrics, "reward"));
     smooth(&progress->success_rate, json_object_get(metrics, "success_rate"));
-    smooth(&progress->utilization, json_object_get(metrics, "utilization"));
-    smooth(&progress->sampled_rate, json_object_get(metrics, "sampled_tokens_per_s"));
+    smooth(&progress->busy_s, json_object_get(metrics, "busy_s"));
+    smooth(&progress->sampled_tokens, json_object_get(metrics, "sampled_tokens"));
     smooth(&progress->step_s, json_object_get(metrics, "step_s"));
     hr_buf line = {0};
     describe(progress, &line);

@@ -13,9 +13,8 @@ typedef struct {
     pthread_mutex_t lock;
     hr_run_position position;
     double position_at;
-    int64_t steps_seen;
     // Smoothed over a few steps. NaN until known.
-    double reward, success_rate, utilization, sampled_rate, step_s;
+    double reward, success_rate, busy_s, sampled_tokens, step_s;
 } hr_progress;
 
 void hr_progress_open(hr_progress *progress, const hr_run_config *config, hr_run_position position);
