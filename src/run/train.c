@@ -148,7 +148,8 @@ static bool run_roles(training *run, hr_error *err) {
     pthread_join(learner, NULL);
     if (acting)
         pthread_join(actor, NULL);
-    if (run->actor_error.status != HR_OK && run->learner_error.status != HR_OK)
+    if (run->actor_error.status != HR_OK && run->learner_error.status != HR_OK &&
+        strcmp(run->actor_error.message, run->learner_error.message) != 0)
         hr_log("error: %s", run->learner_error.message);
     *err = run->actor_error.status != HR_OK ? run->actor_error : run->learner_error;
     return err->status == HR_OK;
