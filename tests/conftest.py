@@ -1,11 +1,14 @@
 """Fixtures and markers that every Python test may use."""
 
 import functools
+import itertools
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
+
+pytest.register_assert_rewrite("support.runs")
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("HEADRACE_BUILD") or ROOT / "build" / "test").resolve()
@@ -91,6 +94,15 @@ def headrace(build):
 def tool(build):
     """`run` for a program of tests/tools: tool("hub_resolve", model, "config")."""
     return lambda name, *args, **options: run(build / "tests" / name, *args, **options)
+
+
+@pytest.fixture
+def toy(headrace, tmp_path):
+    """Makes a `support.runs.Run`, each in a folder of its own."""
+    from support.runs import Run
+
+    homes = (tmp_path / f"toy {number}" for number in itertools.count())
+    return lambda *args, **options: Run(headrace, next(homes), *args, **options)
 
 
 @pytest.fixture(scope="session")
