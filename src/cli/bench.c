@@ -111,23 +111,10 @@ static bool run_round(bench *self, hr_error *err) {
     return true;
 }
 
-static size_t table_bytes(const hr_model *model, int index) {
-    if (index == HR_NO_TENSOR || index == model->head)
-        return 0;
-    const hr_tensor *table = &model->weights.tensors[index];
-    return hr_ceil_div(table->rows, HR_PANEL) * hr_panel_bytes(table->type, table->cols);
-}
-
-// The weights that a token passes through: all but the tables of which it reads a single row.
-static size_t weight_bytes_a_token(const hr_model *model) {
-    return model->weights.size - table_bytes(model, model->embedding) -
-           table_bytes(model, model->positions);
-}
-
 static bool report(const bench *self, bool as_json, hr_error *err) {
     const hr_model *model = self->runtime.model;
-    const char *quant = hr_types[model->weights.tensors[model->head].type].name;
-    size_t bytes = weight_bytes_a_token(model), cache_bytes = hr_engine_token_bytes(model);
+    const char *quant = hr_types[hr_model_type(model)].name;
+    size_t bytes = hr_model_bytes_a_token(model), cache_bytes = hr_engine_token_bytes(model);
     int threads = hr_team_threads(self->runtime.team);
     if (as_json)
         return hr_print_json(json_pack("{s:o,s:o,s:I,s:I,s:I,s:I,s:I,s:s,s:i,s:s}", "prefill_tps",

@@ -109,7 +109,7 @@ static bool run(const hr_args *args, hr_error *err) {
               hr_args_integer(args, "seed", 0, INT64_MAX, &self.seed, err) &&
               hr_args_real(args, "temperature", 0, 100, &self.temperature, err) &&
               hr_runtime_open(&self.runtime, args, err) &&
-              hr_chat_load(&self.chat, self.runtime.model->folder.text, NULL, err) &&
+              hr_package_chat(&self.runtime.model->package, &self.chat, NULL, err) &&
               encode_prompt(&self, args, err) && start(&self, err) &&
               generate(&self, hr_args_text(args, "json"), err);
     hr_buf_free(&self.text);

@@ -22,7 +22,7 @@ static bool read_tokens(scorer *self, const json_t *row, hr_error *err) {
     if (!json_is_array(ids)) {
         if (!json_is_string(text))
             return hr_reject(err, "the row needs \"tokens\", a list of ids, or \"text\", a string");
-        return (self->chat || hr_chat_load(&self->chat, model->folder.text, NULL, err)) &&
+        return (self->chat || hr_package_chat(&model->package, &self->chat, NULL, err)) &&
                hr_tokenizer_encode(hr_chat_tokenizer(self->chat), json_string_value(text),
                                    json_string_length(text), HR_ENCODE_ADD_SPECIAL, &self->tokens,
                                    err);

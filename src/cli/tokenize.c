@@ -1,6 +1,5 @@
 #include "cli/commands.h"
-#include "lm/hub.h"
-#include "text/chat.h"
+#include "lm/package.h"
 
 static bool encode_row(const hr_chat *chat, const json_t *row, hr_buf *text, hr_tokens *tokens,
                        hr_error *err) {
@@ -33,11 +32,10 @@ static bool answer(void *chat, const json_t *row, hr_error *err) {
 }
 
 static bool run(const hr_args *args, hr_error *err) {
-    hr_path folder;
     hr_chat *chat = NULL;
     hr_chat_options options = {.template_path = hr_args_text(args, "chat-template")};
-    bool ok = hr_hub_resolve(args->subject, HR_HUB_TOKENIZER, &folder, err) &&
-              hr_chat_load(&chat, folder.text, &options, err) && hr_answer_rows(answer, chat, err);
+    bool ok = hr_package_load_chat(&chat, args->subject, &options, err) &&
+              hr_answer_rows(answer, chat, err);
     hr_chat_close(chat);
     return ok;
 }

@@ -172,7 +172,7 @@ static bool read_shape(hr_lm_config *config, const json_t *json, hr_error *err) 
     return true;
 }
 
-static void add_stop_tokens(hr_stop_set *set, const json_t *json) {
+void hr_stop_set_read(hr_stop_set *set, const json_t *json) {
     const json_t *ids = member(json, "eos_token_id");
     for (size_t i = 0; i < (json_is_array(ids) ? json_array_size(ids) : 1); i++) {
         const json_t *id = json_is_array(ids) ? json_array_get(ids, i) : ids;
@@ -197,7 +197,7 @@ static bool read_all(hr_lm_config *config, const json_t *json, hr_error *err) {
         config->bias[i] = family->bias[i] == HR_BIAS_BY_CONFIG
                               ? (i < HR_MLP_IN ? attention_bias : mlp_bias)
                               : family->bias[i] == HR_BIAS_ALWAYS;
-    add_stop_tokens(&config->stop, json);
+    hr_stop_set_read(&config->stop, json);
     config->rotary = !family->names->positions;
     return !config->rotary || read_rotary(config, json, err);
 }
@@ -217,21 +217,4 @@ bool hr_lm_config_parse(hr_lm_config *config, const json_t *json, hr_error *err)
          read_all(config, filled, err);
     json_decref(filled);
     return ok;
-}
-
-bool hr_lm_config_load(hr_lm_config *config, const char *folder, hr_error *err) {
-    hr_path path = hr_path_join(folder, "config.json");
-    json_t *json;
-    if (!hr_json_load(path.text, &json, err))
-        return false;
-    bool ok = hr_lm_config_parse(config, json, err) || hr_fail_in(err, "%s", path.text);
-    json_decref(json);
-    path = hr_path_join(folder, "generation_config.json");
-    if (!ok || !hr_file_exists(path.text))
-        return ok;
-    if (!hr_json_load(path.text, &json, err))
-        return false;
-    add_stop_tokens(&config->stop, json);
-    json_decref(json);
-    return true;
 }

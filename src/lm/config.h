@@ -54,9 +54,8 @@ typedef struct {
     hr_stop_set stop;
 } hr_lm_config;
 
-// Reads config.json and generation_config.json. A key that would change the computation and is
-// not implemented is refused by name.
-bool hr_lm_config_load(hr_lm_config *config, const char *folder, hr_error *err);
+// From config.json. A key that would change the computation and is not implemented is refused by
+// name.
 bool hr_lm_config_parse(hr_lm_config *config, const json_t *json, hr_error *err);
 
 // NULL for an unknown type, and then `known` gets the list of those there are.
@@ -64,6 +63,8 @@ const hr_family *hr_family_find(const char *model_type, hr_buf *known);
 
 // Ignores a negative id.
 void hr_stop_set_add(hr_stop_set *set, int32_t id);
+// Adds the "eos_token_id" of a config.json or a generation_config.json.
+void hr_stop_set_read(hr_stop_set *set, const json_t *json);
 bool hr_stop_set_has(const hr_stop_set *set, int32_t id);
 
 #endif

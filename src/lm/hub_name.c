@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 enum { WORD_LIMIT = 96 };
 
@@ -55,21 +54,13 @@ static bool is_repo(const char *text, size_t size) {
     return hr_hub_is_word(text, owner) && hr_hub_is_word(slash + 1, size - owner - 1);
 }
 
-static bool has_extension(const char *path, const char *extension) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, extension) == 0;
-}
-
 bool hr_hub_id_parse(const char *model, hr_hub_id *id, hr_error *err) {
     if (!*model)
         return hr_reject(err, "the model's name is empty; give a folder or a hub id (org/name)");
-    if (has_extension(model, ".gguf") || has_extension(model, ".tiles"))
-        return hr_reject(err,
-                         "%s: %s files are not supported yet; give a hub id or a folder with "
-                         "safetensors weights",
-                         model, strrchr(model, '.'));
     if (hr_file_exists(model))
-        return hr_reject(err, "%s is a file; give the model's folder, which holds config.json",
+        return hr_reject(err,
+                         "%s is neither a .gguf nor a .tiles file; give the model's folder, which "
+                         "holds config.json",
                          model);
     if (strstr(model, "://"))
         return hr_reject(err, "%s is an address; give only the hub id (org/name)", model);

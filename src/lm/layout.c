@@ -110,7 +110,7 @@ bool hr_model_lay_out(hr_model *model, hr_type type, hr_error *err) {
         return hr_no_memory(err);
     shape_projections(model);
     model->weights.optional_prefix = names->prefix;
-    builder build = {.model = model, .type = type};
+    builder build = {.model = model, .type = hr_table_type(type)};
     snprintf(build.scope, sizeof build.scope, "%s", names->prefix);
     hr_tensor table = {.rows = config->vocab, .cols = config->hidden};
     model->head = model->embedding = add_matrix(&build, table, names->embedding);
@@ -122,6 +122,7 @@ bool hr_model_lay_out(hr_model *model, hr_type type, hr_error *err) {
     build.scope[0] = '\0';
     if (!config->tied)
         model->head = add_matrix(&build, table, "lm_head");
+    build.type = type;
     for (int i = 0; i < config->layers; i++)
         add_layer(&build, i);
     return !model->weights.failed || hr_no_memory(err);

@@ -1,13 +1,19 @@
 #include "lm/model.h"
 
-#include "lm/hub.h"
+#include "base/log.h"
 #include "lm/layout.h"
+#include "lm/tiles.h"
+#include "nn/tiler.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
-enum { FINGERPRINT_VALUES = 256 }; // of each tensor
+enum {
+    FINGERPRINT_VALUES = 256, // of each tensor
+    FINGERPRINT_RELEASES = 64,
+    COMPARED_BYTES = 4 << 20, // between two releases
+};
 
 static bool keep_if(bool ok, hr_model **out) {
     if (!ok) {
@@ -26,69 +32,151 @@ bool hr_model_create(hr_model **out, const hr_lm_config *config, hr_type type, h
 }
 
 static bool check_source(hr_model *model, hr_error *err) {
-    for (size_t i = 0; i < model->weights.count; i++) {
+    const hr_tiles *tiles = hr_tiles_of(&model->package);
+    size_t count = model->weights.count;
+    for (size_t i = 0; i < count; i++) {
         hr_stored_tensor stored;
         if (!hr_weights_find(&model->weights, &model->weights.tensors[i], model->source, &stored,
                              err))
             return false;
+        if (tiles)
+            continue;
         float sample[2 + FINGERPRINT_VALUES] = {(float)stored.rows, (float)stored.cols};
         hr_stored_tensor_read(&stored, 0, 0, hr_min(stored.cols, FINGERPRINT_VALUES), sample + 2);
         model->fingerprint = XXH3_64bits_withSeed(sample, sizeof sample, model->fingerprint);
+        // The system maps far more than the page that is read.
+        if ((count - 1 - i) % (count / FINGERPRINT_RELEASES + 1) == 0)
+            model->source->kind->release_pages(model->source);
     }
+    if (tiles)
+        model->fingerprint = hr_tiles_fingerprint(tiles);
     return true;
+}
+
+static bool same_tensor(const hr_stored_tensor *a, const hr_stored_tensor *b) {
+    bool same = a->type == b->type && a->encoding == b->encoding && a->rows == b->rows &&
+                a->cols == b->cols && a->size == b->size;
+    for (size_t at = 0; same && at < a->size; at += COMPARED_BYTES) {
+        size_t rest = a->size - at;
+        same =
+            memcmp(a->data + at, b->data + at, rest < COMPARED_BYTES ? rest : COMPARED_BYTES) == 0;
+        a->source->kind->release_pages(a->source);
+    }
+    return same;
 }
 
 // Whatever the config says, transformers keeps a stored head that differs from the embedding.
 static bool untie_if_stored_apart(hr_model *model, hr_error *err) {
     const hr_module_names *names = model->config.family->names;
+    hr_source *source = model->source;
     char name[64];
     snprintf(name, sizeof name, "%s%s.weight", names->prefix, names->embedding);
-    if (!model->config.tied || !hr_safetensors_has(model->source, "lm_head.weight") ||
-        !hr_safetensors_has(model->source, name))
+    if (!model->config.tied || !source->kind->has(source, "lm_head.weight") ||
+        !source->kind->has(source, name))
         return true;
     hr_stored_tensor head, table;
-    if (!hr_safetensors_get(model->source, "lm_head.weight", &head, err) ||
-        !hr_safetensors_get(model->source, name, &table, err))
+    if (!source->kind->get(source, "lm_head.weight", &head, err) ||
+        !source->kind->get(source, name, &table, err))
         return false;
-    size_t size = head.rows * hr_panel_bytes(head.type, head.cols) / HR_PANEL;
-    model->config.tied = head.type == table.type && head.rows == table.rows &&
-                         head.cols == table.cols && memcmp(head.data, table.data, size) == 0;
-    hr_safetensors_release_pages(model->source);
+    model->config.tied = same_tensor(&head, &table);
     return true;
+}
+
+// Rounding twice would lose quality, and widening would only cost memory.
+static bool keep_if_quantised(const hr_model *model, hr_type *type, hr_error *err) {
+    if (*type == HR_AS_STORED)
+        return true;
+    hr_model *stored = calloc(1, sizeof *stored);
+    if (!stored)
+        return hr_no_memory(err);
+    stored->config = model->config;
+    stored->source = model->source;
+    bool ok = hr_model_lay_out(stored, HR_AS_STORED, err);
+    if (ok && hr_is_quantised(hr_model_type(stored))) {
+        if (*type != hr_model_type(stored))
+            hr_log("%s is quantised already, so it stays %s and does not become %s",
+                   model->package.path.text, hr_types[hr_model_type(stored)].name,
+                   hr_types[*type].name);
+        *type = HR_AS_STORED;
+    }
+    hr_model_close(stored);
+    return ok;
 }
 
 bool hr_model_open(hr_model **out, const char *name, hr_type type, hr_error *err) {
     hr_model *model = *out = calloc(1, sizeof *model);
     if (!model)
         return hr_no_memory(err);
-    // The config is read again because generation_config.json arrives with the rest.
-    return keep_if(hr_hub_resolve(name, HR_HUB_CONFIG, &model->folder, err) &&
-                       hr_lm_config_load(&model->config, model->folder.text, err) &&
-                       hr_hub_resolve(name, HR_HUB_EVERYTHING, &model->folder, err) &&
-                       hr_lm_config_load(&model->config, model->folder.text, err) &&
-                       hr_safetensors_open_model(&model->source, model->folder.text, err) &&
-                       untie_if_stored_apart(model, err) && hr_model_lay_out(model, type, err) &&
+    bool ok = hr_package_open(&model->package, name, err) &&
+              (hr_lm_config_parse(&model->config, model->package.config, err) ||
+               hr_fail_in(err, "%s", model->package.path.text));
+    model->source = model->package.source;
+    return keep_if(ok && untie_if_stored_apart(model, err) &&
+                       keep_if_quantised(model, &type, err) && hr_model_lay_out(model, type, err) &&
                        check_source(model, err),
                    out);
 }
 
+bool hr_model_verify(const hr_model *model, hr_team *team, hr_error *err) {
+    const hr_tiles *tiles = hr_tiles_of(&model->package);
+    return !tiles || hr_tiles_verify(tiles, team, NULL, false, err);
+}
+
+// A mapping is shared between processes; a copy gets huge pages.
+static bool choose_mapping(bool *map, hr_error *err) {
+    const char *choice = getenv("HEADRACE_TILES");
+    *map = !choice || !*choice || strcmp(choice, "map") == 0;
+    return *map || strcmp(choice, "copy") == 0 ||
+           hr_reject(err, "HEADRACE_TILES is '%s', but must be map or copy", choice);
+}
+
 bool hr_model_load(hr_model *model, hr_team *team, hr_error *err) {
-    bool ok = hr_weights_allocate(&model->weights, err) &&
-              hr_weights_read(&model->weights, model->weights.data, model->source, team, err);
-    hr_safetensors_close(model->source);
-    model->source = NULL;
-    return ok;
+    hr_weights *weights = &model->weights;
+    const hr_tiles *tiles = hr_tiles_of(&model->package);
+    const uint8_t *image = tiles ? hr_tiles_image(tiles, weights) : NULL;
+    if (!image)
+        return hr_model_verify(model, team, err) && hr_weights_allocate(weights, err) &&
+               hr_tile_all(weights, weights->data, model->source, team, err);
+    bool map;
+    if (!choose_mapping(&map, err))
+        return false;
+    if (!map || model->writable)
+        return hr_weights_allocate(weights, err) &&
+               hr_tiles_verify(tiles, team, weights->data, false, err);
+    weights->data = (uint8_t *)image;
+    return hr_tiles_verify(tiles, team, NULL, true, err);
 }
 
 void hr_model_close(hr_model *model) {
     if (!model)
         return;
-    hr_safetensors_close(model->source);
+    hr_package_close(&model->package);
     hr_weights_free(&model->weights);
     free(model->layers);
     free(model);
 }
 
+hr_type hr_model_type(const hr_model *model) {
+    hr_type narrowest = HR_F32;
+    for (size_t i = 0; i < model->weights.count; i++) {
+        hr_type type = model->weights.tensors[i].type;
+        if (hr_panel_bytes(type, HR_BLOCK) < hr_panel_bytes(narrowest, HR_BLOCK))
+            narrowest = type;
+    }
+    return narrowest;
+}
+
+static size_t table_bytes(const hr_model *model, int index) {
+    return index == HR_NO_TENSOR || index == model->head
+               ? 0
+               : hr_tensor_bytes(&model->weights.tensors[index]);
+}
+
+size_t hr_model_bytes_a_token(const hr_model *model) {
+    return model->weights.size - table_bytes(model, model->embedding) -
+           table_bytes(model, model->positions);
+}
+
 hr_type hr_model_cache_type(const hr_model *model) {
-    return model->weights.tensors[model->embedding].type == HR_Q8 ? HR_F16 : HR_F32;
+    return hr_is_quantised(hr_model_type(model)) ? HR_F16 : HR_F32;
 }

@@ -4,6 +4,7 @@
 #define HR_LM_MODEL_H
 
 #include "lm/config.h"
+#include "lm/package.h"
 #include "nn/weights.h"
 
 // Indexes into the weights, or HR_NO_TENSOR.
@@ -25,27 +26,43 @@ typedef struct {
 
 typedef struct {
     hr_lm_config config;
-    hr_path folder;
+    hr_package package; // {0} for a model with no file behind it
     hr_weights weights;
     hr_projection_shape shapes[HR_PROJECTIONS];
     int key_column, value_column; // in the output of HR_QKV
     int embedding, positions, head;
     hr_module final_norm;
     hr_layer *layers;
-    uint64_t fingerprint;   // of the stored weights' shapes and first values
-    hr_safetensors *source; // between opening and loading
+    uint64_t fingerprint; // of the stored weights' shapes and first values
+    hr_source *source;    // the package's
+    bool writable;        // set before loading by a caller that will change the weights
 } hr_model;
 
 // As a type for matrices: each keeps the one that it has in the file, so nothing is rounded.
 #define HR_AS_STORED HR_TYPE_COUNT
 
-// `name` is a folder or a hub id. An unsupported model is refused before its weights are fetched.
+static inline bool hr_is_quantised(hr_type type) {
+    return type != HR_AS_STORED && hr_types[type].block_cols > 1;
+}
+
+// Embeddings and the head lose most by rounding, so they go no lower than q8.
+static inline hr_type hr_table_type(hr_type type) {
+    return hr_is_quantised(type) ? HR_Q8 : type;
+}
+
+// `name` is as for hr_package_open. A quantised file stays as it is, whatever `type` says.
 bool hr_model_open(hr_model **out, const char *name, hr_type type, hr_error *err);
 // With no file behind it, for a caller that allocates and fills the weights itself.
 bool hr_model_create(hr_model **out, const hr_lm_config *config, hr_type type, hr_error *err);
 bool hr_model_load(hr_model *model, hr_team *team, hr_error *err);
+// Checks the file's weights against its checksums, if it has any. Loading does this too.
+bool hr_model_verify(const hr_model *model, hr_team *team, hr_error *err);
 void hr_model_close(hr_model *model);
 
+// The narrowest among the matrices.
+hr_type hr_model_type(const hr_model *model);
+// The weights that a token passes through: not the tables of which it reads a single row.
+size_t hr_model_bytes_a_token(const hr_model *model);
 // f16 beside quantised weights, whose own rounding is far coarser; otherwise f32.
 hr_type hr_model_cache_type(const hr_model *model);
 

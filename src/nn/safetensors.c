@@ -11,12 +11,15 @@ typedef struct {
 } shard;
 
 struct hr_safetensors {
+    hr_source source;
     char *name;
     shard *shards;
     size_t count, capacity;
     json_t *shard_of; // tensor name to index in `shards`
     json_t *read;     // the set of tensors that were got
 };
+
+static const hr_source_kind kind;
 
 static bool read_range(const json_t *entry, size_t *start, size_t *end) {
     json_int_t first = 0, last = 0;
@@ -91,6 +94,7 @@ static bool create(hr_safetensors **out, const char *name, hr_error *err) {
         return hr_no_memory(err);
     *file =
         (hr_safetensors){.name = strdup(name), .shard_of = json_object(), .read = json_object()};
+    file->source = (hr_source){&kind, file->name};
     return (file->name && file->shard_of && file->read) || hr_no_memory(err);
 }
 
@@ -161,10 +165,6 @@ void hr_safetensors_close(hr_safetensors *file) {
     free(file);
 }
 
-const char *hr_safetensors_name(const hr_safetensors *file) {
-    return file->name;
-}
-
 bool hr_safetensors_has(const hr_safetensors *file, const char *name) {
     return json_object_get(file->shard_of, name) != NULL;
 }
@@ -205,7 +205,13 @@ bool hr_safetensors_get(hr_safetensors *file, const char *name, hr_stored_tensor
         (size_t)rows * (size_t)cols * value_bytes(tensor->type) != end - start)
         return hr_reject(err, "%s: tensor %s is not a vector or matrix that fills its %zu bytes",
                          part->name, name, end - start);
-    *tensor = (hr_stored_tensor){tensor->type, (int)rank, (int)rows, (int)cols, part->data + start};
+    *tensor = (hr_stored_tensor){.source = &file->source,
+                                 .type = tensor->type,
+                                 .rank = (int)rank,
+                                 .rows = (int)rows,
+                                 .cols = (int)cols,
+                                 .data = part->data + start,
+                                 .size = end - start};
     return json_object_set(file->read, name, json_true()) == 0 || hr_no_memory(err);
 }
 
@@ -223,7 +229,8 @@ const char *hr_safetensors_metadata(const hr_safetensors *file, const char *key)
     return hr_json_string_at(json_object_get(file->shards[0].header, "__metadata__"), key);
 }
 
-void hr_safetensors_release_pages(const hr_safetensors *file) {
+static void release_pages(const hr_source *source) {
+    const hr_safetensors *file = (const hr_safetensors *)source;
     for (size_t i = 0; i < file->count; i++)
         if (file->shards[i].mapping.data)
             hr_file_release_pages(&file->shards[i].mapping);
@@ -235,8 +242,7 @@ static inline uint16_t load_16(const uint8_t *bytes, int index) {
     return value;
 }
 
-void hr_stored_tensor_read(const hr_stored_tensor *tensor, int row, int first, int count,
-                           float *out) {
+static void read_values(const hr_stored_tensor *tensor, int row, int first, int count, float *out) {
     const uint8_t *in =
         tensor->data + ((size_t)row * tensor->cols + first) * value_bytes(tensor->type);
     if (tensor->type == HR_F32)
@@ -247,4 +253,22 @@ void hr_stored_tensor_read(const hr_stored_tensor *tensor, int row, int first, i
     else
         for (int i = 0; i < count; i++)
             out[i] = hr_f16_to_float(load_16(in, i));
+}
+
+static bool has(const hr_source *source, const char *name) {
+    return hr_safetensors_has((const hr_safetensors *)source, name);
+}
+
+static bool get(hr_source *source, const char *name, hr_stored_tensor *tensor, hr_error *err) {
+    return hr_safetensors_get((hr_safetensors *)source, name, tensor, err);
+}
+
+static void close_source(hr_source *source) {
+    hr_safetensors_close((hr_safetensors *)source);
+}
+
+static const hr_source_kind kind = {has, get, read_values, NULL, release_pages, close_source};
+
+hr_source *hr_safetensors_source(hr_safetensors *file) {
+    return &file->source;
 }

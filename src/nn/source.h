@@ -16,6 +16,8 @@ typedef struct {
     const uint8_t *data; // in the source's own encoding, at any alignment
     size_t size;
     int encoding, detail; // for the source's own use
+    bool tiled;           // held as tiles already, and so never transposed
+    int first_row;        // set by hr_weights_find for a slice of a stack; a source leaves it 0
 } hr_stored_tensor;
 
 // `read`, `pack` and `release_pages` are called from many threads at once.
@@ -41,7 +43,7 @@ struct hr_source {
 
 static inline void hr_stored_tensor_read(const hr_stored_tensor *tensor, int row, int first,
                                          int count, float *out) {
-    tensor->source->kind->read(tensor, row, first, count, out);
+    tensor->source->kind->read(tensor, tensor->first_row + row, first, count, out);
 }
 
 #endif

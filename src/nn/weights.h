@@ -25,7 +25,20 @@ typedef struct {
     uint8_t *data;
 } hr_weights;
 
-enum { HR_NO_TENSOR = -1 };
+enum { HR_NO_TENSOR = -1, HR_TENSOR_ALIGNMENT = 64 };
+
+// A vector counts as one panel.
+static inline int hr_tensor_panels(const hr_tensor *tensor) {
+    return hr_max(1, hr_ceil_div(tensor->rows, HR_PANEL));
+}
+
+static inline size_t hr_tensor_panel_bytes(const hr_tensor *tensor) {
+    return tensor->rows ? hr_panel_bytes(tensor->type, tensor->cols) : tensor->cols * sizeof(float);
+}
+
+static inline size_t hr_tensor_bytes(const hr_tensor *tensor) {
+    return hr_tensor_panels(tensor) * hr_tensor_panel_bytes(tensor);
+}
 
 // Returns the tensor's index. `shape` gives type, rows, cols and transposed.
 int hr_weights_add(hr_weights *weights, hr_tensor shape, const char *name_format, ...) HR_PRINTF(3);
@@ -38,8 +51,8 @@ size_t hr_weights_value_count(const hr_weights *weights);
 // `data` is weights->data, or another buffer of that layout.
 hr_matrix hr_tensor_matrix(const hr_tensor *tensor, const void *data);
 
-// The file's tensor of the same name, which must have the same shape.
-bool hr_weights_find(const hr_weights *weights, const hr_tensor *tensor, hr_safetensors *file,
+// The source's tensor of the same name, which must have the same shape.
+bool hr_weights_find(const hr_weights *weights, const hr_tensor *tensor, hr_source *source,
                      hr_stored_tensor *stored, hr_error *err);
 // Fills `data` from the file, or fails and leaves it as it was.
 bool hr_weights_read(const hr_weights *weights, void *data, hr_safetensors *file, hr_team *team,

@@ -209,8 +209,6 @@ def test_missing_model_and_weights(hub, resolve, bare):
         ("org/tiny@", "not a branch"),
         ("https://hub.invalid/org/tiny", "give only the hub id"),
         ("weights.bin", "give the model's folder"),
-        ("m.Q8_0.GGUF", ".GGUF files are not supported yet"),
-        ("org/m.tiles", ".tiles files are not supported yet"),
     ],
 )
 def test_names_that_are_no_hub_id(hub, resolve, tmp_path, model, words):

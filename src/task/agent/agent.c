@@ -61,6 +61,17 @@ hr_type hr_agent_rollout_type(const hr_agent_settings *settings) {
     return quant_types[settings->quant];
 }
 
+// LoRA trains over the weights as they are stored, which costs no rounding and no f32 copy.
+bool hr_agent_open_base(hr_model **out, const hr_agent_settings *settings, bool lora,
+                        hr_error *err) {
+    return hr_model_open(out, settings->model, lora ? HR_AS_STORED : HR_F32, err) &&
+           (lora || hr_model_type(*out) == HR_F32 ||
+            hr_reject(err,
+                      "%s is quantised, but learn.lora_rank 0 trains every weight; use the "
+                      "unquantised model, or a rank above 0",
+                      settings->model));
+}
+
 bool hr_agent_max_length(const hr_agent_settings *settings, const hr_model *model, int *length,
                          hr_error *err) {
     int context = model->config.context;
@@ -105,7 +116,7 @@ static bool check_base(const hr_model *model, const hr_trained *trained, hr_erro
     return same || hr_reject(err,
                              "the run was trained from other weights than those in %s; set `model` "
                              "to the one that it started from",
-                             model->folder.text);
+                             model->package.path.text);
 }
 
 // The run's own record gives the shape, so that `eval` needs none of the overrides of `train`.

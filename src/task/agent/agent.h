@@ -34,6 +34,9 @@ static inline const hr_agent_settings *hr_agent_settings_of(const hr_run_config 
     return config->task_settings;
 }
 
+// The model as the learner holds it. Close it even after a failure.
+bool hr_agent_open_base(hr_model **out, const hr_agent_settings *settings, bool lora,
+                        hr_error *err);
 hr_type hr_agent_rollout_type(const hr_agent_settings *settings);
 // The longest episode: rollout.max_length, which must fit the model's context.
 bool hr_agent_max_length(const hr_agent_settings *settings, const hr_model *model, int *length,

@@ -22,11 +22,27 @@ static bool copy_file(const char *from, const char *to, hr_error *err) {
     return ok;
 }
 
+static bool is_folder(const hr_model *model) {
+    return hr_folder_exists(model->package.path.text);
+}
+
+static bool write_tokenizer(const hr_package *package, const char *folder, hr_error *err) {
+    json_t *tokenizer, *config;
+    bool ok = package->read_tokenizer(package, &tokenizer, &config, err) &&
+              hr_json_save(hr_path_join(folder, "tokenizer.json").text, tokenizer, err) &&
+              hr_json_save(hr_path_join(folder, "tokenizer_config.json").text, config, err);
+    json_decref(tokenizer);
+    json_decref(config);
+    return ok;
+}
+
 // The template is the one that the run trained with, and never one that an earlier export left.
 static bool copy_companions(const hr_agent_settings *settings, const hr_model *model,
                             const char *folder, hr_error *err) {
+    if (!is_folder(model) && !write_tokenizer(&model->package, folder, err))
+        return false;
     for (size_t i = 0; i < HR_COUNT(companions); i++) {
-        hr_path from = hr_path_join(model->folder.text, companions[i]);
+        hr_path from = hr_path_join(model->package.path.text, companions[i]);
         hr_path to = hr_path_join(folder, companions[i]);
         if (hr_file_exists(from.text) ? !copy_file(from.text, to.text, err)
                                       : hr_file_exists(to.text) && !hr_remove_tree(to.text, err))
@@ -38,8 +54,9 @@ static bool copy_companions(const hr_agent_settings *settings, const hr_model *m
 }
 
 static bool write_config(const hr_model *model, const hr_export_options *options, hr_error *err) {
-    json_t *config;
-    if (!hr_json_load(hr_path_join(model->folder.text, "config.json").text, &config, err))
+    json_t *config = is_folder(model) ? NULL : json_copy(model->package.config);
+    if (!config &&
+        !hr_json_load(hr_path_join(model->package.path.text, "config.json").text, &config, err))
         return false;
     const char *dtype = options->type == HR_F32 ? "float32" : "bfloat16";
     json_object_set_new(config, "torch_dtype", json_string(dtype));
@@ -59,7 +76,7 @@ static bool same_folder(const char *a, const char *b) {
 // transformers would load a mixture of the two kinds of export without a word.
 static bool check_destination(const hr_model *model, const char *folder, bool whole,
                               hr_error *err) {
-    if (same_folder(folder, model->folder.text))
+    if (same_folder(folder, model->package.path.text))
         return hr_reject(err, "%s is the base model's own folder; choose another with --to",
                          folder);
     const char *other = whole ? "adapter_config.json" : "config.json";
@@ -75,7 +92,7 @@ bool hr_agent_export(const hr_run_config *config, const hr_trained *trained,
     bool whole = options->merge || !lora;
     hr_model *model;
     hr_adapter *adapter = NULL;
-    bool ok = hr_model_open(&model, settings->model, lora ? HR_AS_STORED : HR_F32, err) &&
+    bool ok = hr_agent_open_base(&model, settings, lora, err) &&
               check_destination(model, options->folder, whole, err) &&
               hr_agent_load_trained(model, &adapter, trained, team, err) &&
               hr_folder_make(options->folder, err) &&

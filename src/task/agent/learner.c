@@ -21,7 +21,6 @@ static size_t policy_bytes(const agent_learner *self) {
     return hr_policy_bytes(self->model, self->adapter, self->plan, hr_team_threads(self->team));
 }
 
-// LoRA trains over the weights as they are stored, which costs no rounding and no f32 copy.
 static bool open_learner(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
                          hr_error *err) {
     const hr_agent_settings *settings = hr_agent_settings_of(config);
@@ -30,8 +29,7 @@ static bool open_learner(void **out, const hr_run_config *config, hr_team *team,
         return hr_no_memory(err);
     *self = (agent_learner){.config = config, .team = team};
     int length;
-    if (!hr_model_open(&self->model, settings->model, settings->lora_rank ? HR_AS_STORED : HR_F32,
-                       err) ||
+    if (!hr_agent_open_base(&self->model, settings, settings->lora_rank > 0, err) ||
         !hr_agent_max_length(settings, self->model, &length, err) ||
         !hr_agent_adapter(&self->adapter, settings, self->model, err))
         return false;
@@ -61,6 +59,7 @@ static bool load(void *learner, hr_error *err) {
             return false;
         hr_adapter_randomize(self->adapter, (uint64_t)self->config->seed);
     }
+    self->model->writable = !self->adapter;
     return hr_model_load(self->model, self->team, err) &&
            hr_policy_open(&self->policy, self->model, self->adapter, self->plan, self->team, err);
 }

@@ -46,7 +46,7 @@ static bool load_chat(hr_player *player, hr_error *err) {
     const hr_agent_settings *settings = hr_agent_settings_of(player->config);
     hr_chat_options options = {settings->chat_template, settings->template_args,
                                player->config->started};
-    return hr_chat_load(&player->chat, player->model->folder.text, &options, err) &&
+    return hr_package_chat(&player->model->package, &player->chat, &options, err) &&
            (hr_chat_has_template(player->chat) ||
             hr_reject(err, "%s has no chat template; give one with `chat_template: FILE`",
                       settings->model));

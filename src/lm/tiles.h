@@ -1,0 +1,27 @@
+// The .tiles file: a model's weights just as they lie in memory, with its config and tokenizer.
+#ifndef HR_LM_TILES_H
+#define HR_LM_TILES_H
+
+#include "lm/model.h"
+
+#define HR_TILES_MAGIC "HRTILES\n"
+
+typedef struct hr_tiles hr_tiles;
+
+// Checks everything but the weights' checksums.
+bool hr_tiles_read_package(hr_package *package, hr_error *err);
+// NULL for a package of another format.
+const hr_tiles *hr_tiles_of(const hr_package *package);
+
+// That of the model which the file was made from.
+uint64_t hr_tiles_fingerprint(const hr_tiles *tiles);
+// The mapped weights if they have just these types and offsets, and otherwise NULL.
+const uint8_t *hr_tiles_image(const hr_tiles *tiles, const hr_weights *weights);
+// Checks the weights, and also copies them if `copy` is not NULL. The pages that it reads stay in
+// this process's memory only with `keep`.
+bool hr_tiles_verify(const hr_tiles *tiles, hr_team *team, uint8_t *copy, bool keep, hr_error *err);
+
+// From a model that is open and need not be loaded, in memory that does not grow with it.
+bool hr_tiles_write(const hr_model *model, const char *path, hr_team *team, hr_error *err);
+
+#endif
