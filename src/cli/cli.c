@@ -18,6 +18,10 @@ static int find_flag(const hr_command *command, const char *name, size_t length)
     return -1;
 }
 
+static const char *dashes(const hr_flag *flag) {
+    return flag->name[1] ? "--" : "-";
+}
+
 static bool parse_flag(hr_args *args, int argc, const char **argv, int *at, hr_error *err) {
     const char *word = argv[*at], *name = word + strspn(word, "-");
     size_t length = strcspn(name, "=");
@@ -31,7 +35,8 @@ static bool parse_flag(hr_args *args, int argc, const char **argv, int *at, hr_e
         return !name[length] || hr_reject(err, "--%s takes no value", flag->name);
     }
     if (!name[length] && *at + 1 == argc)
-        return hr_reject(err, "--%s needs a value: --%s %s", flag->name, flag->name, flag->value);
+        return hr_reject(err, "%s%s needs a value: %s%s %s", dashes(flag), flag->name, dashes(flag),
+                         flag->name, flag->value);
     args->values[index] = name[length] ? name + length + 1 : argv[++*at];
     return true;
 }
@@ -71,7 +76,7 @@ void hr_command_print_help(const hr_command *command) {
     printf("\nOptions:\n");
     for (int i = 0; i < HR_MAX_FLAGS && command->flags[i].name; i++) {
         const hr_flag *flag = &command->flags[i];
-        int width = printf("  --%s %s", flag->name, flag->value ? flag->value : "");
+        int width = printf("  %s%s %s", dashes(flag), flag->name, flag->value ? flag->value : "");
         printf("%*s %s\n", width < 26 ? 26 - width : 0, "", flag->help);
     }
     printf("\nExample:\n  %s\n", command->example);

@@ -21,19 +21,26 @@ static bool read_quant(const hr_args *args, hr_type *type, hr_error *err) {
 static bool check_memory(const hr_model *model, hr_error *err) {
     size_t available = hr_memory_available();
     return model->weights.size <= available ||
-           hr_fail(err, "the weights need %.1f GiB, but only %.1f are free; try --quant q8",
-                   hr_gibibytes(model->weights.size), hr_gibibytes(available));
+           hr_fail(err, "the weights need %.1f GiB, but only %.1f are free; try %s",
+                   hr_gibibytes(model->weights.size), hr_gibibytes(available),
+                   hr_is_quantised(hr_model_type(model)) ? "a smaller model" : "--quant q8");
 }
 
-bool hr_runtime_open(hr_runtime *runtime, const hr_args *args, hr_error *err) {
+bool hr_runtime_open_unloaded(hr_runtime *runtime, const hr_args *args, hr_error *err) {
     *runtime = (hr_runtime){0};
     int threads;
     hr_type type;
     if (!hr_args_threads(args, &threads, err) || !read_quant(args, &type, err) ||
         !hr_model_open(&runtime->model, args->subject, type, err) ||
-        !check_memory(runtime->model, err) || !hr_pool_open(&runtime->pool, threads, -1, err))
+        !hr_pool_open(&runtime->pool, threads, -1, err))
         return false;
     runtime->team = hr_pool_team(runtime->pool, 0);
+    return true;
+}
+
+bool hr_runtime_open(hr_runtime *runtime, const hr_args *args, hr_error *err) {
+    if (!hr_runtime_open_unloaded(runtime, args, err) || !check_memory(runtime->model, err))
+        return false;
     const char *adapter = hr_args_text(args, "adapter");
     if (adapter && !hr_adapter_load(&runtime->adapter, runtime->model, adapter, runtime->team, err))
         return false;

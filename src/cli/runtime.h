@@ -20,6 +20,8 @@ typedef struct {
 
 // Close it even after a failure.
 bool hr_runtime_open(hr_runtime *runtime, const hr_args *args, hr_error *err);
+// Only the pool and the model's layout.
+bool hr_runtime_open_unloaded(hr_runtime *runtime, const hr_args *args, hr_error *err);
 void hr_runtime_close(hr_runtime *runtime);
 
 // The value of --threads, or the number of cores.
