@@ -13,10 +13,14 @@
 typedef bool choose_fn(const void *context, const char *module);
 
 static void add_pair(hr_adapter *adapter, int base, choose_fn *choose, const void *context) {
+    if (base == HR_NO_TENSOR)
+        return;
+    const hr_lm_config *config = &adapter->model->config;
     const hr_tensor *tensor = &adapter->model->weights.tensors[base];
+    const char *prefix = config->family->names->prefix, *inner = tensor->name + strlen(prefix);
     char module[sizeof tensor->name];
-    snprintf(module, sizeof module, "%.*s", (int)(strrchr(tensor->name, '.') - tensor->name),
-             tensor->name);
+    snprintf(module, sizeof module, "%s%s%.*s", prefix, config->multimodal ? "language_model." : "",
+             (int)(strrchr(inner, '.') - inner), inner);
     if (!choose(context, module))
         return;
     int rank = adapter->shape.rank;
@@ -216,7 +220,8 @@ json_t *hr_adapter_targets(const hr_adapter *adapter) {
             // The short name is the one that other tools know, but GPT-2 has c_proj twice.
             if (!model->config.family->transposed)
                 module = strchr(module, '.') + 1;
-            if (adapter->down_of[model->layers[0].projections[which][i].weight] != HR_NO_TENSOR)
+            int base = model->layers[0].projections[which][i].weight;
+            if (base != HR_NO_TENSOR && adapter->down_of[base] != HR_NO_TENSOR)
                 json_array_append_new(targets, json_string(module));
         }
     }

@@ -8,8 +8,11 @@ static const float *final_row(const hr_pass *pass, int row) {
 
 hr_view hr_pass_logits(hr_pass *pass, const int32_t *rows, int count) {
     hr_outer_blocks blocks = hr_pass_acquire_outer(pass);
-    for (int i = 0; i < count; i++)
-        hr_norm_row(&blocks.norm, hr_row(pass->head_input, i), final_row(pass, rows[i]));
+    for (int i = 0; i < count; i++) {
+        float *input = hr_row(pass->head_input, i);
+        hr_norm_row(&blocks.norm, input, final_row(pass, rows[i]));
+        hr_scale(input, pass->model->config.scales.logits, blocks.norm.width);
+    }
     hr_linear_forward(pass->workers.team, &blocks.head,
                       &(hr_linear_io){.rows = count,
                                       .in = pass->head_input,
@@ -27,6 +30,7 @@ void hr_pass_logits_backward(hr_pass *pass, const int32_t *rows, int count) {
             .rows = count, .in = pass->head_input, .d_out = pass->logits, .d_in = pass->d_normed});
     for (int i = 0; i < count; i++) {
         float *gradient = hr_row(pass->d_normed, i);
+        hr_scale(gradient, pass->model->config.scales.logits, blocks.norm.width);
         hr_norm_row_gradient(&blocks.norm, gradient, final_row(pass, rows[i]));
         hr_norm_row_backward(&blocks.norm, gradient, final_row(pass, rows[i]));
         hr_add_scaled(hr_row(pass->d_stream, rows[i]), gradient, 1, blocks.norm.width);

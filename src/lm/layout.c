@@ -1,7 +1,11 @@
 #include "lm/layout.h"
 
+#include "lm/names.h"
+
 #include <stdio.h>
 #include <stdlib.h>
+
+static const hr_module no_module = {HR_NO_TENSOR, HR_NO_TENSOR};
 
 static void shape_projection(hr_projection_shape *shape, int count, int inputs, const int *rows) {
     *shape = (hr_projection_shape){.count = count, .inputs = inputs};
@@ -28,6 +32,11 @@ static void shape_projections(hr_model *model) {
         model->value_column = queries + keys;
     }
     shape_projection(&model->shapes[HR_ATTENTION_OUT], 1, queries, &config->hidden);
+    bool dense = false;
+    for (int i = 0; i < config->layers; i++)
+        dense |= !config->sparse[i];
+    if (!dense)
+        return;
     shape_projection(&model->shapes[HR_MLP_IN], names->projections[HR_MLP_IN][1] ? 2 : 1,
                      config->hidden, (int[]){config->ffn, config->ffn});
     shape_projection(&model->shapes[HR_MLP_OUT], 1, config->ffn, &config->hidden);
@@ -59,6 +68,8 @@ static int add_matrix(builder *build, hr_tensor shape, const char *module) {
 }
 
 static hr_module add_norm(builder *build, int size, const char *module) {
+    if (!module)
+        return no_module;
     hr_module norm = {add_vector(build, size, module, "weight"), HR_NO_TENSOR};
     if (build->model->config.family->layer_norm)
         norm.bias = add_vector(build, size, module, "bias");
@@ -81,6 +92,32 @@ static void add_projection(builder *build, hr_layer *layer, hr_projection which)
     }
 }
 
+// Every mixture has Qwen's names here; names.c knows the others. Rounding the router would change
+// which experts run, and save next to nothing.
+static void add_experts(builder *build, hr_layer *layer) {
+    hr_weights *weights = &build->model->weights;
+    int hidden = build->model->config.hidden;
+    hr_mixture mixture = build->model->config.mixture;
+    layer->router =
+        hr_weights_add(weights, (hr_tensor){.type = HR_F32, .rows = mixture.count, .cols = hidden},
+                       "%smlp.gate.weight", build->scope);
+    layer->first_expert = (int)weights->count;
+    for (int expert = 0; expert < mixture.count; expert++) {
+        for (int part = 0; part < HR_EXPERT_TENSORS; part++) {
+            static const char *const names[] = {"gate_proj", "up_proj", "down_proj"};
+            char module[48];
+            snprintf(module, sizeof module, "mlp.experts.%d.%s", expert, names[part]);
+            hr_tensor gate_or_up = {.rows = mixture.ffn,
+                                    .cols = hidden,
+                                    .slice = 2 * expert + part,
+                                    .slices = 2 * mixture.count};
+            hr_tensor down = {
+                .rows = hidden, .cols = mixture.ffn, .slice = expert, .slices = mixture.count};
+            add_matrix(build, part == HR_EXPERT_DOWN ? down : gate_or_up, module);
+        }
+    }
+}
+
 static void add_layer(builder *build, int index) {
     const hr_lm_config *config = &build->model->config;
     const hr_module_names *names = config->family->names;
@@ -89,15 +126,24 @@ static void add_layer(builder *build, int index) {
     layer->offset = build->model->weights.size;
     layer->attention_norm = add_norm(build, config->hidden, names->attention_norm);
     add_projection(build, layer, HR_QKV);
-    layer->query_norm = layer->key_norm = (hr_module){HR_NO_TENSOR, HR_NO_TENSOR};
+    layer->query_norm = layer->key_norm = no_module;
     if (config->family->head_norms) {
         layer->query_norm = add_norm(build, config->shape.head_dim, "self_attn.q_norm");
         layer->key_norm = add_norm(build, config->shape.head_dim, "self_attn.k_norm");
     }
     add_projection(build, layer, HR_ATTENTION_OUT);
+    layer->attention_post_norm = add_norm(build, config->hidden, names->attention_post_norm);
     layer->mlp_norm = add_norm(build, config->hidden, names->mlp_norm);
-    add_projection(build, layer, HR_MLP_IN);
-    add_projection(build, layer, HR_MLP_OUT);
+    if (config->sparse[index]) {
+        add_experts(build, layer);
+        for (int i = 0; i < HR_MAX_PARTS; i++)
+            layer->projections[HR_MLP_IN][i] = layer->projections[HR_MLP_OUT][i] = no_module;
+    } else {
+        layer->router = layer->first_expert = HR_NO_TENSOR;
+        add_projection(build, layer, HR_MLP_IN);
+        add_projection(build, layer, HR_MLP_OUT);
+    }
+    layer->mlp_post_norm = add_norm(build, config->hidden, names->mlp_post_norm);
     layer->size = build->model->weights.size - layer->offset;
 }
 
@@ -109,7 +155,7 @@ bool hr_model_lay_out(hr_model *model, hr_type type, hr_error *err) {
     if (!model->layers)
         return hr_no_memory(err);
     shape_projections(model);
-    model->weights.optional_prefix = names->prefix;
+    model->weights.stored_name = hr_stored_name;
     builder build = {.model = model, .type = hr_table_type(type)};
     snprintf(build.scope, sizeof build.scope, "%s", names->prefix);
     hr_tensor table = {.rows = config->vocab, .cols = config->hidden};

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "lm/layout.h"
+#include "lm/names.h"
 #include "lm/tiles.h"
 #include "nn/tiler.h"
 
@@ -71,12 +72,14 @@ static bool untie_if_stored_apart(hr_model *model, hr_error *err) {
     hr_source *source = model->source;
     char name[64];
     snprintf(name, sizeof name, "%s%s.weight", names->prefix, names->embedding);
-    if (!model->config.tied || !source->kind->has(source, "lm_head.weight") ||
-        !source->kind->has(source, name))
+    hr_tensor_name head_name = hr_stored_name(source, "lm_head.weight");
+    hr_tensor_name table_name = hr_stored_name(source, name);
+    if (!model->config.tied || !source->kind->has(source, head_name.text) ||
+        !source->kind->has(source, table_name.text))
         return true;
     hr_stored_tensor head, table;
-    if (!source->kind->get(source, "lm_head.weight", &head, err) ||
-        !source->kind->get(source, name, &table, err))
+    if (!source->kind->get(source, head_name.text, &head, err) ||
+        !source->kind->get(source, table_name.text, &table, err))
         return false;
     model->config.tied = same_tensor(&head, &table);
     return true;
@@ -172,9 +175,18 @@ static size_t table_bytes(const hr_model *model, int index) {
                : hr_tensor_bytes(&model->weights.tensors[index]);
 }
 
+static size_t idle_expert_bytes(const hr_model *model) {
+    hr_mixture mixture = model->config.mixture;
+    size_t bytes = 0;
+    for (int i = 0; i < model->config.layers; i++)
+        for (int j = 0; model->config.sparse[i] && j < HR_EXPERT_TENSORS; j++)
+            bytes += hr_tensor_bytes(&model->weights.tensors[model->layers[i].first_expert + j]);
+    return bytes * (size_t)(mixture.count - mixture.chosen);
+}
+
 size_t hr_model_bytes_a_token(const hr_model *model) {
     return model->weights.size - table_bytes(model, model->embedding) -
-           table_bytes(model, model->positions);
+           table_bytes(model, model->positions) - idle_expert_bytes(model);
 }
 
 hr_type hr_model_cache_type(const hr_model *model) {

@@ -14,11 +14,15 @@ typedef struct {
 
 typedef struct {
     hr_module attention_norm, mlp_norm, query_norm, key_norm;
+    hr_module attention_post_norm, mlp_post_norm;
     hr_module projections[HR_PROJECTIONS][HR_MAX_PARTS];
+    // A sparse layer has these in place of the two MLP projections. Its experts follow one another.
+    int router, first_expert;
     size_t offset, size; // the layer's bytes in the weights
 } hr_layer;
 
-// Where a projection's parts lie in a row of its output, the same in every layer.
+// Where a projection's parts lie in a row of its output, the same in every layer that has it.
+// `count` is 0 if none does.
 typedef struct {
     int count, inputs, width;
     int rows[HR_MAX_PARTS], columns[HR_MAX_PARTS];
@@ -61,7 +65,8 @@ void hr_model_close(hr_model *model);
 
 // The narrowest among the matrices.
 hr_type hr_model_type(const hr_model *model);
-// The weights that a token passes through: not the tables of which it reads a single row.
+// The weights that a token passes through: not the tables of which it reads a single row, nor
+// the experts that it does not choose.
 size_t hr_model_bytes_a_token(const hr_model *model);
 // f16 beside quantised weights, whose own rounding is far coarser; otherwise f32.
 hr_type hr_model_cache_type(const hr_model *model);

@@ -3,6 +3,10 @@
 
 #include <stdlib.h>
 
+static bool has_branches(const hr_lm_config *config) {
+    return config->family->names->mlp_post_norm || config->scales.residual != 1;
+}
+
 static void lay_out_layer(hr_pass *pass, hr_layer_state *layer) {
     const hr_projection_shape *shapes = pass->model->shapes;
     int rows = pass->plan.rows;
@@ -10,6 +14,10 @@ static void lay_out_layer(hr_pass *pass, hr_layer_state *layer) {
     layer->attended = hr_view_take(&pass->arena, rows, shapes[HR_ATTENTION_OUT].inputs);
     layer->middle = hr_view_take(&pass->arena, rows, pass->model->config.hidden);
     layer->expanded = hr_view_take(&pass->arena, rows, shapes[HR_MLP_IN].width);
+    if (has_branches(&pass->model->config)) {
+        layer->attention_branch = hr_view_take(&pass->arena, rows, pass->model->config.hidden);
+        layer->mlp_branch = hr_view_take(&pass->arena, rows, pass->model->config.hidden);
+    }
     for (int i = 0; i < HR_PROJECTIONS; i++)
         layer->low_rank[i] =
             hr_view_take(&pass->arena, rows, hr_low_rank_width(shapes[i].count, pass->plan.rank));
@@ -47,6 +55,8 @@ static void lay_out_gradients(hr_pass *pass) {
     int by_head = config->shape.heads * hr_round_up(config->shape.head_dim, HR_PANEL);
     pass->swapped = take_one_page(pass, HR_F32);
     pass->d_stream = hr_view_take(arena, rows, config->hidden);
+    if (has_branches(config))
+        pass->d_branch = hr_view_take(arena, rows, config->hidden);
     pass->d_normed = hr_view_take(arena, hr_max(rows, pass->plan.logit_rows), config->hidden);
     pass->d_activated = hr_view_take(arena, rows, config->ffn);
     pass->d_attended = hr_view_take(arena, rows, by_head);
@@ -72,9 +82,11 @@ static void lay_out(hr_pass *pass, int threads) {
     lay_out_layers(pass);
     pass->normed = hr_view_take(arena, plan->rows, config->hidden);
     pass->queries = hr_view_take(arena, plan->rows, queries);
-    pass->activated = hr_view_take(arena, plan->rows, config->ffn);
+    pass->activated = hr_view_take(arena, plan->rows, pass->model->shapes[HR_MLP_OUT].inputs);
     if (config->rotary)
         pass->angles = hr_view_take(arena, plan->rows, config->shape.head_dim);
+    if (config->family->local_rotary)
+        pass->local_angles = hr_view_take(arena, plan->rows, config->shape.head_dim);
     pass->quantized = hr_arena_take(arena, hr_max(plan->rows, plan->logit_rows),
                                     hr_ceil_div(widest, HR_BLOCK) * sizeof *pass->quantized);
     pass->kv = plan->cache
@@ -94,8 +106,19 @@ size_t hr_pass_bytes(const hr_model *model, const hr_pass_plan *plan, int thread
     return pass.arena.used;
 }
 
+bool hr_pass_check_trains(const hr_model *model, hr_error *err) {
+    return !model->config.mixture.count ||
+           hr_reject(err,
+                     "a %s model is a mixture of experts, which can be run but not trained; choose "
+                     "a dense model",
+                     model->config.family->model_type);
+}
+
 bool hr_pass_open(hr_pass **out, const hr_model *model, const hr_pass_plan *plan, hr_team *team,
                   hr_error *err) {
+    *out = NULL;
+    if (plan->mode != HR_PASS_INFER && !hr_pass_check_trains(model, err))
+        return false;
     hr_pass *pass = *out = malloc(sizeof *pass);
     if (!pass)
         return hr_no_memory(err);
@@ -169,9 +192,9 @@ static hr_vector vector_at(const source *from, int index) {
 
 static hr_norm norm_at(const hr_pass *pass, const source *from, hr_module module) {
     const hr_lm_config *config = &pass->model->config;
-    return (hr_norm){vector_at(from, module.weight), vector_at(from, module.bias),
+    return (hr_norm){vector_at(from, module.weight),      vector_at(from, module.bias),
                      matrix_at(from, module.weight).cols, config->epsilon,
-                     config->family->layer_norm};
+                     config->family->layer_norm,          config->family->norms_add_one};
 }
 
 static hr_linear linear_at(const hr_pass *pass, const source *from, const hr_module *modules,
@@ -201,7 +224,18 @@ hr_layer_blocks hr_pass_acquire_layer(const hr_pass *pass, int layer) {
                               .mlp_norm = norm_at(pass, &from, modules->mlp_norm),
                               .query_norm = norm_at(pass, &from, modules->query_norm),
                               .key_norm = norm_at(pass, &from, modules->key_norm)};
-    for (int i = 0; i < HR_PROJECTIONS; i++)
+    blocks.attention_post_norm = norm_at(pass, &from, modules->attention_post_norm);
+    blocks.mlp_post_norm = norm_at(pass, &from, modules->mlp_post_norm);
+    const hr_lm_config *config = &pass->model->config;
+    if (config->sparse[layer])
+        blocks.experts = (hr_experts){config->mixture,
+                                      config->nonlinearity,
+                                      config->scales.residual,
+                                      matrix_at(&from, modules->router),
+                                      from.tensors + modules->first_expert,
+                                      from.memory.weights,
+                                      from.offset};
+    for (int i = 0; i < (config->sparse[layer] ? HR_MLP_IN : HR_PROJECTIONS); i++)
         blocks.projections[i] =
             linear_at(pass, &from, modules->projections[i], &pass->model->shapes[i]);
     return blocks;

@@ -4,12 +4,15 @@
 
 #include "lm/pass.h"
 #include "nn/heads.h"
+#include "nn/residual.h"
 
 // What a layer's backward pass needs of its forward pass. The outputs of norms, of the rotation
 // and of the nonlinearity are cheap to compute again, and are not kept.
 typedef struct {
     hr_view input, qkv, attended, middle, expanded, output;
     hr_view low_rank[HR_PROJECTIONS];
+    // What attention and the MLP give, unless they simply add it to the stream.
+    hr_view attention_branch, mlp_branch;
 } hr_layer_state;
 
 struct hr_pass {
@@ -22,7 +25,7 @@ struct hr_pass {
     hr_arena arena;
 
     hr_layer_state *layers; // they share buffers, as far as the mode allows
-    hr_view normed, queries, activated, angles, head_input, logits;
+    hr_view normed, queries, activated, angles, local_angles, head_input, logits;
     hr_input_block *quantized;
     hr_kv kv; // layer 0 of the cache, or the only layer if there is no cache
     int32_t *logit_rows;
@@ -30,12 +33,15 @@ struct hr_pass {
 
     // Training only.
     hr_kv swapped;
-    hr_view d_stream, d_normed, d_activated, d_attended, d_qkv, d_keys, d_values, d_low_rank;
+    hr_view d_stream, d_branch, d_normed, d_activated, d_attended, d_qkv, d_keys, d_values,
+        d_low_rank;
 };
 
 typedef struct {
     hr_norm attention_norm, mlp_norm, query_norm, key_norm;
+    hr_norm attention_post_norm, mlp_post_norm;
     hr_linear projections[HR_PROJECTIONS];
+    hr_experts experts; // in a sparse layer
 } hr_layer_blocks;
 
 typedef struct {

@@ -1,6 +1,8 @@
 // Each layer computes
 //   middle = input  + out(attention(heads(qkv(norm(input)))))
 //   output = middle + down(activation(expand(norm(middle))))
+// A family may normalise or scale what is added, and a sparse layer has experts for the second
+// line.
 #include "lm/pass_state.h"
 
 // One layer on the present batch.
@@ -11,6 +13,7 @@ typedef struct {
     hr_layer_blocks blocks;
     const hr_layer_state *state;
     hr_kv kv;
+    bool sliding;
 } layer_work;
 
 static layer_work begin_layer(hr_pass *pass, int layer) {
@@ -22,7 +25,8 @@ static layer_work begin_layer(hr_pass *pass, int layer) {
                         pass->batch->rows,
                         hr_pass_acquire_layer(pass, layer),
                         &pass->layers[layer],
-                        kv};
+                        kv,
+                        pass->model->config.sliding[layer]};
 }
 
 static void project(const layer_work *work, hr_projection which, hr_view out, hr_view in,
@@ -39,23 +43,55 @@ static void project_backward(const layer_work *work, hr_projection which, hr_vie
                                               d_in, work->pass->d_low_rank});
 }
 
+static hr_residual residual_of(const layer_work *work, hr_projection which) {
+    const hr_lm_config *config = &work->pass->model->config;
+    bool mlp = which == HR_MLP_OUT;
+    return (hr_residual){mlp ? work->blocks.mlp_post_norm : work->blocks.attention_post_norm,
+                         config->scales.residual, work->rows, config->hidden,
+                         mlp ? work->state->mlp_branch : work->state->attention_branch};
+}
+
+// A block's last projection, and its way into the stream.
+static void join(const layer_work *work, hr_projection which, hr_view out, hr_view in,
+                 hr_view stream) {
+    hr_residual residual = residual_of(work, which);
+    if (!residual.branch.data) {
+        project(work, which, out, in, stream);
+        return;
+    }
+    project(work, which, residual.branch, in, (hr_view){0});
+    hr_residual_forward(work->team, &residual, out, stream, work->pass->normed);
+}
+
+static void join_backward(const layer_work *work, hr_projection which, hr_view d_in, hr_view in) {
+    const hr_pass *pass = work->pass;
+    hr_residual residual = residual_of(work, which);
+    if (residual.branch.data)
+        hr_residual_backward(work->team, &residual, pass->d_branch, pass->d_stream);
+    project_backward(work, which, d_in, residual.branch.data ? pass->d_branch : pass->d_stream, in);
+}
+
 static hr_heads heads_of(const layer_work *work) {
     const hr_pass *pass = work->pass;
+    bool local = work->sliding && pass->local_angles.data;
     return (hr_heads){pass->model->config.shape, work->rows,
                       work->state->qkv,          pass->model->key_column,
                       pass->model->value_column, work->blocks.query_norm,
-                      work->blocks.key_norm,     pass->angles,
+                      work->blocks.key_norm,     local ? pass->local_angles : pass->angles,
                       pass->batch->slots};
 }
 
 static hr_attention attention_of(const layer_work *work) {
     const hr_batch *batch = work->pass->batch;
-    return (hr_attention){work->pass->model->config.shape,
+    const hr_lm_config *config = &work->pass->model->config;
+    return (hr_attention){config->shape,
                           batch->blocks,
                           batch->block_count,
                           batch->runs,
                           &work->kv,
-                          work->pass->queries};
+                          work->pass->queries,
+                          config->scales.attention,
+                          work->sliding ? config->window : 0};
 }
 
 static void attention_forward(const layer_work *work) {
@@ -68,7 +104,7 @@ static void attention_forward(const layer_work *work) {
     project(work, HR_QKV, state->qkv, pass->normed, (hr_view){0});
     hr_heads_forward(work->team, &heads, pass->queries, &work->kv, NULL);
     hr_attention_forward(&pass->workers, &attention, state->attended);
-    project(work, HR_ATTENTION_OUT, state->middle, state->attended, state->input);
+    join(work, HR_ATTENTION_OUT, state->middle, state->attended, state->input);
 }
 
 static void attention_backward(const layer_work *work, bool to_input) {
@@ -77,7 +113,7 @@ static void attention_backward(const layer_work *work, bool to_input) {
     const hr_norm *norm = &work->blocks.attention_norm;
     hr_heads heads = heads_of(work);
     hr_attention attention = attention_of(work);
-    project_backward(work, HR_ATTENTION_OUT, pass->d_attended, pass->d_stream, state->attended);
+    join_backward(work, HR_ATTENTION_OUT, pass->d_attended, state->attended);
     hr_heads_forward(work->team, &heads, pass->queries, &work->kv, &pass->swapped);
     hr_attention_backward(&pass->workers, &attention,
                           &(hr_attention_gradients){work->rows, &pass->swapped, pass->d_attended,
@@ -103,7 +139,7 @@ static void mlp_forward(const layer_work *work) {
     hr_norm_forward(work->team, &work->blocks.mlp_norm, work->rows, pass->normed, state->middle);
     project(work, HR_MLP_IN, state->expanded, pass->normed, (hr_view){0});
     hr_activation_forward(work->team, &activation, work->rows, pass->activated, state->expanded);
-    project(work, HR_MLP_OUT, state->output, pass->activated, state->middle);
+    join(work, HR_MLP_OUT, state->output, pass->activated, state->middle);
 }
 
 static void mlp_backward(const layer_work *work) {
@@ -113,7 +149,7 @@ static void mlp_backward(const layer_work *work) {
     hr_activation activation = activation_of(pass->model);
     hr_view d_expanded = state->expanded;
     hr_activation_forward(work->team, &activation, work->rows, pass->activated, state->expanded);
-    project_backward(work, HR_MLP_OUT, pass->d_activated, pass->d_stream, pass->activated);
+    join_backward(work, HR_MLP_OUT, pass->d_activated, pass->activated);
     hr_activation_backward(work->team, &activation, work->rows, d_expanded, pass->d_activated,
                            state->expanded);
     hr_norm_forward(work->team, norm, work->rows, pass->normed, state->middle);
@@ -132,6 +168,7 @@ static void embed_row(const void *context, int row) {
     int hidden = pass->model->config.hidden;
     float *out = hr_row(pass->layers[0].input, row), *place = hr_row(pass->normed, row);
     hr_matrix_read_row(&job->blocks.embedding, pass->batch->tokens[row], out);
+    hr_scale(out, pass->model->config.scales.embedding, hidden);
     if (job->blocks.positions.data) {
         hr_matrix_read_row(&job->blocks.positions, pass->batch->positions[row], place);
         hr_add_scaled(out, place, 1, hidden);
@@ -151,6 +188,9 @@ void hr_pass_forward(hr_pass *pass, const hr_batch *batch) {
     if (config->rotary)
         hr_rotary_angles(team, batch->rows, pass->angles, batch->positions, config->frequencies,
                          config->shape.head_dim);
+    if (pass->local_angles.data)
+        hr_rotary_angles(team, batch->rows, pass->local_angles, batch->positions,
+                         config->local_frequencies, config->shape.head_dim);
     for (int layer = 0; layer < config->layers; layer++) {
         layer_work work = begin_layer(pass, layer);
         attention_forward(&work);
@@ -163,10 +203,11 @@ void hr_pass_forward(hr_pass *pass, const hr_batch *batch) {
 static void embed_backward(const hr_pass *pass) {
     hr_outer_blocks blocks = hr_pass_acquire_outer(pass);
     for (int row = 0; blocks.embedding.gradient && row < pass->batch->rows; row++) {
-        const float *gradient = hr_row(pass->d_stream, row);
-        hr_matrix_add_row_gradient(&blocks.embedding, pass->batch->tokens[row], gradient);
+        float *gradient = hr_row(pass->d_stream, row);
         if (blocks.positions.data)
             hr_matrix_add_row_gradient(&blocks.positions, pass->batch->positions[row], gradient);
+        hr_scale(gradient, pass->model->config.scales.embedding, blocks.embedding.cols);
+        hr_matrix_add_row_gradient(&blocks.embedding, pass->batch->tokens[row], gradient);
     }
     hr_pass_release(pass, HR_OUTER_STAGE, true);
 }

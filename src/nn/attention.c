@@ -53,54 +53,70 @@ void hr_kv_store(const hr_kv *kv, int slot, int head, const float *key, const fl
 
 // Some queries of one key head, and the context that they see.
 typedef struct {
-    const hr_key_run *runs;
-    int end; // one past the last position
+    const hr_key_run *runs; // from the one that holds `start`
+    int start, end;         // the first position, and one past the last
     int head, rows;
 } head_task;
 
-static int visible_length(const hr_key_run *run, int end) {
-    return hr_min(run->length, end - run->position);
+static int first_visible(const hr_attention *attention, int position) {
+    return attention->window ? hr_max(0, position + 1 - attention->window) : 0;
+}
+
+// For `group` query heads of each of the block's rows.
+static head_task task_of(const hr_attention *attention, hr_query_block block, int head, int group) {
+    head_task task = {attention->runs + block.first_run, first_visible(attention, block.position),
+                      block.position + block.count, head, block.count * group};
+    while (task.runs->position + task.runs->length <= task.start)
+        task.runs++;
+    return task;
+}
+
+static hr_key_run visible_part(const head_task *task, const hr_key_run *run) {
+    int first = hr_max(run->position, task->start);
+    return (hr_key_run){run->slot + first - run->position, first,
+                        hr_min(run->position + run->length, task->end) - first};
 }
 
 // scores[rows, end] = queries keysᵀ. A run that starts inside a panel writes over the scores
 // before it, which are put back; what it writes past its end, the next run replaces.
 static void score(const head_task *task, const hr_kv *kv, hr_view scores, hr_view queries,
                   hr_view saved) {
-    for (const hr_key_run *run = task->runs;; run++) {
-        int lead = run->slot % HR_PANEL, length = visible_length(run, task->end);
-        hr_view out = hr_view_from(scores, 0, run->position - lead);
+    for (const hr_key_run *next = task->runs;; next++) {
+        hr_key_run run = visible_part(task, next);
+        int lead = run.slot % HR_PANEL;
+        hr_view out = hr_view_from(scores, 0, run.position - lead);
         for (int row = 0; lead && row < task->rows; row++)
             memcpy(hr_row(saved, row), hr_row(out, row), HR_PANEL * sizeof(float));
         hr_kernels.gemm[kv->type](&(hr_gemm){
             .a = queries.data,
             .a_row = queries.stride,
             .a_step = 1,
-            .b = key_panel(kv, run->slot, task->head),
+            .b = key_panel(kv, run.slot, task->head),
             .b_panel = hr_panel_bytes(kv->type, kv->head_dim),
             .b_step = HR_PANEL * value_bytes(kv->type),
             .c = out.data,
             .c_row = out.stride,
             .c_panel = HR_PANEL,
             .rows = task->rows,
-            .panels = hr_ceil_div(lead + length, HR_PANEL),
+            .panels = hr_ceil_div(lead + run.length, HR_PANEL),
             .depth = kv->head_dim,
         });
         for (int row = 0; lead && row < task->rows; row++)
             memcpy(hr_row(out, row), hr_row(saved, row), lead * sizeof(float));
-        if (run->position + length == task->end)
+        if (run.position + run.length == task->end)
             return;
     }
 }
 
 // out[rows, head_dim] = weights values
 static void mix(const head_task *task, const hr_kv *kv, hr_view out, hr_view weights) {
-    for (const hr_key_run *run = task->runs;; run++) {
-        int length = visible_length(run, task->end);
+    for (const hr_key_run *next = task->runs;; next++) {
+        hr_key_run run = visible_part(task, next);
         hr_kernels.gemm[kv->type](&(hr_gemm){
-            .a = weights.data + run->position,
+            .a = weights.data + run.position,
             .a_row = weights.stride,
             .a_step = 1,
-            .b = value_row(kv, run->slot, task->head),
+            .b = value_row(kv, run.slot, task->head),
             .b_panel = HR_PANEL * value_bytes(kv->type),
             .b_step = padded(kv->head_dim) * value_bytes(kv->type),
             .c = out.data,
@@ -108,10 +124,10 @@ static void mix(const head_task *task, const hr_kv *kv, hr_view out, hr_view wei
             .c_panel = HR_PANEL,
             .rows = task->rows,
             .panels = padded(kv->head_dim) / HR_PANEL,
-            .depth = length,
-            .accumulate = run != task->runs,
+            .depth = run.length,
+            .accumulate = next != task->runs,
         });
-        if (run->position + length == task->end)
+        if (run.position + run.length == task->end)
             return;
     }
 }
@@ -119,33 +135,37 @@ static void mix(const head_task *task, const hr_kv *kv, hr_view out, hr_view wei
 // by_slot[slot, head_dim] += weightsᵀ rows, the transpose of mix.
 static void scatter(const head_task *task, hr_view by_slot, hr_view weights, hr_view rows,
                     int head_dim) {
-    for (const hr_key_run *run = task->runs;; run++) {
-        int length = visible_length(run, task->end);
+    for (const hr_key_run *next = task->runs;; next++) {
+        hr_key_run run = visible_part(task, next);
         hr_kernels.gemm[HR_F32](&(hr_gemm){
-            .a = weights.data + run->position,
+            .a = weights.data + run.position,
             .a_row = 1,
             .a_step = weights.stride,
             .b = rows.data,
             .b_panel = HR_PANEL * sizeof(float),
             .b_step = rows.stride * sizeof(float),
-            .c = hr_row(by_slot, run->slot),
+            .c = hr_row(by_slot, run.slot),
             .c_row = by_slot.stride,
             .c_panel = HR_PANEL,
-            .rows = length,
+            .rows = run.length,
             .panels = padded(head_dim) / HR_PANEL,
             .depth = task->rows,
             .accumulate = true,
         });
-        if (run->position + length == task->end)
+        if (run.position + run.length == task->end)
             return;
     }
 }
 
 // Turns a row of scores into weights that have yet to be divided by the sum, which it returns.
-static float exponentiate(float *scores, int visible, int end, int head_dim) {
-    memset(scores + visible, 0, (end - visible) * sizeof *scores);
-    return hr_kernels.exp_sum(scores, scores, visible, hr_kernels.max(scores, visible),
-                              1 / sqrtf((float)head_dim));
+static float exponentiate(const hr_attention *attention, const head_task *task, int position,
+                          float *scores) {
+    int first = first_visible(attention, position), count = position + 1 - first;
+    float *visible = scores + first;
+    memset(scores + task->start, 0, (first - task->start) * sizeof *scores);
+    memset(visible + count, 0, (task->end - position - 1) * sizeof *scores);
+    return hr_kernels.exp_sum(visible, visible, count, hr_kernels.max(visible, count),
+                              attention->scale);
 }
 
 static int scratch_rows(hr_head_shape shape) {
@@ -178,15 +198,19 @@ typedef struct {
 
 // A zero weight does not hide a value that is not finite, so a later row of the block would spoil
 // earlier ones, which other sequences may share. The first row shows whether that has happened.
-static void mix_causally(head_task task, const hr_kv *kv, const head_scratch *scratch, int count) {
-    mix(&task, kv, scratch->outputs, scratch->scores);
+static void mix_causally(const hr_attention *attention, hr_query_block block, const head_task *task,
+                         const head_scratch *scratch) {
+    mix(task, attention->kv, scratch->outputs, scratch->scores);
     const float *first = scratch->outputs.data;
-    if (count == 1 || isfinite(hr_kernels.dot(first, first, kv->head_dim)))
+    if (block.count == 1 || isfinite(hr_kernels.dot(first, first, attention->shape.head_dim)))
         return;
-    task.rows /= count;
-    for (int i = count - 1; i >= 0; i--, task.end--)
-        mix(&task, kv, hr_view_from(scratch->outputs, i * task.rows, 0),
-            hr_view_from(scratch->scores, i * task.rows, 0));
+    int group = task->rows / block.count;
+    for (int i = 0; i < block.count; i++) {
+        hr_query_block row = {block.row + i, 1, block.position + i, block.first_run};
+        head_task alone = task_of(attention, row, task->head, group);
+        mix(&alone, attention->kv, hr_view_from(scratch->outputs, i * group, 0),
+            hr_view_from(scratch->scores, i * group, 0));
+    }
 }
 
 // One block of rows and all the query heads of one key head, which then is read once.
@@ -197,8 +221,7 @@ static void forward_chunk(void *context, int chunk, int thread) {
     // Last blocks first: they have the longest contexts, and should not be left for the end.
     hr_query_block block = attention->blocks[attention->block_count - 1 - chunk / shape.kv_heads];
     int group = shape.heads / shape.kv_heads;
-    head_task task = {attention->runs + block.first_run, block.position + block.count,
-                      chunk % shape.kv_heads, block.count * group};
+    head_task task = task_of(attention, block, chunk % shape.kv_heads, group);
     head_scratch scratch = carve(hr_row(job->scratch, thread), shape, task.end);
     int column = task.head * group * shape.head_dim;
 
@@ -210,9 +233,9 @@ static void forward_chunk(void *context, int chunk, int thread) {
     score(&task, attention->kv, scratch.scores, scratch.inputs, scratch.saved);
     float *sums = scratch.saved.data;
     for (int i = 0; i < task.rows; i++)
-        sums[i] = exponentiate(hr_row(scratch.scores, i), block.position + i / group + 1, task.end,
-                               shape.head_dim);
-    mix_causally(task, attention->kv, &scratch, block.count);
+        sums[i] =
+            exponentiate(attention, &task, block.position + i / group, hr_row(scratch.scores, i));
+    mix_causally(attention, block, &task, &scratch);
     for (int i = 0; i < task.rows; i++) {
         float *out = hr_row(job->out, block.row + i / group) + column + i % group * shape.head_dim;
         memcpy(out, hr_row(scratch.outputs, i), shape.head_dim * sizeof *out);
@@ -231,8 +254,7 @@ static void backward_block(const attention_job *job, hr_query_block block, int h
     const hr_attention *attention = job->attention;
     const hr_attention_gradients *gradients = job->gradients;
     hr_head_shape shape = attention->shape;
-    head_task task = {attention->runs + block.first_run, block.position + block.count,
-                      head / (shape.heads / shape.kv_heads), block.count};
+    head_task task = task_of(attention, block, head / (shape.heads / shape.kv_heads), 1);
     head_scratch scratch = carve(hr_row(job->scratch, thread), shape, task.end);
     hr_view queries = scratch.inputs, d_out = hr_view_from(scratch.inputs, HR_QUERY_ROWS, 0);
     hr_view weights = scratch.scores, d_scores = hr_view_from(scratch.scores, HR_QUERY_ROWS, 0);
@@ -245,13 +267,14 @@ static void backward_block(const attention_job *job, hr_query_block block, int h
     }
     score(&task, attention->kv, weights, queries, scratch.saved);
     score(&task, gradients->swapped, d_scores, d_out, scratch.saved);
-    float scale = 1 / sqrtf((float)shape.head_dim);
     for (int i = 0; i < block.count; i++) {
         float *weight = hr_row(weights, i), *d_score = hr_row(d_scores, i);
-        int visible = block.position + i + 1;
-        hr_scale(weight, 1 / exponentiate(weight, visible, task.end, shape.head_dim), visible);
-        float mean = hr_kernels.dot(weight, d_score, visible);
-        for (int j = 0; j < task.end; j++)
+        int position = block.position + i, first = first_visible(attention, position);
+        int count = position + 1 - first;
+        hr_scale(weight + first, 1 / exponentiate(attention, &task, position, weight), count);
+        float mean = hr_kernels.dot(weight + first, d_score + first, count),
+              scale = attention->scale;
+        for (int j = task.start; j < task.end; j++)
             d_score[j] = weight[j] * (d_score[j] - mean) * scale;
     }
     mix(&task, gradients->swapped, scratch.outputs, d_scores);

@@ -46,6 +46,8 @@ typedef struct {
     const hr_key_run *runs;
     const hr_kv *kv;
     hr_view queries; // [rows, heads * head_dim]
+    float scale;     // of the scores
+    int window;      // a row sees this many positions, its own included; 0 is all
 } hr_attention;
 
 // The floats of scratch that each thread needs, for contexts up to this length.

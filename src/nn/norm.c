@@ -41,8 +41,9 @@ static moments measure(const hr_norm *norm, const float *in) {
 void hr_norm_row(const hr_norm *norm, float *out, const float *in) {
     moments row = measure(norm, in);
     const float *weight = norm->weight.data;
+    float base = norm->adds_one;
     for (int i = 0, width = norm->width; i < width; i++)
-        out[i] = (in[i] - row.mean) * row.inverse_deviation * weight[i];
+        out[i] = (in[i] - row.mean) * row.inverse_deviation * (base + weight[i]);
     if (norm->bias.data)
         hr_add_scaled(out, norm->bias.data, 1, norm->width);
 }
@@ -53,8 +54,9 @@ void hr_norm_row_backward(const hr_norm *norm, float *gradient, const float *in)
     moments row = measure(norm, in);
     const float *weight = norm->weight.data;
     int width = norm->width;
+    float base = norm->adds_one;
     for (int i = 0; i < width; i++)
-        gradient[i] *= weight[i];
+        gradient[i] *= base + weight[i];
     float mean = norm->centered ? sum(gradient, width) / (float)width : 0;
     float along = (hr_kernels.dot(gradient, in, width) / (float)width - mean * row.mean) *
                   row.inverse_deviation * row.inverse_deviation;

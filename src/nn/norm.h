@@ -9,6 +9,7 @@ typedef struct {
     int width;
     float epsilon;
     bool centered;
+    bool adds_one; // to its weight
 } hr_norm;
 
 // One row. `out` may be `in`.

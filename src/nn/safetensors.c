@@ -198,10 +198,14 @@ bool hr_safetensors_get(hr_safetensors *file, const char *name, hr_stored_tensor
                          part->name, name, dtype ? dtype : "(none)");
     const json_t *shape = json_object_get(entry, "shape");
     size_t rank = json_array_size(shape), start, end;
-    json_int_t rows = rank == 2 ? json_integer_value(json_array_get(shape, 0)) : 1;
+    json_int_t rows = 1;
+    for (size_t i = 0; i + 1 < rank; i++) {
+        json_int_t size = json_integer_value(json_array_get(shape, i));
+        rows *= size > 0 && size <= INT32_MAX && rows <= INT32_MAX ? size : 0;
+    }
     json_int_t cols = json_integer_value(json_array_get(shape, rank - 1));
     read_range(entry, &start, &end);
-    if (rank > 2 || rows < 1 || rows > INT32_MAX || cols < 1 || cols > INT32_MAX ||
+    if (rank > 3 || rows < 1 || rows > INT32_MAX || cols < 1 || cols > INT32_MAX ||
         (size_t)rows * (size_t)cols * value_bytes(tensor->type) != end - start)
         return hr_reject(err, "%s: tensor %s is not a vector or matrix that fills its %zu bytes",
                          part->name, name, end - start);

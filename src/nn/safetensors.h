@@ -20,7 +20,7 @@ void hr_safetensors_close(hr_safetensors *file);
 hr_source *hr_safetensors_source(hr_safetensors *file);
 
 bool hr_safetensors_has(const hr_safetensors *file, const char *name);
-// Fails unless the tensor is a vector or a matrix of f32, f16 or bf16.
+// Fails unless the tensor is a vector, a matrix or a stack of matrices, of f32, f16 or bf16.
 bool hr_safetensors_get(hr_safetensors *file, const char *name, hr_stored_tensor *tensor,
                         hr_error *err);
 // The name of a tensor that was never got, or NULL.

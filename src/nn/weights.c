@@ -1,5 +1,6 @@
 #include "nn/weights.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,20 +53,29 @@ hr_matrix hr_tensor_matrix(const hr_tensor *tensor, const void *data) {
 
 bool hr_weights_find(const hr_weights *weights, const hr_tensor *tensor, hr_source *source,
                      hr_stored_tensor *stored, hr_error *err) {
-    const char *name = tensor->name, *prefix = weights->optional_prefix;
-    if (prefix && strncmp(name, prefix, strlen(prefix)) == 0 && !source->kind->has(source, name) &&
-        source->kind->has(source, name + strlen(prefix)))
-        name += strlen(prefix);
+    hr_tensor_name other;
+    const char *name = tensor->name;
+    if (weights->stored_name) {
+        other = weights->stored_name(source, name);
+        name = other.text;
+    }
     *stored = (hr_stored_tensor){0};
     if (!source->kind->get(source, name, stored, err))
         return false;
     bool transposed = tensor->transposed && !stored->tiled;
     int rows = transposed ? tensor->cols : hr_max(1, tensor->rows);
     int cols = transposed ? tensor->rows : tensor->cols;
-    if (stored->rows == rows && stored->cols == cols)
-        return true;
-    return hr_reject(err,
-                     "%s: tensor %s is %d x %d, but the config calls for %d x %d; the two do not "
-                     "belong together",
-                     source->name, name, stored->rows, stored->cols, rows, cols);
+    if (stored->rank == 3 && !tensor->slices)
+        return hr_reject(err, "%s: tensor %s is not a vector or matrix", source->name, name);
+    int64_t all_rows = (int64_t)rows * (stored->rank == 3 ? tensor->slices : 1);
+    if (stored->rows != all_rows || stored->cols != cols)
+        return hr_reject(err,
+                         "%s: tensor %s is %d x %d%s, but the config calls for %" PRId64
+                         " x %d; the two do not "
+                         "belong together",
+                         source->name, name, stored->rows, stored->cols,
+                         stored->rank == 3 ? " over all experts" : "", all_rows, cols);
+    stored->first_row = stored->rank == 3 ? tensor->slice * rows : 0;
+    stored->rows = rows;
+    return true;
 }

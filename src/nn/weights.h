@@ -9,18 +9,24 @@
 typedef struct {
     char name[120];
     hr_type type;
-    int rows, cols;  // a vector has 0 rows
-    bool transposed; // files hold it as [cols, rows]
+    int rows, cols;    // a vector has 0 rows
+    bool transposed;   // files hold it as [cols, rows]
+    int slice, slices; // files may hold it as one of these equal runs of a stack's rows
     size_t offset;
 } hr_tensor;
+
+typedef struct {
+    char text[sizeof((hr_tensor *)0)->name];
+} hr_tensor_name;
 
 // Start from {0}, add the tensors, then allocate.
 typedef struct {
     hr_tensor *tensors;
     size_t count, capacity;
-    size_t size;                 // in bytes, a multiple of a cache line
-    bool failed;                 // an add ran out of memory, which allocate reports
-    const char *optional_prefix; // files may leave this off the names
+    size_t size; // in bytes, a multiple of a cache line
+    bool failed; // an add ran out of memory, which allocate reports
+    // For files that name tensors in their own way; may be NULL.
+    hr_tensor_name (*stored_name)(const hr_source *source, const char *name);
     hr_arena arena;
     uint8_t *data;
 } hr_weights;
@@ -40,7 +46,7 @@ static inline size_t hr_tensor_bytes(const hr_tensor *tensor) {
     return hr_tensor_panels(tensor) * hr_tensor_panel_bytes(tensor);
 }
 
-// Returns the tensor's index. `shape` gives type, rows, cols and transposed.
+// Returns the tensor's index. `shape` gives all but the name and the offset.
 int hr_weights_add(hr_weights *weights, hr_tensor shape, const char *name_format, ...) HR_PRINTF(3);
 // Zeroed.
 bool hr_weights_allocate(hr_weights *weights, hr_error *err);
@@ -51,7 +57,7 @@ size_t hr_weights_value_count(const hr_weights *weights);
 // `data` is weights->data, or another buffer of that layout.
 hr_matrix hr_tensor_matrix(const hr_tensor *tensor, const void *data);
 
-// The source's tensor of the same name, which must have the same shape.
+// The source's tensor of the same name, or its slice of a stack, which must have the same shape.
 bool hr_weights_find(const hr_weights *weights, const hr_tensor *tensor, hr_source *source,
                      hr_stored_tensor *stored, hr_error *err);
 // Fills `data` from the file, or fails and leaves it as it was.

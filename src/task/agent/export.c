@@ -58,6 +58,11 @@ static bool write_config(const hr_model *model, const hr_export_options *options
     if (!config &&
         !hr_json_load(hr_path_join(model->package.path.text, "config.json").text, &config, err))
         return false;
+    json_t *whole = config; // the tensors are those of the text model alone
+    bool found = hr_lm_config_text_model(&config, whole, err);
+    json_decref(whole);
+    if (!found)
+        return false;
     const char *dtype = options->type == HR_F32 ? "float32" : "bfloat16";
     json_object_set_new(config, "torch_dtype", json_string(dtype));
     if (json_object_get(config, "dtype"))

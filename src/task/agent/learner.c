@@ -30,6 +30,7 @@ static bool open_learner(void **out, const hr_run_config *config, hr_team *team,
     *self = (agent_learner){.config = config, .team = team};
     int length;
     if (!hr_agent_open_base(&self->model, settings, settings->lora_rank > 0, err) ||
+        !hr_pass_check_trains(self->model, err) ||
         !hr_agent_max_length(settings, self->model, &length, err) ||
         !hr_agent_adapter(&self->adapter, settings, self->model, err))
         return false;

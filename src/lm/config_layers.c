@@ -1,0 +1,111 @@
+// What differs from layer to layer: sliding windows, and experts in place of one dense block.
+#include "lm/config_read.h"
+
+#include <math.h>
+
+enum { MAX_EXPERTS = 4096 };
+
+static bool is_index(const json_t *value) {
+    double number = json_number_value(value);
+    return json_is_number(value) && number >= 0 && number == floor(number);
+}
+
+static bool read_window(hr_lm_config *config, const json_t *json, hr_error *err) {
+    const hr_family *family = config->family;
+    bool on = hr_config_member(json, "sliding_window");
+    if (family->windows == HR_WINDOWS_NONE || family->window_switch) {
+        bool asked;
+        if (!hr_config_switch(json, "use_sliding_window", &asked, err))
+            return false;
+        if (asked && family->windows == HR_WINDOWS_NONE)
+            return hr_config_refuse("use_sliding_window", json_true(), HR_CONFIG_UNSUPPORTED, err);
+        on &= asked;
+    }
+    return (!on && family->windows != HR_WINDOWS_PATTERN) ||
+           hr_config_size(json, "sliding_window", 0, INT32_MAX, &config->window, err);
+}
+
+static bool follow_window_rule(hr_lm_config *config, const json_t *json, hr_error *err) {
+    hr_window_rule rule = config->family->windows;
+    const json_t *first = hr_config_member(json, "max_window_layers");
+    int period = 0;
+    if (rule == HR_WINDOWS_LATE && !is_index(first))
+        return hr_config_refuse("max_window_layers", first, "but must be a whole number", err);
+    if (rule == HR_WINDOWS_PATTERN &&
+        !hr_config_size(json, "sliding_window_pattern", 0, INT32_MAX, &period, err))
+        return false;
+    for (int i = 0; i < config->layers; i++)
+        config->sliding[i] = period ? (i + 1) % period != 0
+                                    : rule == HR_WINDOWS_ALL || i >= json_number_value(first);
+    return true;
+}
+
+// Where transformers gives all layers one mask, the list may only repeat that.
+static bool follow_layer_types(hr_lm_config *config, const json_t *types, hr_error *err) {
+    static const char entry[] = "an entry of layer_types";
+    if (json_array_size(types) != (size_t)config->layers)
+        return hr_config_refuse("layer_types", types, "but must list a type for each layer", err);
+    for (int i = 0; i < config->layers; i++) {
+        const json_t *type = json_array_get(types, i);
+        const char *name = json_is_string(type) ? json_string_value(type) : "";
+        bool sliding = config->sliding[i] = strcmp(name, "sliding_attention") == 0;
+        if (!sliding && strcmp(name, "full_attention") != 0)
+            return hr_config_refuse(entry, type, HR_CONFIG_UNSUPPORTED, err);
+        if (sliding && !config->window)
+            return hr_config_refuse(entry, type, "but the model has no sliding window", err);
+        if (!sliding && config->window && config->family->windows == HR_WINDOWS_ALL)
+            return hr_config_refuse(entry, type, "but this family's window is in every layer", err);
+    }
+    return true;
+}
+
+bool hr_config_read_windows(hr_lm_config *config, const json_t *json, hr_error *err) {
+    const json_t *types = hr_config_member(json, "layer_types");
+    if (!read_window(config, json, err))
+        return false;
+    if (types)
+        return follow_layer_types(config, types, err);
+    return !config->window || follow_window_rule(config, json, err);
+}
+
+static bool read_dense_layers(hr_lm_config *config, const json_t *json, hr_error *err) {
+    const json_t *dense = hr_config_member(json, "mlp_only_layers");
+    int step;
+    if (!hr_config_size(json, "decoder_sparse_step", 1, INT32_MAX, &step, err))
+        return false;
+    for (int i = 0; i < config->layers; i++)
+        config->sparse[i] = (i + 1) % step == 0;
+    bool ok = !dense || json_is_array(dense);
+    for (size_t i = 0; ok && i < json_array_size(dense); i++) {
+        const json_t *layer = json_array_get(dense, i);
+        ok = is_index(layer);
+        if (ok && json_number_value(layer) < config->layers)
+            config->sparse[(int)json_number_value(layer)] = false;
+    }
+    return ok ||
+           hr_config_refuse("mlp_only_layers", dense, "but must be a list of layer numbers", err);
+}
+
+bool hr_config_read_mixture(hr_lm_config *config, const json_t *json, hr_error *err) {
+    hr_mixture *mixture = &config->mixture;
+    if (config->family->experts == HR_EXPERTS_NONE)
+        return true;
+    // transformers takes either name in each of these families.
+    const char *key = hr_config_member(json, "num_experts") ? "num_experts" : "num_local_experts";
+    if (!hr_config_size(json, key, 0, MAX_EXPERTS, &mixture->count, err) ||
+        !hr_config_size(json, "num_experts_per_tok", 0, MAX_EXPERTS, &mixture->chosen, err))
+        return false;
+    if (mixture->chosen > mixture->count)
+        return hr_reject(err, "num_experts_per_tok is %d, but %s is only %d", mixture->chosen, key,
+                         mixture->count);
+    if (config->family->experts == HR_EXPERTS_BY_CONFIG)
+        return hr_config_size(json, "moe_intermediate_size", 0, HR_CONFIG_MAX_WIDTH, &mixture->ffn,
+                              err) &&
+               hr_config_switch(json, "norm_topk_prob", &mixture->normalized, err) &&
+               read_dense_layers(config, json, err);
+    mixture->ffn = config->ffn;
+    mixture->normalized = true;
+    for (int i = 0; i < config->layers; i++)
+        config->sparse[i] = true;
+    return true;
+}

@@ -1,0 +1,29 @@
+// A mixture of experts. A router chooses a few gated feed-forward blocks for each row, and
+//   out = residual + scale * the sum over them of share * down(f(gate(in)) * up(in)).
+// Rows are sorted by expert, so each chosen expert is read once and the others not at all.
+#ifndef HR_NN_EXPERTS_H
+#define HR_NN_EXPERTS_H
+
+#include "nn/activation.h"
+#include "nn/linear.h"
+#include "nn/weights.h"
+
+// An expert's tensors, in the order in which they lie.
+enum { HR_EXPERT_GATE, HR_EXPERT_UP, HR_EXPERT_DOWN, HR_EXPERT_TENSORS };
+
+typedef struct {
+    int count, chosen, ffn;
+    bool normalized; // the shares of the chosen add up to 1; otherwise those of all do
+} hr_mixture;
+
+typedef struct {
+    hr_mixture mixture;
+    hr_nonlinearity function;
+    float scale;
+    hr_matrix router;
+    const hr_tensor *tensors; // HR_EXPERT_TENSORS for each expert
+    const uint8_t *weights;   // their layout, from byte `offset` on
+    size_t offset;
+} hr_experts;
+
+#endif
