@@ -17,7 +17,8 @@ static bool has_avx2(void) {
 
 static void use_avx2(hr_kernel_set *set) {
     hr_kernels_avx2_gemm(set);
-    hr_kernels_avx2_q8(set);
+    hr_kernels_avx2_gemm_quantized(set);
+    hr_kernels_avx2_quantize(set);
     hr_kernels_avx2_vector(set);
 }
 #endif

@@ -21,22 +21,24 @@ typedef struct {
     bool accumulate; // carry on from c, so that a sum may be cut anywhere along k
 } hr_gemm;
 
-// The same for whole q8 panels and quantised inputs, with c[row][16 * panels].
+// The same for whole quantised panels and quantised inputs, with c[row][16 * panels].
 typedef struct {
-    const hr_input_block *a; // [rows][blocks]
-    const hr_q8_block *b;    // [panels][blocks]
+    const void *a; // [rows][blocks]
+    const void *b; // [panels][blocks]
     float *c;
     size_t c_row;
     int rows, panels, blocks;
     bool accumulate;
-} hr_gemm_q8;
+} hr_quantized_gemm;
 
 typedef struct {
     const char *name;
     void (*gemm[HR_Q8])(const hr_gemm *job); // by the type of b
-    void (*gemm_q8)(const hr_gemm_q8 *job);
+    // By the type of b and the form of a. The scalar set has every pairing that any set uses.
+    void (*gemm_quantized[HR_TYPE_COUNT][HR_INPUT_FORMS])(const hr_quantized_gemm *job);
+    hr_input_form input_form[HR_TYPE_COUNT]; // the one to use
     // Pads the last block with zeros. A value that is not finite makes its block's scale so.
-    void (*quantize_inputs)(hr_input_block *out, const float *in, int count);
+    void (*quantize[HR_INPUT_FORMS])(void *out, const float *in, int count);
     // Widens a panel's columns, from the start of a block, to [cols][16]. `out` has room for
     // whole blocks.
     void (*unpack[HR_TYPE_COUNT])(float *out, const void *panel, int cols);
@@ -64,7 +66,8 @@ bool hr_kernels_select(hr_kernel_set *set, const char *name, hr_error *err);
 // Each overwrites the functions that it has.
 void hr_kernels_scalar(hr_kernel_set *set);
 void hr_kernels_avx2_gemm(hr_kernel_set *set);
-void hr_kernels_avx2_q8(hr_kernel_set *set);
+void hr_kernels_avx2_gemm_quantized(hr_kernel_set *set);
+void hr_kernels_avx2_quantize(hr_kernel_set *set);
 void hr_kernels_avx2_vector(hr_kernel_set *set);
 
 #endif

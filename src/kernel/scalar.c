@@ -44,37 +44,83 @@ static void gemm_bf16(const hr_gemm *job) {
     gemm(job, HR_BF16);
 }
 
-static void add_q8_block(float *c, const hr_input_block *a, const hr_q8_block *b) {
+static inline int level_at(const void *block, hr_type type, int row, int column) {
+    return type == HR_Q4 ? hr_q4_level(block, row, column)
+                         : ((const hr_q8_block *)block)->values[column / 4][row][column % 4];
+}
+
+static inline void add_block(float *c, const void *a, hr_input_form form, const void *b,
+                             hr_type type) {
+    const hr_word_block *words = a;
+    const hr_byte_block *bytes = a;
+    const uint16_t *scales = b;
+    float input_scale = form == HR_INPUT_WORDS ? words->scale : bytes->scale;
     for (int i = 0; i < HR_PANEL; i++) {
         int32_t sum = 0;
         for (int k = 0; k < HR_BLOCK; k++)
-            sum += a->values[hr_input_place(k)] * b->values[k / 4][i][k % 4];
-        c[i] += (float)sum * (a->scale * hr_f16_to_float(b->scales[i]));
+            sum += (form == HR_INPUT_WORDS ? words->values[hr_word_place(k)] : bytes->values[k]) *
+                   level_at(b, type, i, k);
+        c[i] += (float)sum * (input_scale * hr_f16_to_float(scales[i]));
     }
 }
 
-static void gemm_q8(const hr_gemm_q8 *job) {
+static inline void gemm_quantized(const hr_quantized_gemm *job, hr_type type, hr_input_form form) {
+    size_t a_block = hr_input_block_bytes(form), b_block = hr_types[type].block_bytes;
     for (int panel = 0; panel < job->panels; panel++) {
         for (int row = 0; row < job->rows; row++) {
             float *c = job->c + row * job->c_row + panel * HR_PANEL;
             if (!job->accumulate)
                 memset(c, 0, HR_PANEL * sizeof *c);
             for (int block = 0; block < job->blocks; block++)
-                add_q8_block(c, &job->a[row * job->blocks + block],
-                             &job->b[panel * job->blocks + block]);
+                add_block(c, (const uint8_t *)job->a + (row * job->blocks + block) * a_block, form,
+                          (const uint8_t *)job->b + (panel * job->blocks + block) * b_block, type);
         }
     }
 }
 
-static void quantize_inputs(hr_input_block *out, const float *in, int count) {
-    for (int first = 0; first < count; first += HR_BLOCK, out++) {
-        int size = count - first < HR_BLOCK ? count - first : HR_BLOCK;
-        float largest = 0;
-        for (int i = 0; i < size && !isnan(largest); i++)
-            largest = fabsf(in[first + i]) <= largest ? largest : fabsf(in[first + i]);
-        *out = (hr_input_block){.scale = largest / HR_INPUT_LIMIT};
-        for (int i = 0; i < size && isnormal(out->scale); i++)
-            out->values[hr_input_place(i)] = (int16_t)lrintf(in[first + i] * (1 / out->scale));
+static void gemm_q8_words(const hr_quantized_gemm *job) {
+    gemm_quantized(job, HR_Q8, HR_INPUT_WORDS);
+}
+
+static void gemm_q8_bytes(const hr_quantized_gemm *job) {
+    gemm_quantized(job, HR_Q8, HR_INPUT_BYTES);
+}
+
+static void gemm_q4_bytes(const hr_quantized_gemm *job) {
+    gemm_quantized(job, HR_Q4, HR_INPUT_BYTES);
+}
+
+// Returns the scale.
+static float round_block(int *levels, const float *in, int count, int limit) {
+    float largest = 0;
+    for (int i = 0; i < HR_BLOCK && i < count && !isnan(largest); i++)
+        largest = fabsf(in[i]) <= largest ? largest : fabsf(in[i]);
+    float scale = largest / (float)limit;
+    for (int i = 0; i < HR_BLOCK; i++)
+        levels[i] = i < count && isnormal(scale) ? (int)lrintf(in[i] * (1 / scale)) : 0;
+    return scale;
+}
+
+static void quantize_words(void *out, const float *in, int count) {
+    hr_word_block *block = out;
+    for (int first = 0; first < count; first += HR_BLOCK, block++) {
+        int levels[HR_BLOCK];
+        block->scale = round_block(levels, in + first, count - first, HR_WORD_LIMIT);
+        for (int i = 0; i < HR_BLOCK; i++)
+            block->values[hr_word_place(i)] = (int16_t)levels[i];
+    }
+}
+
+static void quantize_bytes(void *out, const float *in, int count) {
+    hr_byte_block *block = out;
+    for (int first = 0; first < count; first += HR_BLOCK, block++) {
+        int levels[HR_BLOCK];
+        *block =
+            (hr_byte_block){.scale = round_block(levels, in + first, count - first, HR_BYTE_LIMIT)};
+        for (int i = 0; i < HR_BLOCK; i++) {
+            block->values[i] = (int8_t)levels[i];
+            block->sum += levels[i];
+        }
     }
 }
 
@@ -92,14 +138,21 @@ static void unpack_bf16(float *out, const void *panel, int cols) {
         widen(out + col * HR_PANEL, (const uint16_t *)panel + col * HR_PANEL, HR_BF16);
 }
 
-static void unpack_q8(float *out, const void *panel, int cols) {
+static inline void unpack_quantized(float *out, const uint8_t *panel, int cols, hr_type type) {
     for (int col = 0; col < cols; col++) {
-        const hr_q8_block *block = (const hr_q8_block *)panel + col / HR_BLOCK;
-        int quad = col % HR_BLOCK / 4;
+        const void *block = panel + col / HR_BLOCK * hr_types[type].block_bytes;
         for (int i = 0; i < HR_PANEL; i++)
-            out[col * HR_PANEL + i] =
-                hr_f16_to_float(block->scales[i]) * block->values[quad][i][col % 4];
+            out[col * HR_PANEL + i] = hr_f16_to_float(((const uint16_t *)block)[i]) *
+                                      (float)level_at(block, type, i, col % HR_BLOCK);
     }
+}
+
+static void unpack_q8(float *out, const void *panel, int cols) {
+    unpack_quantized(out, panel, cols, HR_Q8);
+}
+
+static void unpack_q4(float *out, const void *panel, int cols) {
+    unpack_quantized(out, panel, cols, HR_Q4);
 }
 
 static void transpose(float *out, const float *in) {
@@ -142,12 +195,16 @@ static void sigmoid(float *out, const float *in, int count) {
 void hr_kernels_scalar(hr_kernel_set *set) {
     *set = (hr_kernel_set){
         .gemm = {[HR_F32] = gemm_f32, [HR_F16] = gemm_f16, [HR_BF16] = gemm_bf16},
-        .gemm_q8 = gemm_q8,
-        .quantize_inputs = quantize_inputs,
+        .gemm_quantized =
+            {[HR_Q8] = {[HR_INPUT_WORDS] = gemm_q8_words, [HR_INPUT_BYTES] = gemm_q8_bytes},
+             [HR_Q4] = {[HR_INPUT_BYTES] = gemm_q4_bytes}},
+        .input_form = {[HR_Q8] = HR_INPUT_WORDS, [HR_Q4] = HR_INPUT_BYTES},
+        .quantize = {[HR_INPUT_WORDS] = quantize_words, [HR_INPUT_BYTES] = quantize_bytes},
         .unpack = {[HR_F32] = unpack_f32,
                    [HR_F16] = unpack_f16,
                    [HR_BF16] = unpack_bf16,
-                   [HR_Q8] = unpack_q8},
+                   [HR_Q8] = unpack_q8,
+                   [HR_Q4] = unpack_q4},
         .transpose = transpose,
         .to_f16 = to_f16,
         .dot = dot,

@@ -4,17 +4,22 @@
 // values of a column lie together, so a kernel sums down columns and needs no horizontal sums.
 //   f32, f16  [col][16]
 //   bf16      [col][8][2], rows r and r + 8 sharing a word, so a shift and a mask unpack them
-//   q8        an hr_q8_block for every 32 columns
+//   q8, q4    a block for every 32 columns
 #ifndef HR_KERNEL_TYPES_H
 #define HR_KERNEL_TYPES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
 enum { HR_PANEL = 16, HR_BLOCK = 32 };
 
-typedef enum { HR_F32, HR_F16, HR_BF16, HR_Q8, HR_TYPE_COUNT } hr_type;
+typedef enum { HR_F32, HR_F16, HR_BF16, HR_Q8, HR_Q4, HR_TYPE_COUNT } hr_type;
+
+static inline bool hr_is_quantized(hr_type type) {
+    return type == HR_Q8 || type == HR_Q4;
+}
 
 // A weight is scale * value, as in GGUF's Q8_0.
 typedef struct {
@@ -22,16 +27,40 @@ typedef struct {
     int8_t values[HR_BLOCK / 4][HR_PANEL][4];
 } hr_q8_block;
 
-// 32 inputs of a q8 product. They get 12 bits: without a byte dot product, 16-bit multiplies are
-// the faster ones anyway, and 12 bits is what their sums leave room for.
-// Each four are stored in the order 0, 2, 1, 3, to meet the even and the odd bytes of a weight.
-enum { HR_INPUT_LIMIT = 2047 };
+// A weight is scale * (nibble - 8), as in GGUF's Q4_0. Byte [q][row][i] has column 4q + i in its
+// low nibble, and the column 16 further on in its high one.
+typedef struct {
+    uint16_t scales[HR_PANEL]; // f16
+    uint8_t values[HR_BLOCK / 8][HR_PANEL][4];
+} hr_q4_block;
+
+static inline int hr_q4_level(const hr_q4_block *block, int row, int column) {
+    return (block->values[column % 16 / 4][row][column % 4] >> column / 16 * 4 & 15) - 8;
+}
+
+// The inputs of a quantised product are quantised too, in the form that its kernel is fastest with.
+typedef enum { HR_INPUT_WORDS, HR_INPUT_BYTES, HR_INPUT_FORMS } hr_input_form;
+enum { HR_WORD_LIMIT = 2047, HR_BYTE_LIMIT = 127 };
+
+// For q8 without a byte dot product, where 16-bit multiplies are the faster ones and their sums
+// leave room for 12 bits. Each four are in the order 0, 2, 1, 3, to meet the even and the odd
+// bytes.
 typedef struct {
     int16_t values[HR_BLOCK];
     float scale;
-} hr_input_block;
+} hr_word_block;
 
-static inline int hr_input_place(int column) {
+typedef struct {
+    int8_t values[HR_BLOCK];
+    float scale;
+    int32_t sum; // of the values, to undo an offset that makes weights unsigned
+} hr_byte_block;
+
+static inline size_t hr_input_block_bytes(hr_input_form form) {
+    return form == HR_INPUT_WORDS ? sizeof(hr_word_block) : sizeof(hr_byte_block);
+}
+
+static inline int hr_word_place(int column) {
     return (column & ~3) | (column & 1) << 1 | (column & 2) >> 1;
 }
 

@@ -87,8 +87,7 @@ static void lay_out(hr_pass *pass, int threads) {
         pass->angles = hr_view_take(arena, plan->rows, config->shape.head_dim);
     if (config->family->local_rotary)
         pass->local_angles = hr_view_take(arena, plan->rows, config->shape.head_dim);
-    pass->quantized = hr_arena_take(arena, hr_max(plan->rows, plan->logit_rows),
-                                    hr_ceil_div(widest, HR_BLOCK) * sizeof *pass->quantized);
+    pass->quantized = hr_quantized_take(arena, hr_max(plan->rows, plan->logit_rows), widest);
     pass->kv = plan->cache
                    ? *plan->cache
                    : take_one_page(pass, training ? HR_F32 : hr_model_cache_type(pass->model));

@@ -1,37 +1,54 @@
 #include "nn/linear.h"
 
-enum { PREPARE_ROWS = 12 };
+enum { PREPARE_ROWS = 12, PARTS_A_JOB = 96 };
 
 typedef struct {
     const hr_linear *linear;
     const hr_linear_io *io;
-    hr_tiling tilings[HR_MAX_PARTS];
+    int index;
+    bool quantizes; // it is the first of its linear's parts to need its form of the inputs
+    hr_tiling tiling;
+} part_work;
+
+enum { PREPARE, MULTIPLY, PHASES };
+
+typedef struct {
+    part_work parts[PARTS_A_JOB];
+    int count;
+    int first_chunk[PHASES][PARTS_A_JOB + 1];
 } forward_job;
+
+// Makes *chunk count from the start of the part that it returns.
+static const part_work *find_part(const forward_job *job, int phase, int *chunk) {
+    int i = 0;
+    while (*chunk >= job->first_chunk[phase][i + 1])
+        i++;
+    *chunk -= job->first_chunk[phase][i];
+    return &job->parts[i];
+}
 
 static hr_view low_rank_of(hr_view all, const hr_linear *linear, int part) {
     return hr_view_from(all, 0, hr_low_rank_width(part, linear->parts[part].down.rows));
 }
 
-// What every tile needs of some rows: their quantised form, and one part's LoRA input.
+// What every tile of a part needs of some rows: their quantised form, and LoRA's input.
 static void prepare_chunk(void *context, int chunk, int thread) {
     (void)thread;
-    const forward_job *job = context;
-    const hr_linear_io *io = job->io;
-    int index = chunk % job->linear->count, first = chunk / job->linear->count * PREPARE_ROWS;
-    int rows = hr_min(PREPARE_ROWS, io->rows - first);
-    const hr_linear_part *part = &job->linear->parts[index];
-    if (index == 0 && part->weight.type == HR_Q8) {
-        size_t blocks = (size_t)hr_ceil_div(part->weight.cols, HR_BLOCK);
-        for (int row = first; row < first + rows; row++)
-            hr_kernels.quantize_inputs(io->quantized + row * blocks, hr_row(io->in, row),
-                                       part->weight.cols);
-    }
+    const part_work *work = find_part(context, PREPARE, &chunk);
+    const hr_linear_io *io = work->io;
+    const hr_linear_part *part = &work->linear->parts[work->index];
+    int first = chunk * PREPARE_ROWS, rows = hr_min(PREPARE_ROWS, io->rows - first);
+    hr_input_form form = hr_kernels.input_form[part->weight.type];
+    for (int row = first; work->quantizes && row < first + rows; row++)
+        hr_kernels.quantize[form](
+            hr_quantized_from(io->quantized, row, part->weight.cols).forms[form],
+            hr_row(io->in, row), part->weight.cols);
     if (part->down.data) {
-        hr_view low_rank = low_rank_of(io->low_rank, job->linear, index);
+        hr_view low_rank = low_rank_of(io->low_rank, work->linear, work->index);
         hr_matmul_tile(&part->down, (hr_tile){first, rows, 0, hr_matrix_panels(&part->down)},
                        low_rank, io->in, NULL, false);
         for (int row = first; row < first + rows; row++)
-            hr_scale(hr_row(low_rank, row), job->linear->lora_scale, part->down.rows);
+            hr_scale(hr_row(low_rank, row), work->linear->lora_scale, part->down.rows);
     }
 }
 
@@ -49,38 +66,57 @@ static void start_sums(const hr_linear_part *part, hr_tile tile, hr_view out, hr
     }
 }
 
-static void forward_chunk(void *context, int chunk, int thread) {
+static void multiply_chunk(void *context, int chunk, int thread) {
     (void)thread;
-    const forward_job *job = context;
-    const hr_linear_io *io = job->io;
-    int index = 0;
-    while (chunk >= hr_tiling_count(&job->tilings[index]))
-        chunk -= hr_tiling_count(&job->tilings[index++]);
-    const hr_linear_part *part = &job->linear->parts[index];
-    hr_tile tile = hr_tiling_tile(&job->tilings[index], chunk);
+    const part_work *work = find_part(context, MULTIPLY, &chunk);
+    const hr_linear_io *io = work->io;
+    const hr_linear_part *part = &work->linear->parts[work->index];
+    hr_tile tile = hr_tiling_tile(&work->tiling, chunk);
     hr_view out = hr_view_from(io->out, 0, part->column);
     bool started = part->bias.data || io->residual.data;
     if (started)
         start_sums(part, tile, out, io->residual);
-    hr_matmul_tile(&part->weight, tile, out, io->in, io->quantized, started);
+    hr_matmul_tile(&part->weight, tile, out, io->in, &io->quantized, started);
     if (part->up.data)
-        hr_matmul_tile(&part->up, tile, out, low_rank_of(io->low_rank, job->linear, index), NULL,
-                       true);
+        hr_matmul_tile(&part->up, tile, out, low_rank_of(io->low_rank, work->linear, work->index),
+                       NULL, true);
+}
+
+static void add_parts(forward_job *job, const hr_linear *linear, const hr_linear_io *io,
+                      int threads) {
+    bool quantized[HR_INPUT_FORMS] = {false};
+    for (int i = 0; i < linear->count; i++) {
+        const hr_linear_part *part = &linear->parts[i];
+        hr_input_form form = hr_kernels.input_form[part->weight.type];
+        int at = job->count++;
+        part_work *work = &job->parts[at];
+        *work = (part_work){linear, io, i, hr_is_quantized(part->weight.type) && !quantized[form],
+                            hr_matmul_tiling(&part->weight, io->rows, threads)};
+        quantized[form] |= work->quantizes;
+        job->first_chunk[PREPARE][at + 1] =
+            job->first_chunk[PREPARE][at] +
+            (work->quantizes || part->down.data ? hr_ceil_div(io->rows, PREPARE_ROWS) : 0);
+        job->first_chunk[MULTIPLY][at + 1] =
+            job->first_chunk[MULTIPLY][at] + hr_tiling_count(&work->tiling);
+    }
+}
+
+void hr_linear_forward_many(hr_team *team, const hr_linear *linears, const hr_linear_io *ios,
+                            int count) {
+    // Many small matrices are chunks enough as they are.
+    int threads = hr_ceil_div(hr_team_threads(team), hr_max(1, count / 4));
+    for (int next = 0; next < count;) {
+        forward_job job;
+        job.count = job.first_chunk[PREPARE][0] = job.first_chunk[MULTIPLY][0] = 0;
+        for (; next < count && job.count + linears[next].count <= PARTS_A_JOB; next++)
+            add_parts(&job, &linears[next], &ios[next], threads);
+        hr_team_run(team, job.first_chunk[PREPARE][job.count], prepare_chunk, &job);
+        hr_team_run(team, job.first_chunk[MULTIPLY][job.count], multiply_chunk, &job);
+    }
 }
 
 void hr_linear_forward(hr_team *team, const hr_linear *linear, const hr_linear_io *io) {
-    forward_job job = {.linear = linear, .io = io};
-    bool prepare = linear->parts[0].weight.type == HR_Q8;
-    int tiles = 0;
-    for (int i = 0; i < linear->count; i++) {
-        prepare |= linear->parts[i].down.data != NULL;
-        job.tilings[i] =
-            hr_matmul_tiling(&linear->parts[i].weight, io->rows, hr_team_threads(team));
-        tiles += hr_tiling_count(&job.tilings[i]);
-    }
-    if (prepare)
-        hr_team_run(team, hr_ceil_div(io->rows, PREPARE_ROWS) * linear->count, prepare_chunk, &job);
-    hr_team_run(team, tiles, forward_chunk, &job);
+    hr_linear_forward_many(team, linear, io, 1);
 }
 
 static void lora_backward(const hr_workers *workers, const hr_linear *linear, int index,

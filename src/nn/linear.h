@@ -24,9 +24,9 @@ typedef struct {
 typedef struct {
     int rows;
     hr_view in, out;
-    hr_view residual;          // may be {0}, or `out` itself
-    hr_view low_rank;          // [rows, hr_low_rank_width]; kept for the backward pass
-    hr_input_block *quantized; // [rows, blocks of the input]; scratch for q8 weights
+    hr_view residual;       // may be {0}, or `out` itself
+    hr_view low_rank;       // [rows, hr_low_rank_width]; kept for the backward pass
+    hr_quantized quantized; // scratch
 } hr_linear_io;
 
 static inline int hr_low_rank_width(int parts, int rank) {
@@ -34,6 +34,9 @@ static inline int hr_low_rank_width(int parts, int rank) {
 }
 
 void hr_linear_forward(hr_team *team, const hr_linear *linear, const hr_linear_io *io);
+// Independent ones, such as the chosen experts, as one job.
+void hr_linear_forward_many(hr_team *team, const hr_linear *linears, const hr_linear_io *ios,
+                            int count);
 
 typedef struct {
     int rows;

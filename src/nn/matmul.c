@@ -16,6 +16,20 @@ _Static_assert(HR_MATMUL_SCRATCH >= BACKWARD_PANELS * BACKWARD_DEPTH * HR_PANEL 
                    HR_MATMUL_SCRATCH >= GRADIENT_PANELS * GRADIENT_DEPTH * HR_PANEL,
                "the packed blocks must fit the scratch");
 
+hr_quantized hr_quantized_take(hr_arena *arena, int rows, int most_cols) {
+    hr_quantized scratch;
+    for (hr_input_form form = 0; form < HR_INPUT_FORMS; form++)
+        scratch.forms[form] = hr_arena_take(
+            arena, rows, hr_ceil_div(most_cols, HR_BLOCK) * hr_input_block_bytes(form));
+    return scratch;
+}
+
+hr_quantized hr_quantized_from(hr_quantized all, int row, int cols) {
+    for (hr_input_form form = 0; form < HR_INPUT_FORMS; form++)
+        all.forms[form] += row * (hr_ceil_div(cols, HR_BLOCK) * hr_input_block_bytes(form));
+    return all;
+}
+
 static hr_tiling split(int rows, int most_rows, int panels, int most_panels, int threads) {
     hr_tiling tiling = {rows, panels, hr_ceil_div(rows, most_rows),
                         hr_ceil_div(panels, most_panels)};
@@ -30,11 +44,12 @@ static hr_tiling split(int rows, int most_rows, int panels, int most_panels, int
 }
 
 hr_tiling hr_matmul_tiling(const hr_matrix *weight, int rows, int threads) {
-    int depth = weight->type == HR_Q8 ? weight->cols : hr_min(weight->cols, FORWARD_DEPTH);
+    int depth = hr_is_quantized(weight->type) ? weight->cols : hr_min(weight->cols, FORWARD_DEPTH);
     int most_panels = hr_max(2, (int)(TILE_BYTES / hr_panel_bytes(weight->type, depth)));
-    // A q8 kernel passes over its rows once for each panel, so they must stay in L2 as well.
-    int most_rows =
-        weight->type == HR_Q8 ? hr_max(4 * ROW_MULTIPLE, TILE_BYTES / 2 / weight->cols) : TILE_ROWS;
+    // A quantised kernel passes over its rows once for each panel, so they must stay in L2 as well.
+    int most_rows = hr_is_quantized(weight->type)
+                        ? hr_max(4 * ROW_MULTIPLE, TILE_BYTES / 2 / weight->cols)
+                        : TILE_ROWS;
     return split(rows, most_rows, hr_matrix_panels(weight), most_panels, threads);
 }
 
@@ -53,14 +68,20 @@ hr_tile hr_tiling_tile(const hr_tiling *tiling, int index) {
 }
 
 void hr_matmul_tile(const hr_matrix *weight, hr_tile tile, hr_view out, hr_view in,
-                    const hr_input_block *quantized, bool accumulate) {
+                    const hr_quantized *quantized, bool accumulate) {
     float *c = hr_row(out, tile.row) + tile.panel * HR_PANEL;
-    if (weight->type == HR_Q8) {
-        int blocks = hr_ceil_div(weight->cols, HR_BLOCK);
-        hr_kernels.gemm_q8(&(hr_gemm_q8){quantized + (size_t)tile.row * blocks,
-                                         (const hr_q8_block *)hr_matrix_at(weight, tile.panel, 0),
-                                         c, out.stride, tile.rows, tile.panels, blocks,
-                                         accumulate});
+    if (hr_is_quantized(weight->type)) {
+        hr_input_form form = hr_kernels.input_form[weight->type];
+        hr_kernels.gemm_quantized[weight->type][form](&(hr_quantized_gemm){
+            .a = hr_quantized_from(*quantized, tile.row, weight->cols).forms[form],
+            .b = hr_matrix_at(weight, tile.panel, 0),
+            .c = c,
+            .c_row = out.stride,
+            .rows = tile.rows,
+            .panels = tile.panels,
+            .blocks = hr_ceil_div(weight->cols, HR_BLOCK),
+            .accumulate = accumulate,
+        });
         return;
     }
     int step = hr_ceil_div(weight->cols, hr_ceil_div(weight->cols, FORWARD_DEPTH));

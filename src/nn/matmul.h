@@ -8,6 +8,15 @@
 // The floats of scratch that each thread needs.
 enum { HR_MATMUL_SCRATCH = 56 * 1024 };
 
+// Scratch for the inputs of quantised matrices: [rows, blocks] in each form.
+typedef struct {
+    uint8_t *forms[HR_INPUT_FORMS];
+} hr_quantized;
+
+hr_quantized hr_quantized_take(hr_arena *arena, int rows, int most_cols);
+// From this row on, for inputs that all have `cols` columns.
+hr_quantized hr_quantized_from(hr_quantized all, int row, int cols);
+
 // A block of rows by a range of panels: one thread's share of a product.
 typedef struct {
     int row, rows, panel, panels;
@@ -26,9 +35,9 @@ static inline int hr_tiling_count(const hr_tiling *tiling) {
 }
 
 // One tile of out[rows, W.rows] = in[rows, W.cols] Wᵀ.
-// A q8 matrix reads `quantized`, [rows, blocks], in place of `in`.
+// A quantised matrix reads `quantized` in place of `in`.
 void hr_matmul_tile(const hr_matrix *weight, hr_tile tile, hr_view out, hr_view in,
-                    const hr_input_block *quantized, bool accumulate);
+                    const hr_quantized *quantized, bool accumulate);
 
 // d_in[rows, W.cols] = d_out[rows, W.rows] W
 void hr_matmul_backward(const hr_workers *workers, const hr_matrix *weight, int rows, hr_view d_in,

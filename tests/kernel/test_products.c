@@ -47,17 +47,20 @@ static void run_tile(const hr_kernel_set *set, const product *p, float *c, hr_ti
     size_t a_row = p->transposed ? 1 : p->depth, a_step = p->transposed ? p->rows : 1;
     const void *b = p->b + tile.panel * panel_bytes;
     c += tile.row * c_row(p) + tile.panel * HR_PANEL;
-    if (p->type != HR_Q8) {
+    if (!hr_is_quantized(p->type)) {
         set->gemm[p->type](&(hr_gemm){p->a + tile.row * a_row, a_row, a_step, b, panel_bytes,
                                       hr_panel_bytes(p->type, 1), c, c_row(p), HR_PANEL, tile.rows,
                                       tile.panels, p->depth, p->accumulate});
         return;
     }
     int blocks = hr_ceil_div(p->depth, HR_BLOCK);
-    hr_input_block *a = borrow((size_t)tile.rows * blocks, sizeof *a);
+    hr_input_form form = tested.input_form[p->type]; // for the scalar reference too
+    size_t row_bytes = blocks * hr_input_block_bytes(form);
+    uint8_t *a = borrow(tile.rows, row_bytes);
     for (int row = 0; row < tile.rows; row++)
-        set->quantize_inputs(a + row * blocks, p->a + (tile.row + row) * a_row, p->depth);
-    set->gemm_q8(&(hr_gemm_q8){a, b, c, c_row(p), tile.rows, tile.panels, blocks, p->accumulate});
+        set->quantize[form](a + row * row_bytes, p->a + (tile.row + row) * a_row, p->depth);
+    set->gemm_quantized[p->type][form](
+        &(hr_quantized_gemm){a, b, c, c_row(p), tile.rows, tile.panels, blocks, p->accumulate});
 }
 
 static float *run(const hr_kernel_set *set, const product *p) {
@@ -79,7 +82,7 @@ static void products_agree_with_scalar(void **state) {
                 product p =
                     random_product(&random, type, rows, random_int(&random, 1, 5), depths[i]);
                 p.accumulate = random_int(&random, 0, 1);
-                p.transposed = type != HR_Q8 && random_int(&random, 0, 1);
+                p.transposed = !hr_is_quantized(type) && random_int(&random, 0, 1);
                 const float *expected = run(&scalar, &p), *actual = run(&tested, &p);
                 for (int j = 0; j < rows * c_row(&p); j++)
                     assert_near(actual[j], expected[j], sum_tolerance(p.depth, p.depth + 1));
@@ -146,24 +149,51 @@ static void an_input_that_is_not_finite_spoils_its_row_alone(void **state) {
     }
 }
 
-static void the_largest_q8_sums_do_not_overflow(void **state) {
+static const int limits[] = {[HR_INPUT_WORDS] = HR_WORD_LIMIT, [HR_INPUT_BYTES] = HR_BYTE_LIMIT};
+
+static void the_largest_sums_do_not_overflow(void **state) {
     (void)state;
-    static const int weights[] = {127, -127, -128};
-    for (int i = 0; i < 6; i++) {
-        int input = i % 2 ? HR_INPUT_LIMIT : -HR_INPUT_LIMIT, weight = weights[i / 2];
-        hr_input_block a[MOST_ROWS];
-        hr_q8_block b;
-        memset(b.values, weight, sizeof b.values);
-        for (int lane = 0; lane < HR_PANEL; lane++)
-            b.scales[lane] = hr_float_to_f16(1);
-        float inputs[HR_BLOCK], c[MOST_ROWS * HR_PANEL];
-        for (int k = 0; k < HR_BLOCK; k++)
+    static const struct {
+        hr_type type;
+        int byte, weight;
+    } cases[] = {{HR_Q8, -128, -128}, {HR_Q8, 127, 127}, {HR_Q4, 0, -8}, {HR_Q4, 0xff, 7}};
+    for (size_t i = 0; i < 2 * HR_COUNT(cases); i++) {
+        hr_type type = cases[i / 2].type;
+        int input = (i % 2 ? 1 : -1) * limits[tested.input_form[type]];
+        uint16_t *block = borrow(1, hr_types[type].block_bytes);
+        memset(block, cases[i / 2].byte, hr_types[type].block_bytes);
+        for (int row = 0; row < HR_PANEL; row++)
+            block[row] = hr_float_to_f16(1);
+        float inputs[MOST_ROWS * HR_BLOCK];
+        for (size_t k = 0; k < HR_COUNT(inputs); k++)
             inputs[k] = (float)input;
-        for (int row = 0; row < MOST_ROWS; row++)
-            tested.quantize_inputs(&a[row], inputs, HR_BLOCK);
-        tested.gemm_q8(&(hr_gemm_q8){a, &b, c, HR_PANEL, MOST_ROWS, 1, 1, false});
-        for (size_t j = 0; j < HR_COUNT(c); j++)
-            assert_near(c[j], HR_BLOCK * input * weight, 0);
+        product p = {type, MOST_ROWS, 1, HR_BLOCK, .a = inputs, .b = (const uint8_t *)block};
+        const float *c = run(&tested, &p);
+        for (int j = 0; j < MOST_ROWS * HR_PANEL; j++)
+            assert_near(c[j / HR_PANEL * c_row(&p) + j % HR_PANEL],
+                        HR_BLOCK * input * cases[i / 2].weight, 0);
+    }
+}
+
+static void check_quantised(hr_input_form form, const float *in, int count, float size) {
+    int blocks = hr_ceil_div(count, HR_BLOCK), limit = limits[form], sum = 0;
+    void *out = borrow(blocks, hr_input_block_bytes(form));
+    memset(out, 0x55, blocks * hr_input_block_bytes(form));
+    tested.quantize[form](out, in, count);
+    for (int k = 0; k < blocks * HR_BLOCK; k++) {
+        const hr_word_block *words = out;
+        const hr_byte_block *bytes = out;
+        int block = k / HR_BLOCK, at = k % HR_BLOCK;
+        double scale = form == HR_INPUT_WORDS ? words[block].scale : bytes[block].scale;
+        int value = form == HR_INPUT_WORDS ? words[block].values[hr_word_place(at)]
+                                           : bytes[block].values[at];
+        require(abs(value) <= (k < count ? limit : 0));
+        require(scale <= size / limit);
+        // A block whose step would be subnormal becomes zeros.
+        assert_near(value * scale, k < count ? in[k] : 0,
+                    scale * (0.5 + limit * FLT_EPSILON) + limit * FLT_MIN);
+        sum = (at ? sum : 0) + value;
+        require(form == HR_INPUT_WORDS || at < HR_BLOCK - 1 || bytes[block].sum == sum);
     }
 }
 
@@ -175,21 +205,10 @@ static void inputs_are_quantised_to_the_nearest_step(void **state) {
         for (size_t i = 0; i < HR_COUNT(sizes); i++) {
             float *in = random_floats(&random, count);
             hr_scale(in, sizes[i], count);
-            int blocks = hr_ceil_div(count, HR_BLOCK);
-            hr_input_block *out = borrow(blocks, sizeof *out);
-            memset(out, 0x55, blocks * sizeof *out);
-            tested.quantize_inputs(out, in, count);
-            for (int k = 0; k < blocks * HR_BLOCK; k++) {
-                double scale = out[k / HR_BLOCK].scale;
-                int value = out[k / HR_BLOCK].values[hr_input_place(k % HR_BLOCK)];
-                require(abs(value) <= (k < count ? HR_INPUT_LIMIT : 0));
-                require(scale <= sizes[i] / HR_INPUT_LIMIT);
-                // A block whose step would be subnormal becomes zeros.
-                assert_near(value * scale, k < count ? in[k] : 0,
-                            scale * (0.5 + HR_INPUT_LIMIT * FLT_EPSILON) +
-                                HR_INPUT_LIMIT * FLT_MIN);
-            }
+            for (hr_input_form form = 0; form < HR_INPUT_FORMS; form++)
+                check_quantised(form, in, count, sizes[i]);
         }
+        return_borrowed();
     }
 }
 
@@ -228,7 +247,7 @@ int main(void) {
         cmocka_unit_test(a_result_does_not_depend_on_the_shape_of_the_call),
         cmocka_unit_test(a_sum_may_be_cut_anywhere),
         cmocka_unit_test(an_input_that_is_not_finite_spoils_its_row_alone),
-        cmocka_unit_test(the_largest_q8_sums_do_not_overflow),
+        cmocka_unit_test(the_largest_sums_do_not_overflow),
         cmocka_unit_test(inputs_are_quantised_to_the_nearest_step),
         cmocka_unit_test(unpacking_gives_what_read_row_does),
         cmocka_unit_test(transposes),

@@ -62,9 +62,10 @@ static float *pack_and_read(hr_type type, const float *rows, int cols) {
 
 static void rows_come_back_from_a_panel(void **state) {
     (void)state;
-    // For values up to 1: half a step, and for q8 the rounding of its scale.
+    // For values up to 1: half a step, and for q8 the rounding of its scale. q4's short side
+    // ends a step early.
     static const double tolerances[HR_TYPE_COUNT] = {
-        [HR_F16] = 0x1p-12, [HR_BF16] = 0x1p-9, [HR_Q8] = 0.5 / 127 + 0x1p-11};
+        [HR_F16] = 0x1p-12, [HR_BF16] = 0x1p-9, [HR_Q8] = 0.5 / 127 + 0x1p-11, [HR_Q4] = 1.5 / 8};
     static const int widths[] = {1, 3, 31, 32, 33, 100};
     hr_random random = {1};
     for (hr_type type = 0; type < HR_TYPE_COUNT; type++) {

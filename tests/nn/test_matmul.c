@@ -70,17 +70,20 @@ static hr_view forward(int threads, const weight *w, int batch, hr_view in) {
                       &(hr_linear_io){.rows = batch,
                                       .in = in,
                                       .out = out,
-                                      .quantized = borrow(blocks, sizeof(hr_input_block))});
+                                      .quantized = {{borrow(blocks, sizeof(hr_word_block)),
+                                                     borrow(blocks, sizeof(hr_byte_block))}}});
     return out;
 }
 
 static void check_forward(shape size, weight *w) {
     hr_view in = random_view(&(hr_random){1}, size.batch, size.cols);
     hr_view out = forward(1, w, size.batch, in);
+    int limit =
+        hr_kernels.input_form[w->matrix.type] == HR_INPUT_WORDS ? HR_WORD_LIMIT : HR_BYTE_LIMIT;
     for (int i = 0; i < size.batch; i++)
         for (int row = 0; row < size.rows; row++)
             check_sum(hr_row(out, i)[row], 0, hr_row(in, i), 1, hr_row(w->plain, row), 1, size.cols,
-                      w->matrix.type == HR_Q8 ? 0.501 / HR_INPUT_LIMIT : 0);
+                      hr_is_quantized(w->matrix.type) ? 0.501 / limit : 0);
     for (int threads = 2; threads <= 5; threads += 3)
         assert_same_rows(forward(threads, w, size.batch, in), out, size.batch, size.rows);
     if (size.batch > 0)
