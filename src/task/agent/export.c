@@ -39,8 +39,6 @@ static bool write_tokenizer(const hr_package *package, const char *folder, hr_er
 // The template is the one that the run trained with, and never one that an earlier export left.
 static bool copy_companions(const hr_agent_settings *settings, const hr_model *model,
                             const char *folder, hr_error *err) {
-    if (!is_folder(model) && !write_tokenizer(&model->package, folder, err))
-        return false;
     for (size_t i = 0; i < HR_COUNT(companions); i++) {
         hr_path from = hr_path_join(model->package.path.text, companions[i]);
         hr_path to = hr_path_join(folder, companions[i]);
@@ -48,6 +46,8 @@ static bool copy_companions(const hr_agent_settings *settings, const hr_model *m
                                       : hr_file_exists(to.text) && !hr_remove_tree(to.text, err))
             return false;
     }
+    if (!is_folder(model) && !write_tokenizer(&model->package, folder, err))
+        return false;
     return !settings->chat_template ||
            copy_file(settings->chat_template, hr_path_join(folder, "chat_template.jinja").text,
                      err);
