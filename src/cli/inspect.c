@@ -43,10 +43,13 @@ static json_t *describe_types(const survey *self) {
 }
 
 static json_t *describe_geometry(const hr_lm_config *config) {
-    return json_pack("{s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:b}", "layers", config->layers, "hidden",
-                     config->hidden, "ffn", config->ffn, "heads", config->shape.heads, "kv_heads",
-                     config->shape.kv_heads, "head_dim", config->shape.head_dim, "vocab",
-                     config->vocab, "context", config->context, "tied", config->tied);
+    return json_pack("{s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:b,s:i,s:i,s:i,s:i}", "layers",
+                     config->layers, "hidden", config->hidden, "ffn", config->ffn, "heads",
+                     config->shape.heads, "kv_heads", config->shape.kv_heads, "head_dim",
+                     config->shape.head_dim, "vocab", config->vocab, "context", config->context,
+                     "tied", config->tied, "window", config->window, "experts",
+                     config->mixture.count, "chosen_experts", config->mixture.chosen, "expert_ffn",
+                     config->mixture.ffn);
 }
 
 static json_t *describe(const survey *self) {
@@ -75,8 +78,13 @@ static void print(const survey *self) {
            (double)hr_weights_value_count(&model->weights) / 1e6);
     printf("layers      %d of width %d, feed-forward %d\n", config->layers, config->hidden,
            config->ffn);
+    if (config->mixture.count)
+        printf("experts     %d a layer, %d chosen, feed-forward %d\n", config->mixture.count,
+               config->mixture.chosen, config->mixture.ffn);
     printf("attention   %d heads of %d, %d for keys and values; context %d\n", config->shape.heads,
            config->shape.head_dim, config->shape.kv_heads, config->context);
+    if (config->window)
+        printf("window      %d tokens, in the layers that slide\n", config->window);
     printf("vocabulary  %d, with %s\n", config->vocab,
            config->tied ? "the embedding as the head" : "a head of its own");
     printf("weights     %.1f MB\n", megabytes(model->weights.size));

@@ -8,14 +8,14 @@ bool hr_args_threads(const hr_args *args, int *threads, hr_error *err) {
 }
 
 static bool read_quant(const hr_args *args, hr_type *type, hr_error *err) {
-    static const hr_type offered[] = {HR_F32, HR_BF16, HR_Q8};
+    static const hr_type offered[] = {HR_F32, HR_BF16, HR_Q8, HR_Q4};
     const char *name = hr_args_text(args, "quant");
     *type = HR_AS_STORED;
     for (size_t i = 0; name && i < HR_COUNT(offered); i++)
         if (strcmp(name, hr_types[offered[i]].name) == 0)
             *type = offered[i];
     return !name || *type != HR_AS_STORED ||
-           hr_reject(err, "--quant is '%s', but must be f32, bf16 or q8", name);
+           hr_reject(err, "--quant is '%s', but must be f32, bf16, q8 or q4", name);
 }
 
 static bool check_memory(const hr_model *model, hr_error *err) {
@@ -23,7 +23,7 @@ static bool check_memory(const hr_model *model, hr_error *err) {
     return model->weights.size <= available ||
            hr_fail(err, "the weights need %.1f GiB, but only %.1f are free; try %s",
                    hr_gibibytes(model->weights.size), hr_gibibytes(available),
-                   hr_is_quantised(hr_model_type(model)) ? "a smaller model" : "--quant q8");
+                   hr_is_quantized(hr_model_type(model)) ? "a smaller model" : "--quant q8");
 }
 
 bool hr_runtime_open_unloaded(hr_runtime *runtime, const hr_args *args, hr_error *err) {

@@ -6,7 +6,7 @@
 #include "lm/adapter.h"
 
 #define HR_FLAG_QUANT                                                                              \
-    { "quant", "TYPE", "f32, bf16 or q8 (default: as the weights are stored)" }
+    { "quant", "TYPE", "f32, bf16, q8 or q4 (default: as the weights are stored)" }
 #define HR_FLAG_ADAPTER                                                                            \
     { "adapter", "DIR", "a PEFT LoRA adapter to apply" }
 

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum { EXPERT_ALIGNMENT = 4096 }; // what direct I/O needs, to read one from a .tiles file
+
 static const hr_module no_module = {HR_NO_TENSOR, HR_NO_TENSOR};
 
 static void shape_projection(hr_projection_shape *shape, int count, int inputs, const int *rows) {
@@ -103,6 +105,7 @@ static void add_experts(builder *build, hr_layer *layer) {
                        "%smlp.gate.weight", build->scope);
     layer->first_expert = (int)weights->count;
     for (int expert = 0; expert < mixture.count; expert++) {
+        hr_weights_align(weights, EXPERT_ALIGNMENT);
         for (int part = 0; part < HR_EXPERT_TENSORS; part++) {
             static const char *const names[] = {"gate_proj", "up_proj", "down_proj"};
             char module[48];

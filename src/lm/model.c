@@ -95,7 +95,7 @@ static bool keep_if_quantised(const hr_model *model, hr_type *type, hr_error *er
     stored->config = model->config;
     stored->source = model->source;
     bool ok = hr_model_lay_out(stored, HR_AS_STORED, err);
-    if (ok && hr_is_quantised(hr_model_type(stored))) {
+    if (ok && hr_is_quantized(hr_model_type(stored))) {
         if (*type != hr_model_type(stored))
             hr_log("%s is quantised already, so it stays %s and does not become %s",
                    model->package.path.text, hr_types[hr_model_type(stored)].name,
@@ -185,10 +185,13 @@ static size_t idle_expert_bytes(const hr_model *model) {
 }
 
 size_t hr_model_bytes_a_token(const hr_model *model) {
-    return model->weights.size - table_bytes(model, model->embedding) -
-           table_bytes(model, model->positions) - idle_expert_bytes(model);
+    size_t all = 0;
+    for (size_t i = 0; i < model->weights.count; i++)
+        all += hr_tensor_bytes(&model->weights.tensors[i]);
+    return all - table_bytes(model, model->embedding) - table_bytes(model, model->positions) -
+           idle_expert_bytes(model);
 }
 
 hr_type hr_model_cache_type(const hr_model *model) {
-    return hr_is_quantised(hr_model_type(model)) ? HR_F16 : HR_F32;
+    return hr_is_quantized(hr_model_type(model)) ? HR_F16 : HR_F32;
 }

@@ -45,13 +45,9 @@ typedef struct {
 // As a type for matrices: each keeps the one that it has in the file, so nothing is rounded.
 #define HR_AS_STORED HR_TYPE_COUNT
 
-static inline bool hr_is_quantised(hr_type type) {
-    return type != HR_AS_STORED && hr_types[type].block_cols > 1;
-}
-
 // Embeddings and the head lose most by rounding, so they go no lower than q8.
 static inline hr_type hr_table_type(hr_type type) {
-    return hr_is_quantised(type) ? HR_Q8 : type;
+    return hr_is_quantized(type) ? HR_Q8 : type;
 }
 
 // `name` is as for hr_package_open. A quantised file stays as it is, whatever `type` says.

@@ -15,10 +15,14 @@ int hr_weights_add(hr_weights *weights, hr_tensor shape, const char *name_format
     vsnprintf(shape.name, sizeof shape.name, name_format, args);
     va_end(args);
     shape.offset = weights->size;
-    weights->size += (hr_tensor_bytes(&shape) + HR_TENSOR_ALIGNMENT - 1) / HR_TENSOR_ALIGNMENT *
-                     HR_TENSOR_ALIGNMENT;
+    weights->size += hr_tensor_bytes(&shape);
+    hr_weights_align(weights, HR_TENSOR_ALIGNMENT);
     weights->tensors[weights->count] = shape;
     return (int)weights->count++;
+}
+
+void hr_weights_align(hr_weights *weights, size_t alignment) {
+    weights->size = (weights->size + alignment - 1) / alignment * alignment;
 }
 
 bool hr_weights_allocate(hr_weights *weights, hr_error *err) {

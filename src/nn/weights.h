@@ -48,6 +48,8 @@ static inline size_t hr_tensor_bytes(const hr_tensor *tensor) {
 
 // Returns the tensor's index. `shape` gives all but the name and the offset.
 int hr_weights_add(hr_weights *weights, hr_tensor shape, const char *name_format, ...) HR_PRINTF(3);
+// The next tensor will start at a multiple of `alignment`.
+void hr_weights_align(hr_weights *weights, size_t alignment);
 // Zeroed.
 bool hr_weights_allocate(hr_weights *weights, hr_error *err);
 void hr_weights_free(hr_weights *weights);

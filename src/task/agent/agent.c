@@ -6,8 +6,8 @@ enum { DEFAULT_MAX_LENGTH = 2048, MAX_TARGETS = HR_PROJECTIONS * HR_MAX_PARTS };
 
 #define FIELD(name) offsetof(hr_agent_settings, name)
 
-static const char *const quant_names[] = {"f32", "bf16", "q8", NULL};
-static const hr_type quant_types[] = {HR_F32, HR_BF16, HR_Q8};
+static const char *const quant_names[] = {"f32", "bf16", "q8", "q4", NULL};
+static const hr_type quant_types[] = {HR_F32, HR_BF16, HR_Q8, HR_Q4};
 static const char *const algorithms[] = {"grpo", NULL};
 
 static const hr_setting rows[] = {
