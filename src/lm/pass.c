@@ -83,6 +83,8 @@ static void lay_out(hr_pass *pass, int threads) {
     pass->normed = hr_view_take(arena, plan->rows, config->hidden);
     pass->queries = hr_view_take(arena, plan->rows, queries);
     pass->activated = hr_view_take(arena, plan->rows, pass->model->shapes[HR_MLP_OUT].inputs);
+    if (config->mixture.count)
+        pass->experts = hr_experts_take(arena, config->mixture, config->hidden, plan->rows);
     if (config->rotary)
         pass->angles = hr_view_take(arena, plan->rows, config->shape.head_dim);
     if (config->family->local_rotary)

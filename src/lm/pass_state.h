@@ -26,6 +26,7 @@ struct hr_pass {
 
     hr_layer_state *layers; // they share buffers, as far as the mode allows
     hr_view normed, queries, activated, angles, local_angles, head_input, logits;
+    hr_experts_scratch experts;
     hr_quantized quantized;
     hr_kv kv; // layer 0 of the cache, or the only layer if there is no cache
     int32_t *logit_rows;

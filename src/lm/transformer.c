@@ -137,6 +137,11 @@ static void mlp_forward(const layer_work *work) {
     const hr_layer_state *state = work->state;
     hr_activation activation = activation_of(pass->model);
     hr_norm_forward(work->team, &work->blocks.mlp_norm, work->rows, pass->normed, state->middle);
+    if (work->blocks.experts.tensors) {
+        hr_experts_forward(work->team, &work->blocks.experts, &pass->experts, work->rows,
+                           state->output, pass->normed, state->middle);
+        return;
+    }
     project(work, HR_MLP_IN, state->expanded, pass->normed, (hr_view){0});
     hr_activation_forward(work->team, &activation, work->rows, pass->activated, state->expanded);
     join(work, HR_MLP_OUT, state->output, pass->activated, state->middle);

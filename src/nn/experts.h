@@ -26,4 +26,26 @@ typedef struct {
     size_t offset;
 } hr_experts;
 
+typedef struct {
+    int32_t expert;
+    int32_t slot; // among the rows sorted by expert
+    float share;
+} hr_route;
+
+typedef struct {
+    hr_view scores;          // [rows, count]
+    hr_route *routes;        // [rows, chosen], best first
+    int32_t *ends;           // of each expert's slots
+    hr_view inputs, outputs; // by slot: of gate and up, and then of down
+    hr_quantized quantized;
+    hr_linear *linears; // one of each for an expert that has rows
+    hr_linear_io *ios;
+} hr_experts_scratch;
+
+hr_experts_scratch hr_experts_take(hr_arena *arena, hr_mixture mixture, int hidden, int rows);
+
+// `out` may be `residual`.
+void hr_experts_forward(hr_team *team, const hr_experts *experts, const hr_experts_scratch *scratch,
+                        int rows, hr_view out, hr_view in, hr_view residual);
+
 #endif
