@@ -1,17 +1,16 @@
 #include "text/added.h"
 
-#include "text/nfc.h"
-
 #include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
+
+enum { SPECIAL_TRIE = 2 };
 
 // Node 0 is unused, so that 0 means none.
 struct hr_added_node {
     int32_t child, sibling;
     const hr_added_token *token; // that ends here
     char byte;
-    bool toward_special; // a special token ends here or below
 };
 
 static int32_t find_sibling(const hr_added *added, int32_t node, char byte) {
@@ -20,11 +19,11 @@ static int32_t find_sibling(const hr_added *added, int32_t node, char byte) {
     return node;
 }
 
-static bool insert(hr_added *added, const hr_added_token *token, const hr_buf *text) {
+static bool insert(hr_added *added, int trie, const hr_added_token *token, const hr_buf *text) {
     if (text->failed || !hr_grow(&added->nodes, &added->node_capacity,
                                  added->node_count + 1 + text->size, sizeof *added->nodes))
         return false;
-    int32_t *first = &added->roots[token->normalized][(unsigned char)hr_buf_text(text)[0]];
+    int32_t *first = &added->roots[trie][(unsigned char)hr_buf_text(text)[0]];
     for (size_t i = 0; i < text->size; i++) {
         int32_t index = find_sibling(added, *first, text->data[i]);
         if (!index) {
@@ -33,7 +32,6 @@ static bool insert(hr_added *added, const hr_added_token *token, const hr_buf *t
             *first = index;
         }
         struct hr_added_node *node = &added->nodes[index];
-        node->toward_special |= token->special;
         if (i + 1 == text->size)
             node->token = token;
         first = &node->child;
@@ -49,8 +47,8 @@ static bool has_flag(const json_t *entry, const char *name) {
     return json_is_true(json_object_get(entry, name));
 }
 
-bool hr_added_init(hr_added *added, const json_t *entries, const hr_vocab *vocab, bool nfc,
-                   hr_error *err) {
+bool hr_added_init(hr_added *added, const json_t *entries, const hr_vocab *vocab,
+                   const hr_normalizer *normalizer, hr_error *err) {
     added->size = vocab->size;
     added->tokens = calloc(json_object_size(entries) + 1, sizeof *added->tokens);
     if (!added->tokens)
@@ -77,11 +75,15 @@ bool hr_added_init(hr_added *added, const json_t *entries, const hr_vocab *vocab
     bool ok = true;
     for (size_t i = 0; ok && i < added->count; i++) {
         const hr_added_token *token = &added->tokens[i];
-        hr_buf composed = {.failed = token->content.failed};
-        if (nfc && token->normalized)
-            hr_nfc_append(&composed, token->content.data, token->content.size);
-        ok = insert(added, token, nfc && token->normalized ? &composed : &token->content);
-        hr_buf_free(&composed);
+        hr_buf normalized = {.failed = token->content.failed};
+        if (token->normalized)
+            hr_normalizer_append(normalizer, &normalized, hr_buf_text(&token->content),
+                                 token->content.size, false);
+        ok = insert(added, token->normalized, token,
+                    token->normalized ? &normalized : &token->content) &&
+             (!token->special || (insert(added, SPECIAL_TRIE, token, &token->content) &&
+                                  insert(added, SPECIAL_TRIE, token, &normalized)));
+        hr_buf_free(&normalized);
     }
     return ok || hr_no_memory(err);
 }
@@ -184,14 +186,12 @@ const hr_added_token *hr_added_next(const hr_added *added, hr_added_search *sear
 }
 
 bool hr_added_starts_special(const hr_added *added, const char *text, size_t size) {
-    for (int normalized = 0; normalized < 2; normalized++) {
-        int32_t index = added->roots[normalized][(unsigned char)text[0]];
-        for (size_t at = 1; index && added->nodes[index].toward_special; at++) {
-            const struct hr_added_node *node = &added->nodes[index];
-            if ((node->token && node->token->special) || skip_spaces(text, size, at) == size)
-                return true;
-            index = find_sibling(added, node->child, text[at]);
-        }
+    int32_t index = added->roots[SPECIAL_TRIE][(unsigned char)text[0]];
+    for (size_t at = 1; index; at++) {
+        const struct hr_added_node *node = &added->nodes[index];
+        if (node->token || skip_spaces(text, size, at) == size)
+            return true;
+        index = find_sibling(added, node->child, text[at]);
     }
     return false;
 }

@@ -2,6 +2,7 @@
 #ifndef HR_TEXT_ADDED_H
 #define HR_TEXT_ADDED_H
 
+#include "text/normalizer.h"
 #include "text/vocab.h"
 
 // Never part of UTF-8. In a guarded text it stands before a special token that is to stay text.
@@ -17,16 +18,17 @@ typedef struct {
     hr_added_token *tokens; // in order of id
     size_t count;
     int32_t size; // one more than the highest id, the vocabulary's included
-    // Two tries: of the tokens sought in the raw text, and in the normalized one.
-    int32_t roots[2][256];
+    // Three tries: of the tokens sought in the raw text, of those sought in the normalized one,
+    // and of the special tokens in both forms.
+    int32_t roots[3][256];
     struct hr_added_node *nodes;
     size_t node_count, node_capacity;
 } hr_added;
 
 // `entries` maps each token's content to an object of its flags. A token that the vocabulary lacks
 // takes the next free id. Free it after a failure too.
-bool hr_added_init(hr_added *added, const json_t *entries, const hr_vocab *vocab, bool nfc,
-                   hr_error *err);
+bool hr_added_init(hr_added *added, const json_t *entries, const hr_vocab *vocab,
+                   const hr_normalizer *normalizer, hr_error *err);
 void hr_added_free(hr_added *added);
 
 // NULL if there is none.

@@ -3,11 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct hr_bpe_merge {
-    int32_t left, right, merged;
-    uint32_t rank; // from 1; 0 in a free slot
-};
-
 struct hr_bpe_symbol {
     int32_t id; // -1 once merged into the symbol before it
     int32_t previous, next;
@@ -18,13 +13,26 @@ struct hr_bpe_candidate {
     int32_t merged;
 };
 
-static struct hr_bpe_merge *find_merge(const hr_bpe *bpe, int32_t left, int32_t right) {
+static hr_bpe_merge *find_merge(const hr_bpe *bpe, int32_t left, int32_t right) {
     uint64_t pair = (uint64_t)left << 32 | (uint32_t)right;
     for (size_t at = pair * 0x9e3779b97f4a7c15u >> 36;; at++) {
-        struct hr_bpe_merge *merge = &bpe->merges[at & bpe->merge_mask];
+        hr_bpe_merge *merge = &bpe->merges[at & bpe->merge_mask];
         if (merge->rank == 0 || (merge->left == left && merge->right == right))
             return merge;
     }
+}
+
+bool hr_bpe_reserve(hr_bpe *bpe, size_t count) {
+    size_t slot_count = 2;
+    while (slot_count < 2 * count)
+        slot_count *= 2;
+    bpe->merge_mask = slot_count - 1;
+    bpe->merges = calloc(slot_count, sizeof *bpe->merges);
+    return bpe->merges;
+}
+
+void hr_bpe_add(hr_bpe *bpe, hr_bpe_merge merge) {
+    *find_merge(bpe, merge.left, merge.right) = merge;
 }
 
 // A merge is "left right" or ["left", "right"]. Appends both, and says where the right one starts.
@@ -53,7 +61,7 @@ static bool add_merge(hr_bpe *bpe, const json_t *entry, size_t index, hr_buf *jo
     if (!hr_buf_check(joined, err))
         return false;
     const char *text = hr_buf_text(joined);
-    struct hr_bpe_merge merge = {
+    hr_bpe_merge merge = {
         .left = hr_vocab_find(&bpe->vocab, text, middle),
         .right = hr_vocab_find(&bpe->vocab, text + middle, joined->size - middle),
         .merged = hr_vocab_find(&bpe->vocab, text, joined->size),
@@ -63,20 +71,16 @@ static bool add_merge(hr_bpe *bpe, const json_t *entry, size_t index, hr_buf *jo
         return hr_reject(err,
                          "model.merges[%zu], \"%.*s %s\", needs a token that model.vocab lacks",
                          index, (int)middle, text, text + middle);
-    *find_merge(bpe, merge.left, merge.right) = merge;
+    hr_bpe_add(bpe, merge);
     return true;
 }
 
 static bool add_merges(hr_bpe *bpe, const json_t *merges, hr_error *err) {
     if (!json_is_array(merges))
         return hr_reject(err, "model.merges must be an array");
-    size_t count = json_array_size(merges), slot_count = 2;
-    while (slot_count < 2 * count)
-        slot_count *= 2;
-    bpe->merge_mask = slot_count - 1;
-    bpe->merges = calloc(slot_count, sizeof *bpe->merges);
+    size_t count = json_array_size(merges);
     hr_buf joined = {0};
-    bool ok = bpe->merges || hr_no_memory(err);
+    bool ok = hr_bpe_reserve(bpe, count) || hr_no_memory(err);
     for (size_t i = 0; ok && i < count; i++)
         ok = add_merge(bpe, json_array_get(merges, i), i, &joined, err);
     hr_buf_free(&joined);
@@ -88,22 +92,28 @@ static bool check_model(const json_t *model, hr_error *err) {
         return hr_reject(err, "there is no \"model\" object");
     const char *type = hr_json_string_at(model, "type");
     if (type && strcmp(type, "BPE") != 0)
-        return hr_reject(err, "the model type \"%s\" is not supported, only byte-level BPE", type);
-    static const char *const options[] = {"byte_fallback", "dropout", "continuing_subword_prefix",
+        return hr_reject(err, "the model type \"%s\" is not supported, only BPE", type);
+    static const char *const options[] = {"dropout", "continuing_subword_prefix",
                                           "end_of_word_suffix"};
     for (size_t i = 0; i < HR_COUNT(options); i++) {
         const json_t *value = json_object_get(model, options[i]);
         if (json_is_true(value) || json_number_value(value) != 0 || json_string_length(value))
-            return hr_reject(err, "model.%s is not supported, only byte-level BPE", options[i]);
+            return hr_reject(err, "model.%s is not supported", options[i]);
     }
     return true;
 }
 
 bool hr_bpe_init(hr_bpe *bpe, const json_t *model, hr_error *err) {
-    if (!check_model(model, err) ||
-        !hr_vocab_init(&bpe->vocab, json_object_get(model, "vocab"), err) ||
-        !add_merges(bpe, json_object_get(model, "merges"), err))
-        return false;
+    return check_model(model, err) &&
+           hr_vocab_init(&bpe->vocab, json_object_get(model, "vocab"), err) &&
+           add_merges(bpe, json_object_get(model, "merges"), err);
+}
+
+bool hr_bpe_read_options(hr_bpe *bpe, const json_t *model, bool byte_level, hr_error *err) {
+    bool fallback = json_is_true(json_object_get(model, "byte_fallback"));
+    if (fallback && byte_level)
+        return hr_reject(err, "model.byte_fallback is not supported with ByteLevel");
+    bpe->byte_level = byte_level;
     bpe->ignore_merges = json_is_true(json_object_get(model, "ignore_merges"));
     bpe->fuse_unknown = json_is_true(json_object_get(model, "fuse_unk"));
     const char *unknown = hr_json_string_at(model, "unk_token");
@@ -112,7 +122,10 @@ bool hr_bpe_init(hr_bpe *bpe, const json_t *model, hr_error *err) {
     hr_buf spelling = {0};
     for (int byte = 0; byte < 256; byte++) {
         hr_buf_truncate(&spelling, 0);
-        hr_vocab_spell_bytes(&spelling, &(char){(char)byte}, 1);
+        if (byte_level)
+            hr_vocab_spell_bytes(&spelling, &(char){(char)byte}, 1);
+        else if (fallback)
+            hr_buf_printf(&spelling, "<0x%02X>", byte);
         bpe->byte_ids[byte] = hr_vocab_find(&bpe->vocab, hr_buf_text(&spelling), spelling.size);
     }
     bool ok = hr_buf_check(&spelling, err);
@@ -132,17 +145,16 @@ void hr_bpe_scratch_free(hr_bpe_scratch *scratch) {
 }
 
 // NULL unless the symbol at `at` and the next one merge.
-static const struct hr_bpe_merge *merge_at(const hr_bpe *bpe, const struct hr_bpe_symbol *symbols,
-                                           int32_t at) {
+static const hr_bpe_merge *merge_at(const hr_bpe *bpe, const struct hr_bpe_symbol *symbols,
+                                    int32_t at) {
     if (at < 0 || symbols[at].id < 0 || symbols[at].next < 0)
         return NULL;
-    const struct hr_bpe_merge *merge =
-        find_merge(bpe, symbols[at].id, symbols[symbols[at].next].id);
+    const hr_bpe_merge *merge = find_merge(bpe, symbols[at].id, symbols[symbols[at].next].id);
     return merge->rank ? merge : NULL;
 }
 
 static void offer(const hr_bpe *bpe, hr_bpe_scratch *scratch, int32_t position) {
-    const struct hr_bpe_merge *merge = merge_at(bpe, scratch->symbols, position);
+    const hr_bpe_merge *merge = merge_at(bpe, scratch->symbols, position);
     if (!merge)
         return;
     struct hr_bpe_candidate *heap = scratch->heap;
@@ -174,7 +186,7 @@ static void merge_symbols(const hr_bpe *bpe, hr_bpe_scratch *scratch, int32_t co
     while (scratch->heap_size) {
         struct hr_bpe_candidate best = take_best(scratch);
         int32_t at = (int32_t)(best.order & INT32_MAX);
-        const struct hr_bpe_merge *merge = merge_at(bpe, symbols, at);
+        const hr_bpe_merge *merge = merge_at(bpe, symbols, at);
         if (!merge || merge->merged != best.merged)
             continue; // a neighbour has merged since
         struct hr_bpe_symbol *right = &symbols[symbols[at].next];
@@ -188,39 +200,61 @@ static void merge_symbols(const hr_bpe *bpe, hr_bpe_scratch *scratch, int32_t co
     }
 }
 
-// Makes a symbol of each byte, and returns how many there are.
+static void add_symbol(struct hr_bpe_symbol *symbols, int32_t *count, int32_t id) {
+    symbols[*count] = (struct hr_bpe_symbol){id, *count - 1, *count + 1};
+    ++*count;
+}
+
+static bool has_fallback(const hr_bpe *bpe, const char *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        if (bpe->byte_ids[(unsigned char)bytes[i]] < 0)
+            return false;
+    return true;
+}
+
+// Makes a symbol of each byte or character, and returns how many there are.
 static int32_t start_symbols(const hr_bpe *bpe, const char *word, size_t size,
                              struct hr_bpe_symbol *symbols) {
     int32_t count = 0;
-    bool after_unknown = false;
-    for (size_t i = 0; i < size; i++) {
-        int32_t id = bpe->byte_ids[(unsigned char)word[i]];
-        bool unknown = id < 0;
-        if (unknown && !(after_unknown && bpe->fuse_unknown))
-            id = bpe->unknown;
-        after_unknown = unknown;
-        if (id >= 0) {
-            symbols[count] = (struct hr_bpe_symbol){id, count - 1, count + 1};
-            count++;
+    bool unknown_waits = false; // as in transformers, fallback bytes overtake it
+    for (size_t at = 0, end; at < size; at = end) {
+        for (end = at + 1; !bpe->byte_level && end < size && (word[end] & 0xc0) == 0x80;)
+            end++;
+        int32_t id = bpe->byte_level ? bpe->byte_ids[(unsigned char)word[at]]
+                                     : hr_vocab_find(&bpe->vocab, word + at, end - at);
+        if (id < 0 && has_fallback(bpe, word + at, end - at)) {
+            for (size_t i = at; i < end; i++)
+                add_symbol(symbols, &count, bpe->byte_ids[(unsigned char)word[i]]);
+            continue;
         }
+        if (unknown_waits && (id >= 0 || !bpe->fuse_unknown))
+            add_symbol(symbols, &count, bpe->unknown);
+        unknown_waits = id < 0 && bpe->unknown >= 0;
+        if (id >= 0)
+            add_symbol(symbols, &count, id);
     }
+    if (unknown_waits)
+        add_symbol(symbols, &count, bpe->unknown);
     if (count)
         symbols[count - 1].next = -1;
     return count;
 }
 
+static int32_t find_whole(const hr_bpe *bpe, const char *word, size_t size, hr_buf *spelling) {
+    if (!bpe->byte_level)
+        return hr_vocab_find(&bpe->vocab, word, size);
+    hr_buf_truncate(spelling, 0);
+    hr_vocab_spell_bytes(spelling, word, size);
+    return hr_vocab_find(&bpe->vocab, hr_buf_text(spelling), spelling->size);
+}
+
 void hr_bpe_encode(const hr_bpe *bpe, const char *word, size_t size, hr_bpe_scratch *scratch,
                    hr_tokens *out) {
-    if (bpe->ignore_merges) {
-        hr_buf *spelling = &scratch->spelling;
-        hr_buf_truncate(spelling, 0);
-        hr_vocab_spell_bytes(spelling, word, size);
-        out->failed |= spelling->failed;
-        int32_t id = hr_vocab_find(&bpe->vocab, hr_buf_text(spelling), spelling->size);
-        if (id >= 0) {
-            hr_tokens_push(out, id);
-            return;
-        }
+    int32_t whole = bpe->ignore_merges ? find_whole(bpe, word, size, &scratch->spelling) : -1;
+    out->failed |= scratch->spelling.failed;
+    if (whole >= 0) {
+        hr_tokens_push(out, whole);
+        return;
     }
     // Each merge takes one candidate and offers at most two.
     if (size > INT32_MAX ||

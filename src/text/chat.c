@@ -11,7 +11,7 @@
 #include <string.h>
 
 typedef struct {
-    bool present;
+    json_t *source; // NULL if there is none
     hr_jinja *jinja;
     hr_error problem; // why there is no `jinja`
 } chat_template;
@@ -52,7 +52,7 @@ static json_t *template_input(const hr_chat *chat, const json_t *value, unsigned
 static bool render_text(const hr_chat *chat, const json_t *messages, const json_t *tools,
                         unsigned flags, hr_buf *out, hr_error *err) {
     const chat_template *template =
-        json_is_array(tools) && chat->with_tools.present ? &chat->with_tools : &chat->usual;
+        json_is_array(tools) && chat->with_tools.source ? &chat->with_tools : &chat->usual;
     if (!template->jinja) {
         *err = template->problem;
         return false;
@@ -82,7 +82,7 @@ bool hr_chat_render(const hr_chat *chat, const json_t *messages, const json_t *t
     hr_buf rendered = {0};
     bool ok = render_text(chat, messages, tools, flags, &rendered, err) &&
               (!tokens || hr_tokenizer_encode_guarded(chat->tokenizer, hr_buf_text(&rendered),
-                                                      rendered.size, tokens, err));
+                                                      rendered.size, false, tokens, err));
     if (ok && text) {
         hr_guard_strip(text, hr_buf_text(&rendered), rendered.size);
         ok = hr_buf_check(text, err);
@@ -103,8 +103,8 @@ static bool encode_after_turn(const hr_chat *chat, const json_t *messages, const
     if (ok && !mark)
         ok = hr_reject(err, "the chat template leaves out the assistant's content, so a "
                             "conversation cannot go on; set `chat_template: FILE` to another");
-    ok = ok &&
-         hr_tokenizer_encode_guarded(chat->tokenizer, mark + length, end - mark - length, out, err);
+    ok = ok && hr_tokenizer_encode_guarded(chat->tokenizer, mark + length, end - mark - length,
+                                           true, out, err);
     hr_buf_free(&text);
     return ok;
 }
@@ -183,8 +183,8 @@ static void find_closing(hr_chat *chat) {
 
 // A fault waits until the template is used, so that the tokenizer serves without it.
 static void compile(chat_template *template, const char *name, const json_t *source) {
-    template->present = json_is_string(source);
-    if (!template->present)
+    template->source = json_is_string(source) ? json_copy((json_t *)source) : NULL;
+    if (!template->source)
         hr_error_set(&template->problem, HR_BAD_INPUT,
                      "the model has no chat template; set `chat_template: FILE` to a Jinja "
                      "template, or put one in the model's folder as chat_template.jinja");
@@ -223,8 +223,8 @@ static bool compile_templates(hr_chat *chat, const json_t *config, const char *p
     return true;
 }
 
-static bool set_up(hr_chat *chat, const json_t *tokenizer, const json_t *config,
-                   const hr_chat_options *options, hr_error *err) {
+static bool set_up(hr_chat *chat, const json_t *config, const hr_chat_options *options,
+                   hr_error *err) {
     const json_t *args = json_is_null(options->template_args) ? NULL : options->template_args;
     if (args && !json_is_object(args))
         return hr_reject(err,
@@ -235,23 +235,43 @@ static bool set_up(hr_chat *chat, const json_t *tokenizer, const json_t *config,
     if (!chat->template_args || !chat->named_tokens)
         return hr_no_memory(err);
     if (!hr_mark_make(&chat->guard, err) || !hr_mark_make(&chat->turn, err) ||
-        !compile_templates(chat, config, options->template_path, err) ||
-        !hr_tokenizer_open(&chat->tokenizer, tokenizer, config, err))
+        !compile_templates(chat, config, options->template_path, err))
         return false;
     find_closing(chat);
     return true;
 }
 
+// Takes over the tokenizer.
+static bool open_with(hr_chat **out, hr_tokenizer *tokenizer, const json_t *config,
+                      const hr_chat_options *options, hr_error *err) {
+    hr_chat *chat = calloc(1, sizeof *chat);
+    if (!chat) {
+        hr_tokenizer_close(tokenizer);
+        return hr_no_memory(err);
+    }
+    chat->tokenizer = tokenizer;
+    if (!set_up(chat, config, options ? options : &(hr_chat_options){0}, err)) {
+        hr_chat_close(chat);
+        return false;
+    }
+    *out = chat;
+    return true;
+}
+
 bool hr_chat_open(hr_chat **out, const json_t *tokenizer, const json_t *config,
                   const hr_chat_options *options, hr_error *err) {
-    *out = calloc(1, sizeof **out);
-    if (!*out)
-        return hr_no_memory(err);
-    if (set_up(*out, tokenizer, config, options ? options : &(hr_chat_options){0}, err))
-        return true;
-    hr_chat_close(*out);
+    hr_tokenizer *opened;
     *out = NULL;
-    return false;
+    return hr_tokenizer_open(&opened, tokenizer, config, err) &&
+           open_with(out, opened, config, options, err);
+}
+
+bool hr_chat_open_saved(hr_chat **out, const void *saved, size_t size, const json_t *config,
+                        const hr_chat_options *options, hr_error *err) {
+    hr_tokenizer *opened;
+    *out = NULL;
+    return hr_tokenizer_open_saved(&opened, saved, size, err) &&
+           open_with(out, opened, config, options, err);
 }
 
 bool hr_chat_load(hr_chat **out, const char *folder, const hr_chat_options *options,
@@ -272,6 +292,8 @@ void hr_chat_close(hr_chat *chat) {
     hr_tokenizer_close(chat->tokenizer);
     hr_jinja_free(chat->usual.jinja);
     hr_jinja_free(chat->with_tools.jinja);
+    json_decref(chat->usual.source);
+    json_decref(chat->with_tools.source);
     json_decref(chat->named_tokens);
     json_decref(chat->template_args);
     hr_tokens_free(&chat->closing);
@@ -283,7 +305,11 @@ const hr_tokenizer *hr_chat_tokenizer(const hr_chat *chat) {
 }
 
 bool hr_chat_has_template(const hr_chat *chat) {
-    return chat->usual.present || chat->with_tools.present;
+    return chat->usual.source || chat->with_tools.source;
+}
+
+const char *hr_chat_template_source(const hr_chat *chat, bool with_tools) {
+    return json_string_value(with_tools ? chat->with_tools.source : chat->usual.source);
 }
 
 int32_t hr_chat_named_token(const hr_chat *chat, const char *name) {

@@ -30,6 +30,8 @@ void hr_chat_close(hr_chat *chat);
 // Owned by the chat.
 const hr_tokenizer *hr_chat_tokenizer(const hr_chat *chat);
 bool hr_chat_has_template(const hr_chat *chat);
+// The source of the usual template, or of the one for tools. NULL if there is no such template.
+const char *hr_chat_template_source(const hr_chat *chat, bool with_tools);
 // The id of the config's "eos_token", "bos_token", "pad_token" and so on, or -1.
 int32_t hr_chat_named_token(const hr_chat *chat, const char *name);
 // The special token with which the template ends an assistant's turn, or -1.

@@ -21,9 +21,10 @@ void hr_guard_settle(const hr_mark *mark, hr_buf *text);
 // Appends the text without those bytes.
 void hr_guard_strip(hr_buf *out, const char *text, size_t size);
 
-// These two are in tokenizer.c. The text must be valid UTF-8 but for HR_GUARD_BYTE.
+// The text must be valid UTF-8 but for HR_GUARD_BYTE. One that `continues` another gets no
+// leading space.
 bool hr_tokenizer_encode_guarded(const hr_tokenizer *tokenizer, const char *text, size_t size,
-                                 hr_tokens *out, hr_error *err);
+                                 bool continues, hr_tokens *out, hr_error *err);
 const hr_added *hr_tokenizer_added(const hr_tokenizer *tokenizer);
 
 #endif

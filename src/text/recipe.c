@@ -1,25 +1,76 @@
 #include "text/recipe.h"
 
+#include "text/parts.h"
+
 #include <stdlib.h>
 #include <string.h>
+
+#define END_OF_TEXT "<|endoftext|>"
+
+static const char *const standard_names[] = {"bos_token", "eos_token", "unk_token", "sep_token",
+                                             "pad_token", "cls_token", "mask_token"};
+
+static bool is_set(const json_t *config, const char *key) {
+    return json_is_true(json_object_get(config, key));
+}
+
+static json_t *gpt2_parts(const json_t *config) {
+    return hr_parts_byte_level(
+        (hr_byte_level_style){.prefix_space = is_set(config, "add_prefix_space")});
+}
+
+static json_t *qwen2_parts(const json_t *config) {
+    return hr_parts_byte_level(
+        (hr_byte_level_style){.pattern = hr_qwen2_pattern,
+                              .nfc = true,
+                              .prefix_space = is_set(config, "add_prefix_space")});
+}
+
+static json_t *llama_parts(const json_t *config) {
+    if (json_is_false(json_object_get(config, "add_prefix_space")))
+        return hr_parts_metaspace(HR_PREFIX_NEVER);
+    return hr_parts_metaspace(is_set(config, "legacy") ? HR_PREFIX_ALWAYS : HR_PREFIX_FIRST);
+}
+
+static json_t *gemma_parts(const json_t *config) {
+    (void)config;
+    return hr_parts_replace(false);
+}
 
 // A class that keeps only the file's vocabulary, merges and post-processor.
 typedef struct {
     const char *name;
-    const char *pattern; // NULL for ByteLevel's own
-    bool nfc;
+    json_t *(*parts)(const json_t *config);
+    const char *defaults[HR_COUNT(standard_names)];
     bool resets_named; // named tokens lose their lstrip, rstrip and single_word
-    const char *end_of_text_names[3];
+    bool byte_fallback, uses_unknown;
 } tokenizer_class;
 
 static const tokenizer_class classes[] = {
-    {"GPT2Tokenizer", NULL, false, false, {"bos_token", "eos_token", "unk_token"}},
-    {"Qwen2Tokenizer",
-     "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}|"
-     " ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+",
-     true,
-     true,
-     {"eos_token", "unk_token", "pad_token"}},
+    {
+        .name = "GPT2Tokenizer",
+        .parts = gpt2_parts,
+        .defaults = {END_OF_TEXT, END_OF_TEXT, END_OF_TEXT},
+    },
+    {
+        .name = "Qwen2Tokenizer",
+        .parts = qwen2_parts,
+        .defaults = {NULL, END_OF_TEXT, END_OF_TEXT, NULL, END_OF_TEXT},
+        .resets_named = true,
+    },
+    {
+        .name = "LlamaTokenizer",
+        .parts = llama_parts,
+        .defaults = {"<s>", "</s>", "<unk>"},
+        .byte_fallback = true,
+    },
+    {
+        .name = "GemmaTokenizer",
+        .parts = gemma_parts,
+        .defaults = {"<bos>", "<eos>", "<unk>", NULL, "<pad>", NULL, "<mask>"},
+        .byte_fallback = true,
+        .uses_unknown = true,
+    },
 };
 
 static const struct {
@@ -28,11 +79,10 @@ static const struct {
 } model_classes[] = {
     {"gpt2", "GPT2Tokenizer", false},       {"qwen2", "Qwen2Tokenizer", true},
     {"qwen3", "Qwen2Tokenizer", false},     {"qwen3_moe", "Qwen2Tokenizer", false},
-    {"granite", "TokenizersBackend", true},
+    {"gemma3", "GemmaTokenizer", false},    {"gemma3_text", "GemmaTokenizer", false},
+    {"granite", "TokenizersBackend", true}, {"granitemoe", "TokenizersBackend", true},
+    {"mistral", "TokenizersBackend", true}, {"mixtral", "TokenizersBackend", true},
 };
-
-static const char *const standard_names[] = {"bos_token", "eos_token", "unk_token", "sep_token",
-                                             "pad_token", "cls_token", "mask_token"};
 
 bool hr_recipe_choose_class(json_t *config, const json_t *model_config) {
     const char *type = hr_json_string_at(model_config, "model_type");
@@ -62,33 +112,29 @@ static const char *content_of(const json_t *token) {
     return json_is_string(token) ? json_string_value(token) : hr_json_string_at(token, "content");
 }
 
-static bool name_token(json_t *named, const char *name, const json_t *token) {
-    const char *content = content_of(token);
+static bool name_token(json_t *named, const char *name, const char *content) {
     return !content || json_object_set_new(named, name, json_string(content)) == 0;
 }
 
 json_t *hr_recipe_named_tokens(const json_t *config) {
     const tokenizer_class *class = class_of(config);
-    json_t *named = json_object(), *token, *end_of_text = json_string("<|endoftext|>");
-    bool ok = named && end_of_text;
+    json_t *named = json_object(), *token;
+    bool ok = named;
     for (size_t i = 0; i < HR_COUNT(standard_names); i++) {
         token = json_object_get(config, standard_names[i]);
-        for (size_t k = 0; class && !token && k < HR_COUNT(class->end_of_text_names); k++)
-            if (strcmp(standard_names[i], class->end_of_text_names[k]) == 0)
-                token = end_of_text;
-        ok = ok && name_token(named, standard_names[i], token);
+        ok = ok && name_token(named, standard_names[i],
+                              class && !token ? class->defaults[i] : content_of(token));
     }
     const char *name;
     json_object_foreach((json_t *)config, name, token) {
         const char *suffix = strrchr(name, '_');
         if (suffix && strcmp(suffix, "_token") == 0)
-            ok = ok && name_token(named, name, token);
+            ok = ok && name_token(named, name, content_of(token));
     }
     json_t *extra = json_object_get(config, "extra_special_tokens");
     json_object_foreach(extra, name, token) {
-        ok = ok && name_token(named, name, token);
+        ok = ok && name_token(named, name, content_of(token));
     }
-    json_decref(end_of_text);
     if (ok)
         return named;
     json_decref(named);
@@ -166,17 +212,18 @@ static bool gather_added(json_t *added, const json_t *definition, const json_t *
            (add_specials(added, config, class && class->resets_named) || hr_no_memory(err));
 }
 
-static json_t *parts_of(const tokenizer_class *class, const json_t *model, const json_t *config) {
-    json_t *words =
-        json_pack("{ss sb sb}", "type", "ByteLevel", "use_regex", !class->pattern,
-                  "add_prefix_space", json_is_true(json_object_get(config, "add_prefix_space")));
-    if (class->pattern)
-        words = json_pack("{ss s[{ss s{ss}} o]}", "type", "Sequence", "pretokenizers", "type",
-                          "Split", "pattern", "Regex", class->pattern, words);
-    return json_pack("{so so sn s{sO* sO* sO*}}", "pre_tokenizer", words, "normalizer",
-                     class->nfc ? json_pack("{ss}", "type", "NFC") : json_null(), "decoder",
-                     "model", "type", json_object_get(model, "type"), "vocab",
-                     json_object_get(model, "vocab"), "merges", json_object_get(model, "merges"));
+static bool apply_class(json_t *recipe, const tokenizer_class *class, const json_t *config) {
+    const json_t *given = json_object_get(recipe, "model");
+    json_t *named = hr_recipe_named_tokens(config);
+    json_t *unknown = class->uses_unknown ? json_object_get(named, "unk_token") : NULL;
+    json_t *model = json_pack(
+        "{sO* sO* sO* sO* sb sb}", "type", json_object_get(given, "type"), "vocab",
+        json_object_get(given, "vocab"), "merges", json_object_get(given, "merges"), "unk_token",
+        unknown, "byte_fallback", class->byte_fallback, "fuse_unk", class->byte_fallback);
+    bool ok = json_object_set_new(recipe, "model", model) == 0 && named &&
+              json_object_update_new(recipe, class->parts(config)) == 0;
+    json_decref(named);
+    return ok;
 }
 
 bool hr_recipe_make(json_t **recipe, const json_t *definition, const json_t *config,
@@ -184,13 +231,12 @@ bool hr_recipe_make(json_t **recipe, const json_t *definition, const json_t *con
     *recipe = NULL;
     if (!json_is_object(definition))
         return hr_reject(err, "expected a JSON object");
-    if (json_is_true(json_object_get(config, "split_special_tokens")))
+    if (is_set(config, "split_special_tokens"))
         return hr_reject(err, "split_special_tokens in tokenizer_config.json is not supported");
     const tokenizer_class *class = class_of(config);
-    const json_t *model = json_object_get(definition, "model");
     json_t *made = json_copy((json_t *)definition), *added = json_object();
     bool ok = json_object_set_new(made, "added_tokens", added) == 0 &&
-              (!class || json_object_update_new(made, parts_of(class, model, config)) == 0);
+              (!class || apply_class(made, class, config));
     if (!(ok || hr_no_memory(err)) || !gather_added(added, definition, config, err)) {
         json_decref(made);
         return false;

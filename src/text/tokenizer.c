@@ -1,62 +1,11 @@
-// Text passes through: raw added tokens, the normalizer, normalized added tokens, words, BPE.
 #include "text/tokenizer.h"
 
-#include "base/utf8.h"
-#include "text/bpe.h"
 #include "text/guard.h"
-#include "text/nfc.h"
 #include "text/recipe.h"
-#include "text/words.h"
+#include "text/tokenizer_state.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-struct hr_tokenizer {
-    hr_added added;
-    bool nfc;
-    hr_words words;
-    hr_bpe bpe;
-    hr_tokens before, after; // what the post-processor puts around a text
-};
-
-static bool is_absent(const json_t *part) {
-    return !part || json_is_null(part);
-}
-
-static const char *type_of(const json_t *part) {
-    const char *type = hr_json_string_at(part, "type");
-    return type ? type : "";
-}
-
-static bool has_type(const json_t *part, const char *type) {
-    return strcmp(type_of(part), type) == 0;
-}
-
-typedef bool part_reader(hr_tokenizer *tokenizer, const json_t *part, hr_error *err);
-
-// Reads a part, or in turn each that a Sequence lists under `key`.
-static bool read_each(hr_tokenizer *tokenizer, const json_t *part, const char *key,
-                      part_reader *read, hr_error *err) {
-    if (!has_type(part, "Sequence"))
-        return is_absent(part) || read(tokenizer, part, err);
-    const json_t *parts = json_object_get(part, key);
-    for (size_t i = 0; i < json_array_size(parts); i++)
-        if (!read_each(tokenizer, json_array_get(parts, i), key, read, err))
-            return false;
-    return true;
-}
-
-static bool read_normalizer(hr_tokenizer *tokenizer, const json_t *part, hr_error *err) {
-    tokenizer->nfc = true;
-    return has_type(part, "NFC") ||
-           hr_reject(err, "the normalizer \"%s\" is not supported, only NFC", type_of(part));
-}
-
-static bool read_decoder(hr_tokenizer *tokenizer, const json_t *part, hr_error *err) {
-    (void)tokenizer;
-    return has_type(part, "ByteLevel") ||
-           hr_reject(err, "the decoder \"%s\" is not supported, only ByteLevel", type_of(part));
-}
 
 static bool append_template_token(const hr_tokenizer *tokenizer, const json_t *part,
                                   const json_t *piece, hr_tokens *out, hr_error *err) {
@@ -75,14 +24,15 @@ static bool append_template_token(const hr_tokenizer *tokenizer, const json_t *p
     return true;
 }
 
-static bool read_post_processor(hr_tokenizer *tokenizer, const json_t *part, hr_error *err) {
-    if (has_type(part, "ByteLevel"))
+static bool read_post_processor(void *context, const json_t *part, hr_error *err) {
+    hr_tokenizer *tokenizer = context;
+    if (hr_part_is(part, "ByteLevel"))
         return true; // it only moves offsets
-    if (!has_type(part, "TemplateProcessing"))
+    if (!hr_part_is(part, "TemplateProcessing"))
         return hr_reject(err,
                          "the post_processor \"%s\" is not supported, only "
                          "TemplateProcessing and ByteLevel",
-                         type_of(part));
+                         hr_part_type(part));
     if (tokenizer->before.count || tokenizer->after.count)
         return hr_reject(err, "a second TemplateProcessing is not supported");
     const json_t *pieces = json_object_get(part, "single");
@@ -100,16 +50,38 @@ static bool read_post_processor(hr_tokenizer *tokenizer, const json_t *part, hr_
     return texts == 1 || hr_reject(err, "the post_processor's \"single\" must hold the text once");
 }
 
-static bool read_recipe(hr_tokenizer *tokenizer, const json_t *recipe, hr_error *err) {
-    return hr_bpe_init(&tokenizer->bpe, json_object_get(recipe, "model"), err) &&
-           read_each(tokenizer, json_object_get(recipe, "normalizer"), "normalizers",
-                     read_normalizer, err) &&
-           hr_words_init(&tokenizer->words, json_object_get(recipe, "pre_tokenizer"), err) &&
+// NULL without memory.
+static json_t *copy_members(const json_t *object, const char *const *keys) {
+    json_t *copy = json_object();
+    for (; copy && *keys; keys++) {
+        const json_t *member = json_object_get(object, *keys);
+        if (member && json_object_set_new(copy, *keys, json_deep_copy(member)) != 0) {
+            json_decref(copy);
+            return NULL;
+        }
+    }
+    return copy;
+}
+
+bool hr_tokenizer_read_parts(hr_tokenizer *tokenizer, const json_t *recipe, hr_error *err) {
+    static const char *const keys[] = {"normalizer", "pre_tokenizer", "post_processor", "decoder",
+                                       NULL};
+    static const char *const model_keys[] = {"unk_token", "fuse_unk", "byte_fallback",
+                                             "ignore_merges", NULL};
+    json_t *parts = tokenizer->parts = copy_members(recipe, keys);
+    json_t *model = copy_members(json_object_get(recipe, "model"), model_keys);
+    if (json_object_set_new(parts, "model", model) != 0)
+        return hr_no_memory(err);
+    hr_words *words = &tokenizer->words;
+    return hr_normalizer_init(&tokenizer->normalizer, json_object_get(parts, "normalizer"), err) &&
+           hr_words_init(words, json_object_get(parts, "pre_tokenizer"), err) &&
+           hr_bpe_read_options(&tokenizer->bpe, model, words->byte_level, err) &&
            hr_added_init(&tokenizer->added, json_object_get(recipe, "added_tokens"),
-                         &tokenizer->bpe.vocab, tokenizer->nfc, err) &&
-           read_each(tokenizer, json_object_get(recipe, "post_processor"), "processors",
-                     read_post_processor, err) &&
-           read_each(tokenizer, json_object_get(recipe, "decoder"), "decoders", read_decoder, err);
+                         &tokenizer->bpe.vocab, &tokenizer->normalizer, err) &&
+           hr_part_each(json_object_get(parts, "post_processor"), "processors", read_post_processor,
+                        tokenizer, err) &&
+           hr_decoder_init(&tokenizer->decoder, json_object_get(parts, "decoder"),
+                           words->byte_level, err);
 }
 
 bool hr_tokenizer_open(hr_tokenizer **out, const json_t *definition, const json_t *config,
@@ -118,7 +90,9 @@ bool hr_tokenizer_open(hr_tokenizer **out, const json_t *definition, const json_
     *out = calloc(1, sizeof **out);
     if (!*out)
         return hr_no_memory(err);
-    bool ok = hr_recipe_make(&recipe, definition, config, err) && read_recipe(*out, recipe, err);
+    bool ok = hr_recipe_make(&recipe, definition, config, err) &&
+              hr_bpe_init(&(*out)->bpe, json_object_get(recipe, "model"), err) &&
+              hr_tokenizer_read_parts(*out, recipe, err);
     json_decref(recipe);
     if (ok)
         return true;
@@ -135,94 +109,8 @@ void hr_tokenizer_close(hr_tokenizer *tokenizer) {
     hr_bpe_free(&tokenizer->bpe);
     hr_tokens_free(&tokenizer->before);
     hr_tokens_free(&tokenizer->after);
+    json_decref(tokenizer->parts);
     free(tokenizer);
-}
-
-// The state of one call.
-typedef struct {
-    const hr_tokenizer *tokenizer;
-    bool plain;
-    hr_tokens *out;
-    hr_buf normalized, unguarded;
-    hr_word_sink sink;
-    hr_bpe_scratch bpe;
-} encoder;
-
-typedef bool stretch_encoder(encoder *state, const char *text, size_t size, hr_error *err);
-
-static void encode_word(void *context, const char *word, size_t size) {
-    encoder *state = context;
-    hr_bpe_encode(&state->tokenizer->bpe, word, size, &state->bpe, state->out);
-}
-
-static bool encode_words(encoder *state, const char *text, size_t size, hr_error *err) {
-    if (memchr(text, HR_GUARD_BYTE, size)) {
-        hr_buf_truncate(&state->unguarded, 0);
-        hr_guard_strip(&state->unguarded, text, size);
-        if (!hr_buf_check(&state->unguarded, err))
-            return false;
-        text = state->unguarded.data;
-        size = state->unguarded.size;
-    }
-    return hr_words_split(&state->tokenizer->words, text, size, &state->sink, err);
-}
-
-// Appends the added tokens, and has `encode_rest` append what lies between them.
-static bool encode_added(encoder *state, const char *text, size_t size, bool normalized,
-                         stretch_encoder *encode_rest, hr_error *err) {
-    hr_added_search search = {
-        .text = text, .size = size, .normalized = normalized, .plain = state->plain};
-    for (size_t done = 0;; done = search.end) {
-        const hr_added_token *token = hr_added_next(&state->tokenizer->added, &search);
-        size_t end = token ? search.start : size;
-        if (done < end && !encode_rest(state, text + done, end - done, err))
-            return false;
-        if (!token)
-            return true;
-        hr_tokens_push(state->out, token->id);
-    }
-}
-
-static bool encode_normalized(encoder *state, const char *text, size_t size, hr_error *err) {
-    if (state->tokenizer->nfc) {
-        hr_buf_truncate(&state->normalized, 0);
-        hr_nfc_append(&state->normalized, text, size);
-        if (!hr_buf_check(&state->normalized, err))
-            return false;
-        text = state->normalized.data;
-        size = state->normalized.size;
-    }
-    return encode_added(state, text, size, true, encode_words, err);
-}
-
-static bool encode(const hr_tokenizer *tokenizer, const char *text, size_t size, unsigned flags,
-                   hr_tokens *out, hr_error *err) {
-    encoder state = {.tokenizer = tokenizer, .plain = flags & HR_ENCODE_PLAIN, .out = out};
-    state.sink = (hr_word_sink){.take = encode_word, .context = &state};
-    if (flags & HR_ENCODE_ADD_SPECIAL)
-        hr_tokens_append(out, tokenizer->before.ids, tokenizer->before.count);
-    bool ok = encode_added(&state, text, size, false, encode_normalized, err);
-    if (flags & HR_ENCODE_ADD_SPECIAL)
-        hr_tokens_append(out, tokenizer->after.ids, tokenizer->after.count);
-    hr_buf_free(&state.normalized);
-    hr_buf_free(&state.unguarded);
-    hr_word_sink_free(&state.sink);
-    hr_bpe_scratch_free(&state.bpe);
-    return ok && (!out->failed || hr_no_memory(err));
-}
-
-bool hr_tokenizer_encode(const hr_tokenizer *tokenizer, const char *text, size_t size,
-                         unsigned flags, hr_tokens *out, hr_error *err) {
-    size_t valid = hr_utf8_valid_prefix(text, size);
-    if (valid < size)
-        return hr_reject(err, "the text is not UTF-8 at byte %zu (0x%02x); convert it to UTF-8",
-                         valid, (unsigned char)text[valid]);
-    return encode(tokenizer, text, size, flags, out, err);
-}
-
-bool hr_tokenizer_encode_guarded(const hr_tokenizer *tokenizer, const char *text, size_t size,
-                                 hr_tokens *out, hr_error *err) {
-    return encode(tokenizer, text, size, 0, out, err);
 }
 
 const hr_added *hr_tokenizer_added(const hr_tokenizer *tokenizer) {
@@ -231,15 +119,34 @@ const hr_added *hr_tokenizer_added(const hr_tokenizer *tokenizer) {
 
 void hr_tokenizer_decode(const hr_tokenizer *tokenizer, const int32_t *ids, size_t count,
                          unsigned flags, hr_buf *out) {
+    const hr_vocab *vocab = &tokenizer->bpe.vocab;
+    const hr_decoder *decoder = &tokenizer->decoder;
+    size_t start = out->size;
+    bool first = flags & HR_DECODE_START;
     for (size_t i = 0; i < count; i++) {
         const hr_added_token *added = hr_added_by_id(&tokenizer->added, ids[i]);
-        if (added && added->special && (flags & HR_DECODE_SKIP_SPECIAL))
+        hr_spelling spelling = hr_vocab_spelling(vocab, ids[i]);
+        if (added ? added->special && (flags & HR_DECODE_SKIP_SPECIAL) : spelling.size == 0)
             continue;
-        if (ids[i] >= 0 && ids[i] < tokenizer->bpe.vocab.size)
-            hr_vocab_append_bytes(&tokenizer->bpe.vocab, ids[i], out);
+        if (spelling.size && decoder->byte_level)
+            hr_vocab_append_bytes(vocab, ids[i], out);
         else if (added)
-            hr_buf_append(out, added->content.data, added->content.size);
+            hr_decoder_append(decoder, out, added->content.data, added->content.size, first);
+        else
+            hr_decoder_append(decoder, out, vocab->text.data + spelling.start, spelling.size,
+                              first);
+        first = false;
     }
+    if (flags & HR_DECODE_START)
+        hr_decoder_strip(decoder, out, start);
+}
+
+const hr_tokens *hr_tokenizer_before(const hr_tokenizer *tokenizer) {
+    return &tokenizer->before;
+}
+
+const hr_tokens *hr_tokenizer_after(const hr_tokenizer *tokenizer) {
+    return &tokenizer->after;
 }
 
 int32_t hr_tokenizer_size(const hr_tokenizer *tokenizer) {

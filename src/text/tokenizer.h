@@ -1,4 +1,4 @@
-// Byte-level BPE, driven by a tokenizer.json.
+// Byte-level and SentencePiece-style BPE, driven by a tokenizer.json.
 // An open tokenizer never changes, so any number of threads may use it at once.
 #ifndef HR_TEXT_TOKENIZER_H
 #define HR_TEXT_TOKENIZER_H
@@ -17,6 +17,9 @@ void hr_tokenizer_save(const hr_tokenizer *tokenizer, hr_buf *out);
 bool hr_tokenizer_open_saved(hr_tokenizer **out, const void *saved, size_t size, hr_error *err);
 void hr_tokenizer_close(hr_tokenizer *tokenizer);
 
+// A tokenizer.json that needs no config to tokenize the same way. The caller owns *definition.
+bool hr_tokenizer_definition(const hr_tokenizer *tokenizer, json_t **definition, hr_error *err);
+
 enum {
     // Adds what the post-processor puts around a text (BOS, EOS), as transformers does by default.
     HR_ENCODE_ADD_SPECIAL = 1,
@@ -28,12 +31,22 @@ enum {
 bool hr_tokenizer_encode(const hr_tokenizer *tokenizer, const char *text, size_t size,
                          unsigned flags, hr_tokens *out, hr_error *err);
 
-enum { HR_DECODE_SKIP_SPECIAL = 1 };
+enum {
+    HR_DECODE_SKIP_SPECIAL = 1,
+    // The ids start a text, so the space that a tokenizer like Llama 2's puts before each text is
+    // dropped, as by transformers' decode. Without this flag every space is kept, and tokens
+    // decoded one by one give the same bytes as together. In a stream, set it for the first only.
+    HR_DECODE_START = 2,
+};
 
 // Appends the tokens' raw bytes, which need not be whole UTF-8 characters.
 // An id outside the vocabulary adds nothing.
 void hr_tokenizer_decode(const hr_tokenizer *tokenizer, const int32_t *ids, size_t count,
                          unsigned flags, hr_buf *out);
+
+// What HR_ENCODE_ADD_SPECIAL puts before a text, and after it. Owned by the tokenizer.
+const hr_tokens *hr_tokenizer_before(const hr_tokenizer *tokenizer);
+const hr_tokens *hr_tokenizer_after(const hr_tokenizer *tokenizer);
 
 // One more than the highest id.
 int32_t hr_tokenizer_size(const hr_tokenizer *tokenizer);

@@ -4,16 +4,9 @@
 #include <string.h>
 #include <xxhash.h>
 
-enum { MAX_ID = 1 << 24 };
-
-struct hr_vocab_slot {
-    hr_spelling spelling; // empty in a free slot
-    int32_t id;
-};
-
-static struct hr_vocab_slot *find_slot(const hr_vocab *vocab, const char *spelling, size_t size) {
+static hr_vocab_slot *find_slot(const hr_vocab *vocab, const char *spelling, size_t size) {
     for (size_t at = XXH3_64bits(spelling, size);; at++) {
-        struct hr_vocab_slot *slot = &vocab->slots[at & vocab->slot_mask];
+        hr_vocab_slot *slot = &vocab->slots[at & vocab->slot_mask];
         if (slot->spelling.size == 0 ||
             (slot->spelling.size == size &&
              memcmp(vocab->text.data + slot->spelling.start, spelling, size) == 0))
@@ -21,33 +14,43 @@ static struct hr_vocab_slot *find_slot(const hr_vocab *vocab, const char *spelli
     }
 }
 
-bool hr_vocab_init(hr_vocab *vocab, const json_t *ids, hr_error *err) {
-    size_t slot_count = 2, capacity = 0;
-    if (json_object_size(ids) == 0)
-        return hr_reject(err, "model.vocab must be an object that maps tokens to ids");
-    while (slot_count < 2 * json_object_size(ids))
+bool hr_vocab_reserve(hr_vocab *vocab, size_t count) {
+    size_t slot_count = 2;
+    while (slot_count < 2 * count)
         slot_count *= 2;
     vocab->slot_mask = slot_count - 1;
     vocab->slots = calloc(slot_count, sizeof *vocab->slots);
-    if (!vocab->slots)
-        return hr_no_memory(err);
+    return vocab->slots;
+}
 
+bool hr_vocab_add(hr_vocab *vocab, hr_vocab_slot token) {
+    if (!hr_grow(&vocab->spellings, &vocab->spelling_capacity, (size_t)token.id + 1,
+                 sizeof *vocab->spellings))
+        return false;
+    while (vocab->size <= token.id)
+        vocab->spellings[vocab->size++] = (hr_spelling){0};
+    vocab->spellings[token.id] = token.spelling;
+    *find_slot(vocab, vocab->text.data + token.spelling.start, token.spelling.size) = token;
+    return true;
+}
+
+bool hr_vocab_init(hr_vocab *vocab, const json_t *ids, hr_error *err) {
+    if (json_object_size(ids) == 0)
+        return hr_reject(err, "model.vocab must be an object that maps tokens to ids");
+    if (!hr_vocab_reserve(vocab, json_object_size(ids)))
+        return hr_no_memory(err);
     const char *token;
     json_t *value;
     json_object_foreach((json_t *)ids, token, value) {
         json_int_t id = json_is_integer(value) ? json_integer_value(value) : -1;
-        if (id < 0 || id >= MAX_ID)
+        if (id < 0 || id >= HR_VOCAB_MAX_SIZE)
             return hr_reject(err, "model.vocab: the id of \"%s\" must be an integer from 0 to %d",
-                             token, MAX_ID - 1);
+                             token, HR_VOCAB_MAX_SIZE - 1);
         hr_spelling spelling = {vocab->text.size, strlen(token)};
         hr_buf_append(&vocab->text, token, spelling.size);
         if (vocab->text.failed || vocab->text.size > UINT32_MAX ||
-            !hr_grow(&vocab->spellings, &capacity, id + 1, sizeof spelling))
+            !hr_vocab_add(vocab, (hr_vocab_slot){spelling, id}))
             return hr_no_memory(err);
-        while (vocab->size <= id)
-            vocab->spellings[vocab->size++] = (hr_spelling){0};
-        vocab->spellings[id] = spelling;
-        *find_slot(vocab, token, spelling.size) = (struct hr_vocab_slot){spelling, id};
     }
     return true;
 }
@@ -59,8 +62,12 @@ void hr_vocab_free(hr_vocab *vocab) {
 }
 
 int32_t hr_vocab_find(const hr_vocab *vocab, const char *spelling, size_t size) {
-    const struct hr_vocab_slot *slot = find_slot(vocab, spelling, size);
+    const hr_vocab_slot *slot = find_slot(vocab, spelling, size);
     return slot->spelling.size ? slot->id : -1;
+}
+
+hr_spelling hr_vocab_spelling(const hr_vocab *vocab, int32_t id) {
+    return id >= 0 && id < vocab->size ? vocab->spellings[id] : (hr_spelling){0};
 }
 
 // Printable Latin-1 stands for itself. The other 68 bytes follow from U+0100, in order.

@@ -13,7 +13,8 @@ struct hr_words_stage {
     pcre2_code *regex; // NULL cuts nothing
     behavior behavior; // what becomes of a match
     bool invert;       // the text between matches counts as the match
-    bool prefix_space;
+    const char *space; // what a space becomes, where the stage rewrites the text
+    hr_prefix_scheme prefix;
 };
 
 static const char byte_level_pattern[] =
@@ -36,45 +37,55 @@ static bool read_split(struct hr_words_stage *stage, const json_t *split, hr_err
     return hr_regex_compile(&stage->regex, regex ? regex : literal, !regex, err);
 }
 
-static bool add_stages(hr_words *words, const json_t *item, hr_error *err) {
-    const char *type = hr_json_string_at(item, "type");
-    if (!type)
-        return hr_reject(err, "the pre_tokenizer has no type; only byte-level BPE is supported");
-    if (strcmp(type, "Sequence") == 0) {
-        const json_t *items = json_object_get(item, "pretokenizers");
-        for (size_t i = 0; i < json_array_size(items); i++)
-            if (!add_stages(words, json_array_get(items, i), err))
-                return false;
-        return true;
+static bool read_metaspace(struct hr_words_stage *stage, const json_t *part, hr_error *err) {
+    stage->behavior = WITH_NEXT;
+    return hr_metaspace_read(part, &stage->space, &stage->prefix, err) &&
+           (json_is_false(json_object_get(part, "split")) ||
+            hr_regex_compile(&stage->regex, stage->space, true, err));
+}
+
+static bool read_byte_level(struct hr_words_stage *stage, const json_t *part, hr_error *err) {
+    if (json_is_true(json_object_get(part, "add_prefix_space"))) {
+        stage->space = " ";
+        stage->prefix = HR_PREFIX_ALWAYS;
     }
+    return json_is_false(json_object_get(part, "use_regex")) ||
+           hr_regex_compile(&stage->regex, byte_level_pattern, false, err);
+}
+
+static bool add_stage(void *context, const json_t *part, hr_error *err) {
+    hr_words *words = context;
+    const char *type = hr_part_type(part);
+    bool byte_level = hr_part_is(part, "ByteLevel"), metaspace = hr_part_is(part, "Metaspace");
     // It would see the spelling of the bytes rather than the text.
     if (words->byte_level)
         return hr_reject(err, "the pre_tokenizer \"%s\" is not supported after ByteLevel", type);
+    // A sink holds one rewritten text.
+    if (words->metaspace && (byte_level || metaspace))
+        return hr_reject(err, "the pre_tokenizer \"%s\" is not supported after Metaspace", type);
     if (!hr_grow(&words->stages, &words->capacity, words->count + 1, sizeof *words->stages))
         return hr_no_memory(err);
     struct hr_words_stage *stage = &words->stages[words->count++];
     *stage = (struct hr_words_stage){0};
-    if (strcmp(type, "Split") == 0)
-        return read_split(stage, item, err);
-    if (strcmp(type, "Digits") == 0) {
-        bool individual = json_is_true(json_object_get(item, "individual_digits"));
-        return hr_regex_compile(&stage->regex, individual ? "\\p{N}" : "\\p{N}+", false, err);
-    }
-    if (strcmp(type, "ByteLevel") != 0)
+    words->byte_level = byte_level;
+    words->metaspace |= metaspace;
+    if (byte_level)
+        return read_byte_level(stage, part, err);
+    if (metaspace)
+        return read_metaspace(stage, part, err);
+    if (hr_part_is(part, "Split"))
+        return read_split(stage, part, err);
+    if (!hr_part_is(part, "Digits"))
         return hr_reject(err,
-                         "the pre_tokenizer \"%s\" is not supported, only Sequence, Split, "
-                         "Digits and ByteLevel",
+                         "the pre_tokenizer \"%s\" is not supported, only Split, Digits, Metaspace "
+                         "and ByteLevel",
                          type);
-    words->byte_level = true;
-    stage->prefix_space = json_is_true(json_object_get(item, "add_prefix_space"));
-    return json_is_false(json_object_get(item, "use_regex")) ||
-           hr_regex_compile(&stage->regex, byte_level_pattern, false, err);
+    bool individual = json_is_true(json_object_get(part, "individual_digits"));
+    return hr_regex_compile(&stage->regex, individual ? "\\p{N}" : "\\p{N}+", false, err);
 }
 
 bool hr_words_init(hr_words *words, const json_t *pre_tokenizer, hr_error *err) {
-    return add_stages(words, pre_tokenizer, err) &&
-           (words->byte_level ||
-            hr_reject(err, "the pre_tokenizer lacks ByteLevel; only byte-level BPE is supported"));
+    return hr_part_each(pre_tokenizer, "pretokenizers", add_stage, words, err);
 }
 
 void hr_words_free(hr_words *words) {
@@ -94,20 +105,21 @@ typedef struct {
     size_t stage;
     hr_word_sink *sink;
     const char *text;
+    hr_place place;
     size_t start, end; // the piece that may still grow
     bool matched;      // whether it ends with a match
 } cutter;
 
 static bool split_from(const hr_words *words, size_t index, const char *text, size_t size,
-                       hr_word_sink *sink, hr_error *err);
+                       hr_place place, hr_word_sink *sink, hr_error *err);
 
 static bool pass_piece_on(cutter *cut, hr_error *err) {
     size_t start = cut->start;
     cut->start = cut->end;
     if (cut->matched && cut->words->stages[cut->stage].behavior == REMOVED)
         return true;
-    return split_from(cut->words, cut->stage + 1, cut->text + start, cut->end - start, cut->sink,
-                      err);
+    return split_from(cut->words, cut->stage + 1, cut->text + start, cut->end - start,
+                      start ? HR_PLACE_LATER : cut->place, cut->sink, err);
 }
 
 static bool add_span(cutter *cut, size_t end, bool is_match, hr_error *err) {
@@ -144,8 +156,18 @@ static bool cut_text(cutter *cut, size_t size, hr_error *err) {
     return (cut->end == size || add_span(cut, size, false, err)) && pass_piece_on(cut, err);
 }
 
+static bool needs_prefix(const struct hr_words_stage *stage, const char *text, size_t size,
+                         hr_place place) {
+    size_t length = strlen(stage->space);
+    if (text[0] == ' ' || (size >= length && memcmp(text, stage->space, length) == 0))
+        return false;
+    return stage->prefix == HR_PREFIX_ALWAYS
+               ? place != HR_PLACE_CONTINUED
+               : stage->prefix == HR_PREFIX_FIRST && place == HR_PLACE_START;
+}
+
 static bool split_from(const hr_words *words, size_t index, const char *text, size_t size,
-                       hr_word_sink *sink, hr_error *err) {
+                       hr_place place, hr_word_sink *sink, hr_error *err) {
     if (size == 0)
         return true;
     if (index == words->count) {
@@ -153,21 +175,23 @@ static bool split_from(const hr_words *words, size_t index, const char *text, si
         return true;
     }
     const struct hr_words_stage *stage = &words->stages[index];
-    if (stage->prefix_space && text[0] != ' ') {
+    if (stage->space) {
         hr_buf_truncate(&sink->spaced, 0);
-        hr_buf_putc(&sink->spaced, ' ');
-        hr_buf_append(&sink->spaced, text, size++);
+        if (needs_prefix(stage, text, size, place))
+            hr_buf_puts(&sink->spaced, stage->space);
+        hr_replacement_append(&(hr_replacement){" ", stage->space}, &sink->spaced, text, size);
         if (!hr_buf_check(&sink->spaced, err))
             return false;
         text = sink->spaced.data;
+        size = sink->spaced.size;
     }
     if (!stage->regex)
-        return split_from(words, index + 1, text, size, sink, err);
-    return cut_text(&(cutter){.words = words, .stage = index, .sink = sink, .text = text}, size,
-                    err);
+        return split_from(words, index + 1, text, size, place, sink, err);
+    cutter cut = {.words = words, .stage = index, .sink = sink, .text = text, .place = place};
+    return cut_text(&cut, size, err);
 }
 
-bool hr_words_split(const hr_words *words, const char *text, size_t size, hr_word_sink *sink,
-                    hr_error *err) {
-    return split_from(words, 0, text, size, sink, err);
+bool hr_words_split(const hr_words *words, const char *text, size_t size, hr_place place,
+                    hr_word_sink *sink, hr_error *err) {
+    return split_from(words, 0, text, size, place, sink, err);
 }

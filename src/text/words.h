@@ -2,17 +2,17 @@
 #ifndef HR_TEXT_WORDS_H
 #define HR_TEXT_WORDS_H
 
-#include "base/json.h"
+#include "text/parts.h"
 #include "text/regex.h"
 
 // Start from {0}.
 typedef struct {
     struct hr_words_stage *stages;
     size_t count, capacity;
-    bool byte_level;
+    bool byte_level, metaspace;
 } hr_words;
 
-// Free it after a failure too.
+// Points into `pre_tokenizer`, which must outlive it. Free it after a failure too.
 bool hr_words_init(hr_words *words, const json_t *pre_tokenizer, hr_error *err);
 void hr_words_free(hr_words *words);
 
@@ -26,8 +26,15 @@ typedef struct {
 
 void hr_word_sink_free(hr_word_sink *sink);
 
+// Where a stretch of text stands, which decides whether a space is put before it.
+typedef enum {
+    HR_PLACE_START,
+    HR_PLACE_CONTINUED, // at the start, but it goes on from an earlier text
+    HR_PLACE_LATER,
+} hr_place;
+
 // The text must be valid UTF-8. No word is empty.
-bool hr_words_split(const hr_words *words, const char *text, size_t size, hr_word_sink *sink,
-                    hr_error *err);
+bool hr_words_split(const hr_words *words, const char *text, size_t size, hr_place place,
+                    hr_word_sink *sink, hr_error *err);
 
 #endif
