@@ -152,7 +152,8 @@ def test_a_signal_stops_with_a_checkpoint(toy, signal_number):
 def test_a_signal_is_heard_while_the_environment_hangs(toy):
     run = toy(env={"fault": "hang"})
     with run.training() as process:
-        wait_until((run.home / "requests.jsonl").exists, process)
+        log = run.home / "requests.jsonl"
+        wait_until(lambda: log.exists() and '"step"' in log.read_text(), process)
         process.terminate()
         assert process.wait(30) == 0
     assert run.checkpoints() == [0]
