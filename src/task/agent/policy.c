@@ -128,7 +128,7 @@ static bool add_group(hr_policy *policy, const hr_episode_group *group, hr_polic
 // Unlike fmin, this lets a NaN through to the gradient, where the optimizer looks for it.
 static double importance_weight(const hr_policy *policy, const hr_target *target) {
     double ratio =
-        exp(target->logprob - policy->lessons[target->sequence].recorded[target->position]);
+        exp((double)target->logprob - policy->lessons[target->sequence].recorded[target->position]);
     return ratio > importance_cap ? importance_cap : ratio;
 }
 
