@@ -5,6 +5,7 @@ import json
 import shlex
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -38,17 +39,40 @@ def words(command: Command) -> list[str]:
     return [str(word) for word in command]
 
 
-def json_lines(command: Command) -> list[dict[str, Any]]:
-    """The objects that a command prints, one a line. Ends this script if there are none."""
+def llama_tool(llama: str, name: str) -> Command:
+    """`llama` is a folder of llama.cpp's tools, or a launcher that takes a tool's name."""
+    return [Path(llama).absolute() / name] if Path(llama).is_dir() else [llama, name]
+
+
+def run(command: Command, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    """Ends this script if the command fails."""
     try:
-        done = subprocess.run(words(command), capture_output=True, text=True, errors="replace")
+        done = subprocess.run(
+            words(command), input=stdin, capture_output=True, text=True, errors="replace"
+        )
     except OSError as error:
         sys.exit(f"cannot run {command[0]}: {error.strerror}")
-    lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
-    if done.returncode != 0 or not lines:
-        what = f"ended with status {done.returncode}" if done.returncode else "printed no JSON"
-        sys.exit(f"{shlex.join(words(command))} {what}:\n{done.stderr[-2000:]}")
+    if done.returncode != 0:
+        sys.exit(
+            f"{shlex.join(words(command))} ended with status {done.returncode}:\n"
+            f"{done.stderr[-2000:]}"
+        )
+    return done
+
+
+def json_lines(command: Command, stdin: str = "") -> list[dict[str, Any]]:
+    """The objects that a command prints, one a line. Ends this script if there are none."""
+    lines = [line for line in run(command, stdin).stdout.splitlines() if line.startswith("{")]
+    if not lines:
+        sys.exit(f"{shlex.join(words(command))} printed no JSON")
     return [json.loads(line) for line in lines]
+
+
+def run_measured(command: Command) -> tuple[list[dict[str, Any]], float]:
+    """As json_lines, and the command's peak resident memory in MiB, as GNU time gives it."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        lines = json_lines(["time", "--format=%M", f"--output={report.name}", *command])
+        return lines, int(report.read()) / 1024
 
 
 def progress(line: str) -> None:
