@@ -1,6 +1,7 @@
 // Headrace's f32 products against OpenBLAS's sgemm. Machines drift, so the two take turns and only
 // ratios within a round count. A turn repeats one product, so what fits the caches is warm for
 // both.
+#include "median.h"
 #include "product.h"
 
 #include "base/clock.h"
@@ -154,16 +155,10 @@ static bool take_turn(const product *job, contender who, double *gflops, hr_erro
     return true;
 }
 
-static int compare_doubles(const void *a, const void *b) {
-    double left = *(const double *)a, right = *(const double *)b;
-    return (left > right) - (left < right);
-}
-
 static double median(const double *values, int count) {
     double sorted[MOST_ROUNDS];
     memcpy(sorted, values, count * sizeof *sorted);
-    qsort(sorted, (size_t)count, sizeof *sorted, compare_doubles);
-    return (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
+    return median_of(sorted, count);
 }
 
 typedef struct {

@@ -169,27 +169,39 @@ hr_type hr_model_type(const hr_model *model) {
     return narrowest;
 }
 
-static size_t table_bytes(const hr_model *model, int index) {
-    return index == HR_NO_TENSOR || index == model->head
-               ? 0
-               : hr_tensor_bytes(&model->weights.tensors[index]);
+typedef size_t tensor_measure(const hr_tensor *tensor);
+
+static size_t table_size(const hr_model *model, int index, tensor_measure *size_of) {
+    return index == HR_NO_TENSOR || index == model->head ? 0 : size_of(&model->weights.tensors[index]);
 }
 
-static size_t idle_expert_bytes(const hr_model *model) {
+static size_t idle_expert_size(const hr_model *model, tensor_measure *size_of) {
     hr_mixture mixture = model->config.mixture;
-    size_t bytes = 0;
+    size_t size = 0;
     for (int i = 0; i < model->config.layers; i++)
         for (int j = 0; model->config.sparse[i] && j < HR_EXPERT_TENSORS; j++)
-            bytes += hr_tensor_bytes(&model->weights.tensors[model->layers[i].first_expert + j]);
-    return bytes * (size_t)(mixture.count - mixture.chosen);
+            size += size_of(&model->weights.tensors[model->layers[i].first_expert + j]);
+    return size * (size_t)(mixture.count - mixture.chosen);
+}
+
+static size_t size_a_token(const hr_model *model, tensor_measure *size_of) {
+    size_t all = 0;
+    for (size_t i = 0; i < model->weights.count; i++)
+        all += size_of(&model->weights.tensors[i]);
+    return all - table_size(model, model->embedding, size_of) -
+           table_size(model, model->positions, size_of) - idle_expert_size(model, size_of);
 }
 
 size_t hr_model_bytes_a_token(const hr_model *model) {
-    size_t all = 0;
-    for (size_t i = 0; i < model->weights.count; i++)
-        all += hr_tensor_bytes(&model->weights.tensors[i]);
-    return all - table_bytes(model, model->embedding) - table_bytes(model, model->positions) -
-           idle_expert_bytes(model);
+    return size_a_token(model, hr_tensor_bytes);
+}
+
+static size_t matrix_values(const hr_tensor *tensor) {
+    return (size_t)tensor->rows * (size_t)tensor->cols;
+}
+
+size_t hr_model_weights_a_token(const hr_model *model) {
+    return size_a_token(model, matrix_values);
 }
 
 hr_type hr_model_cache_type(const hr_model *model) {

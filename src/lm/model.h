@@ -64,6 +64,7 @@ hr_type hr_model_type(const hr_model *model);
 // The weights that a token passes through: not the tables of which it reads a single row, nor
 // the experts that it does not choose.
 size_t hr_model_bytes_a_token(const hr_model *model);
+size_t hr_model_weights_a_token(const hr_model *model);
 // f16 beside quantised weights, whose own rounding is far coarser; otherwise f32.
 hr_type hr_model_cache_type(const hr_model *model);
 
