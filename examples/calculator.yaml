@@ -11,6 +11,6 @@ rollout:
   max_length: 320
   temperature: 0.7 # at 1.0 this small a model seldom writes a valid call
 learn:
-  steps: 50
+  steps: 36
   minutes: 9.5 # for slower machines
   lr: 4.0e-4

@@ -239,7 +239,3 @@ void hr_settings_close(hr_settings *settings) {
 bool hr_settings_given(const hr_settings *settings, const char *key) {
     return hr_settings_find(settings->value, key) != NULL;
 }
-
-const char *hr_settings_folder(const hr_settings *settings) {
-    return settings->folder.text;
-}

@@ -58,8 +58,6 @@ bool hr_settings_apply(hr_settings *settings, const hr_settings_table *tables, s
 // Whether the file or an override has the key. After apply, an empty section counts and a null
 // value does not.
 bool hr_settings_given(const hr_settings *settings, const char *key);
-// The absolute folder of the config file.
-const char *hr_settings_folder(const hr_settings *settings);
 
 // Writes the applied settings, with defaults and absolute paths. A section that was absent is
 // written as comments, so it stays absent; other defaults count as given when loaded again.

@@ -219,3 +219,11 @@ def test_a_limit_on_file_size_is_reported_and_the_run_resumes(toy, rank, kilobyt
     weights = run.weights()
     run.train("--fresh")
     assert run.weights() == weights
+
+
+def test_the_saved_config_starts_the_environment_where_the_first_did(toy):
+    run = toy({"learn.steps": 1}, env={"log": "relative.jsonl"})
+    run.train()
+    run.headrace("train", run.folder / "config.yaml", "learn.steps=2")
+    assert run.status()["step"] == 2
+    assert [path.parent for path in run.home.rglob("relative.jsonl")] == [run.home]

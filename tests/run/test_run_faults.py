@@ -16,6 +16,7 @@ from support.runs import edit_json
         (["model=null"], "model"),
         (["model=./absent"], "absent"),
         (["data=absent.jsonl"], "absent.jsonl"),
+        (["eval.data=absent.jsonl"], "absent.jsonl"),
         (["chat_template=absent.jinja"], "absent.jinja"),
         (["env.command=null"], "exactly one of env.name"),
         (["env.name=calculator"], "exactly one of env.name"),

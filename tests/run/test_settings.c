@@ -75,7 +75,6 @@ static void fills_in_defaults(void **state) {
     assert_ok(load("model: org/name"));
     assert_string_equal(c.model, "org/name");
     assert_under_root(c.run, "conf/runs/x");
-    assert_under_root(hr_settings_folder(settings), "conf");
     require(c.task == 0 && c.seed == 1 && c.steps == 100 && c.lr == 1e-3 && c.threads == 0);
     require(!c.shard && !c.data && !c.name && !c.args && !c.command.items && !c.command.count);
 }

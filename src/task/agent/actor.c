@@ -8,12 +8,21 @@ typedef struct {
     hr_adapter *adapter; // NULL if all weights train
 } agent_actor;
 
+// A mistake there should not wait until the training is over to show.
+static bool check_held_out_rows(const char *path, hr_error *err) {
+    hr_rows *rows = NULL;
+    bool ok = !path || hr_rows_open(&rows, path, err) || hr_fail_in(err, "eval.data");
+    hr_rows_close(rows);
+    return ok;
+}
+
 static bool open_actor(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
                        hr_error *err) {
     agent_actor *self = *out = calloc(1, sizeof *self);
     if (!self)
         return hr_no_memory(err);
-    if (!hr_player_open(&self->player, config, HR_SPLIT_TRAIN, team, bytes, err) ||
+    if (!check_held_out_rows(hr_agent_settings_of(config)->eval_data, err) ||
+        !hr_player_open(&self->player, config, HR_SPLIT_TRAIN, team, bytes, err) ||
         !hr_agent_adapter(&self->adapter, hr_agent_settings_of(config), self->player.model, err))
         return false;
     *bytes += self->adapter ? self->adapter->weights.size : 0;

@@ -20,6 +20,7 @@ static const hr_setting rows[] = {
     {"eval.temperature", HR_SETTING_REAL, FIELD(eval_temperature), "0", .max = 100},
     {"env.name", HR_SETTING_TEXT, FIELD(env_name), .fallback = NULL},
     {"env.command", HR_SETTING_TEXT_LIST, FIELD(env_command), .fallback = NULL},
+    {"env.folder", HR_SETTING_PATH, FIELD(env_folder), .fallback = "."},
     {"env.options", HR_SETTING_MAP, FIELD(env_options), .fallback = NULL},
     {"env.max_turns", HR_SETTING_INT, FIELD(max_turns), "4", 1, .max = 1e6},
     {"env.timeout", HR_SETTING_REAL, FIELD(timeout), "60", .max = 1e6, .above_min = true},

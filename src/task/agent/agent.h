@@ -16,7 +16,7 @@ typedef struct {
     const char *eval_data;
     int64_t eval_episodes; // or 0
     double eval_temperature;
-    const char *env_name;
+    const char *env_name, *env_folder;
     hr_text_list env_command;
     const json_t *env_options;
     int64_t max_turns;

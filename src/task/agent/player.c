@@ -23,7 +23,7 @@ static bool open_env(hr_player *player, hr_error *err) {
         .name = settings->env_name,
         .options = settings->env_options,
         .command = settings->env_name ? NULL : settings->env_command.items,
-        .folder = hr_settings_folder(player->config->settings),
+        .folder = settings->env_folder,
         .timeout = settings->timeout,
     };
     return hr_env_open(&player->env, &config, err);
