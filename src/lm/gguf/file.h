@@ -32,7 +32,14 @@ bool hr_gguf_open(hr_gguf *file, const char *path, hr_error *err);
 void hr_gguf_close(hr_gguf *file);
 // NULL if there is none of that name.
 const hr_gguf_tensor *hr_gguf_find(const hr_gguf *file, const char *name);
-size_t hr_gguf_row_bytes(const hr_gguf_tensor *tensor);
+
+static inline size_t hr_gguf_rows(const hr_gguf_tensor *tensor) {
+    return (size_t)tensor->dims[1] * tensor->dims[2] * tensor->dims[3];
+}
+
+static inline size_t hr_gguf_row_bytes(const hr_gguf_tensor *tensor) {
+    return (size_t)(tensor->dims[0] / tensor->type->block_cols) * tensor->type->block_bytes;
+}
 
 // Fills in one row of tensors[index], whose `data` is not used. Rows are asked for in order.
 typedef void hr_gguf_row_writer(void *context, size_t index, size_t row, uint8_t *out);
