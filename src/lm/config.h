@@ -76,6 +76,13 @@ typedef struct {
     float embedding, attention, residual, logits;
 } hr_scales;
 
+// Rotary positions, with linear scaling by `factor` and before any other kind.
+typedef struct {
+    float theta, factor;
+} hr_rope;
+
+float hr_rope_frequency(const hr_rope *rope, int index, int head_dim);
+
 typedef struct {
     const hr_family *family;
     int layers, hidden, ffn, vocab, context;
@@ -87,6 +94,7 @@ typedef struct {
     bool rotary;
     bool multimodal; // the text model of a checkpoint that also sees images
     float frequencies[HR_MAX_HEAD_DIM / 2], local_frequencies[HR_MAX_HEAD_DIM / 2];
+    hr_rope rope, local_rope;
     hr_scales scales;
     int window;         // the positions that a sliding layer sees, its own included
     hr_mixture mixture; // of a sparse layer; `count` is 0 in other families

@@ -3,6 +3,25 @@
 
 #include <math.h>
 
+float hr_rope_frequency(const hr_rope *rope, int index, int head_dim) {
+    return 1 / powf(rope->theta, (float)(2 * index) / (float)head_dim) / rope->factor;
+}
+
+// With one list for every length, longrope is GGUF's rope_freqs: a divisor for each frequency.
+static bool scale_by_list(float *frequencies, int count, const json_t *rope, hr_error *err) {
+    const json_t *list = hr_config_member(rope, "short_factor");
+    bool ok = json_array_size(list) == (size_t)count &&
+              json_equal(list, hr_config_member(rope, "long_factor")) &&
+              json_number_value(hr_config_member(rope, "attention_factor")) == 1;
+    for (int i = 0; ok && i < count; i++) {
+        float divisor = (float)json_number_value(json_array_get(list, (size_t)i));
+        ok = divisor > 0;
+        frequencies[i] /= ok ? divisor : 1;
+    }
+    return ok || hr_reject(err, "longrope is supported only with an attention_factor of 1, and one "
+                                "list of positive numbers as short_factor and long_factor");
+}
+
 // Llama 3 slows the long wavelengths by `factor`, keeps the short, and blends those between.
 static bool scale_as_llama3(float *frequencies, int count, const json_t *rope, hr_error *err) {
     double factor, low, high, original;
@@ -30,8 +49,9 @@ static const char *rope_type(const json_t *rope) {
 }
 
 // `rope` is the object under `key`, if there is one; what it leaves out comes from the config.
-static bool read_frequencies(float *frequencies, int head_dim, const json_t *json, const char *key,
-                             const json_t *rope, const char *theta_key, hr_error *err) {
+static bool read_frequencies(float *frequencies, hr_rope *plain, int head_dim, const json_t *json,
+                             const char *key, const json_t *rope, const char *theta_key,
+                             hr_error *err) {
     const json_t *share = hr_config_member(
         hr_config_member(rope, "partial_rotary_factor") ? rope : json, "partial_rotary_factor");
     if (share && json_number_value(share) != 1)
@@ -43,8 +63,11 @@ static bool read_frequencies(float *frequencies, int head_dim, const json_t *jso
     const char *type = rope_type(rope);
     if (strcmp(type, "linear") == 0 && !hr_config_positive(rope, "factor", &factor, err))
         return hr_fail_in(err, "%s", key);
+    *plain = (hr_rope){(float)theta, (float)factor};
     for (int i = 0; i < head_dim / 2; i++)
-        frequencies[i] = 1 / powf((float)theta, (float)(2 * i) / (float)head_dim) / (float)factor;
+        frequencies[i] = hr_rope_frequency(plain, i, head_dim);
+    if (strcmp(type, "longrope") == 0)
+        return scale_by_list(frequencies, head_dim / 2, rope, err) || hr_fail_in(err, "%s", key);
     if (strcmp(type, "llama3") == 0)
         return scale_as_llama3(frequencies, head_dim / 2, rope, err) || hr_fail_in(err, "%s", key);
     return strcmp(type, "default") == 0 || strcmp(type, "linear") == 0 ||
@@ -67,10 +90,10 @@ static bool read_by_layer_type(hr_lm_config *config, const json_t *json, hr_erro
         json_object_update_missing(rope, full);
     int head_dim = config->shape.head_dim;
     bool ok = (rope || !(scaling || full) || hr_no_memory(err)) &&
-              read_frequencies(config->frequencies, head_dim, json, scaling ? "rope_scaling" : key,
-                               rope, "rope_theta", err) &&
-              read_frequencies(config->local_frequencies, head_dim, json, key, local,
-                               "rope_local_base_freq", err);
+              read_frequencies(config->frequencies, &config->rope, head_dim, json,
+                               scaling ? "rope_scaling" : key, rope, "rope_theta", err) &&
+              read_frequencies(config->local_frequencies, &config->local_rope, head_dim, json, key,
+                               local, "rope_local_base_freq", err);
     json_decref(rope);
     return ok;
 }
@@ -83,6 +106,6 @@ bool hr_config_read_rotary(hr_lm_config *config, const json_t *json, hr_error *e
     if (config->family->local_rotary)
         return read_by_layer_type(config, json, err);
     const char *key = hr_config_member(json, "rope_scaling") ? "rope_scaling" : "rope_parameters";
-    return read_frequencies(config->frequencies, head_dim, json, key, hr_config_member(json, key),
-                            "rope_theta", err);
+    return read_frequencies(config->frequencies, &config->rope, head_dim, json, key,
+                            hr_config_member(json, key), "rope_theta", err);
 }

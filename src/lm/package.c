@@ -1,6 +1,7 @@
 #include "lm/package.h"
 
 #include "lm/config.h"
+#include "lm/gguf/import.h"
 #include "lm/hub.h"
 #include "lm/tiles.h"
 #include "nn/safetensors.h"
@@ -16,6 +17,7 @@ typedef struct {
 
 static const file_format formats[] = {
     {"tiles", HR_TILES_MAGIC, hr_tiles_read_package},
+    {"gguf", "GGUF", hr_gguf_read_package},
 };
 
 static bool starts_with(const char *path, const char *magic) {
@@ -107,7 +109,10 @@ bool hr_package_chat(const hr_package *package, hr_chat **out, const hr_chat_opt
 bool hr_package_load_chat(hr_chat **out, const char *model, const hr_chat_options *options,
                           hr_error *err) {
     *out = NULL;
-    if (!format_of(model)) {
+    const file_format *format = format_of(model);
+    if (format && format->read == hr_gguf_read_package)
+        return hr_gguf_load_chat(out, model, options, err);
+    if (!format) {
         hr_path folder;
         return hr_hub_resolve(model, HR_HUB_TOKENIZER, &folder, err) &&
                hr_chat_load(out, folder.text, options, err);

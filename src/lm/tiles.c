@@ -53,7 +53,7 @@ static bool get(hr_source *source, const char *name, hr_stored_tensor *stored, h
                                  .cols = tensor->cols,
                                  .data = tiles->sections[HR_TILES_WEIGHTS].data + tensor->offset,
                                  .size = hr_tensor_bytes(tensor),
-                                 .tiled = true};
+                                 .upright = true};
     return true;
 }
 

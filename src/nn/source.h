@@ -16,7 +16,7 @@ typedef struct {
     const uint8_t *data; // in the source's own encoding, at any alignment
     size_t size;
     int encoding, detail; // for the source's own use
-    bool tiled;           // held as tiles already, and so never transposed
+    bool upright;         // held as [out, in] even where transformers transposes it
     int first_row;        // set by hr_weights_find for a slice of a stack; a source leaves it 0
 } hr_stored_tensor;
 

@@ -15,7 +15,7 @@ typedef struct {
 
 static void gather_panel(const tile_job *job, hr_view rows, int first, int count) {
     int cols = job->tensor->cols;
-    bool transposed = job->tensor->transposed && !job->stored.tiled;
+    bool transposed = job->tensor->transposed && !job->stored.upright;
     for (int row = 0; row < HR_PANEL; row++) {
         int filled = row < count ? cols : 0;
         memset(hr_row(rows, row) + filled, 0, (rows.stride - filled) * sizeof(float));
@@ -34,7 +34,7 @@ static bool pack_exactly(const tile_job *job, int first, int count, uint8_t *pan
     const hr_stored_tensor *stored = &job->stored;
     const hr_source_kind *kind = stored->source->kind;
     if (!kind->pack || stored->type != job->tensor->type ||
-        (job->tensor->transposed && !stored->tiled))
+        (job->tensor->transposed && !stored->upright))
         return false;
     memset(panel, 0, hr_tensor_panel_bytes(job->tensor));
     return kind->pack(stored, stored->first_row + first, count, panel);

@@ -66,7 +66,7 @@ bool hr_weights_find(const hr_weights *weights, const hr_tensor *tensor, hr_sour
     *stored = (hr_stored_tensor){0};
     if (!source->kind->get(source, name, stored, err))
         return false;
-    bool transposed = tensor->transposed && !stored->tiled;
+    bool transposed = tensor->transposed && !stored->upright;
     int rows = transposed ? tensor->cols : hr_max(1, tensor->rows);
     int cols = transposed ? tensor->rows : tensor->cols;
     if (stored->rank == 3 && !tensor->slices)

@@ -49,6 +49,7 @@ typedef struct {
 
 typedef struct {
     const char *folder;
+    const char *gguf; // the file to write in that folder, or NULL for safetensors
     bool merge;
     hr_type type;
 } hr_export_options;

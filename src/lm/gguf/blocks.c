@@ -162,7 +162,8 @@ static void decode_q3_k(const uint8_t *blocks, int count, float *out) {
 // the bits that the first four leave over.
 static int k_factor(const k_head *head, int group, int which) {
     int shared = head->factors[4 * which + group % 4];
-    return group < 4 ? shared & 63 : (head->factors[4 + group] >> 4 * which & 15) | shared >> 6 << 4;
+    return group < 4 ? shared & 63
+                     : (head->factors[4 + group] >> 4 * which & 15) | shared >> 6 << 4;
 }
 
 static inline void decode_k(const k_head *head, const uint8_t *nibbles, const uint8_t *fifth_bits,
@@ -303,7 +304,8 @@ const hr_gguf_type *hr_gguf_type_of(hr_type tiles) {
     return &types[ids[tiles]];
 }
 
-void hr_gguf_decode(const hr_gguf_type *type, const uint8_t *row, int first, int count, float *out) {
+void hr_gguf_decode(const hr_gguf_type *type, const uint8_t *row, int first, int count,
+                    float *out) {
     for (int length = type->block_cols, taken; count > 0; first += taken, count -= taken) {
         const uint8_t *block = row + (size_t)(first / length) * type->block_bytes;
         int skipped = first % length;

@@ -5,7 +5,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-// A byte of an array grows some fifty times as JSON. The largest vocabularies have a million values.
+// A byte of an array grows some fifty times as JSON. The largest vocabularies have a million
+// values.
 enum { MAX_VALUES = 1 << 23, MAX_KEY = 65535, LEAST_TENSOR_BYTES = 32 };
 
 #define AGAIN "; delete it and download or copy it again"
@@ -194,9 +195,9 @@ static bool place_tensors(hr_gguf *file, uint64_t header_size, const uint64_t *o
                              tensor->name, offsets[i], next - start);
         uint64_t size = hr_gguf_row_bytes(tensor) * hr_gguf_rows(tensor);
         if (next > file->mapping.size || size > file->mapping.size - next)
-            return hr_reject(err,
-                             "the file is cut off: tensor %s does not end within its %zu bytes" AGAIN,
-                             tensor->name, file->mapping.size);
+            return hr_reject(
+                err, "the file is cut off: tensor %s does not end within its %zu bytes" AGAIN,
+                tensor->name, file->mapping.size);
         tensor->data = file->mapping.data + next;
         next = hr_gguf_align(next + size, alignment);
     }

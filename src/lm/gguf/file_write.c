@@ -82,7 +82,8 @@ static void put_header(hr_buf *out, const json_t *metadata, const hr_gguf_tensor
             put_64(out, (uint64_t)tensor->dims[i]);
         put_32(out, hr_gguf_type_id(tensor->type));
         put_64(out, offset);
-        offset += hr_gguf_align(hr_gguf_rows(tensor) * hr_gguf_row_bytes(tensor), HR_GGUF_ALIGNMENT);
+        offset +=
+            hr_gguf_align(hr_gguf_rows(tensor) * hr_gguf_row_bytes(tensor), HR_GGUF_ALIGNMENT);
     }
     pad(out, out->size);
 }

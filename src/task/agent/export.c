@@ -1,4 +1,6 @@
-// A run's weights as transformers and PEFT load them.
+// A run's weights as transformers and PEFT load them, or llama.cpp and Ollama.
+#include "lm/gguf/export.h"
+#include "engine/stop.h"
 #include "task/agent/agent.h"
 
 #include <sys/stat.h>
@@ -72,7 +74,7 @@ static bool write_config(const hr_model *model, const hr_export_options *options
     return ok;
 }
 
-static bool same_folder(const char *a, const char *b) {
+static bool same_file(const char *a, const char *b) {
     struct stat first, second;
     return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;
@@ -81,7 +83,7 @@ static bool same_folder(const char *a, const char *b) {
 // transformers would load a mixture of the two kinds of export without a word.
 static bool check_destination(const hr_model *model, const char *folder, bool whole,
                               hr_error *err) {
-    if (same_folder(folder, model->package.path.text))
+    if (same_file(folder, model->package.path.text))
         return hr_reject(err, "%s is the base model's own folder; choose another with --to",
                          folder);
     const char *other = whole ? "adapter_config.json" : "config.json";
@@ -90,10 +92,45 @@ static bool check_destination(const hr_model *model, const char *folder, bool wh
                      whole ? "an adapter" : "a whole model");
 }
 
+static bool has_adapter(const hr_trained *trained) {
+    return json_integer_value(json_object_get(trained->identity, "learn.lora_rank")) > 0;
+}
+
+static bool export_gguf(const hr_run_config *config, const hr_trained *trained,
+                        const hr_export_options *options, hr_team *team, hr_error *err) {
+    const hr_agent_settings *settings = hr_agent_settings_of(config);
+    hr_chat_options rendering = {settings->chat_template, settings->template_args, config->started};
+    hr_model *model;
+    hr_adapter *adapter = NULL;
+    hr_chat *chat = NULL;
+    bool ok = hr_agent_open_base(&model, settings, has_adapter(trained), err) &&
+              (!same_file(options->gguf, model->package.path.text) ||
+               hr_reject(err, "%s is the base model itself; choose another file with --to",
+                         options->gguf)) &&
+              hr_package_chat(&model->package, &chat, &rendering, err) &&
+              hr_agent_load_trained(model, &adapter, trained, team, err);
+    if (ok) {
+        hr_gguf_contents contents = {.model = model,
+                                     .adapter = adapter,
+                                     .type = options->type,
+                                     .chat = chat,
+                                     .template_args = settings->template_args,
+                                     .stop = hr_stop_tokens(&model->config, chat),
+                                     .temperature = settings->eval_temperature};
+        ok = hr_gguf_export(&contents, options->gguf, err);
+    }
+    hr_chat_close(chat);
+    hr_adapter_close(adapter);
+    hr_model_close(model);
+    return ok;
+}
+
 bool hr_agent_export(const hr_run_config *config, const hr_trained *trained,
                      const hr_export_options *options, hr_team *team, hr_error *err) {
+    if (options->gguf)
+        return export_gguf(config, trained, options, team, err);
     const hr_agent_settings *settings = hr_agent_settings_of(config);
-    bool lora = json_integer_value(json_object_get(trained->identity, "learn.lora_rank")) > 0;
+    bool lora = has_adapter(trained);
     bool whole = options->merge || !lora;
     hr_model *model;
     hr_adapter *adapter = NULL;
