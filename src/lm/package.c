@@ -98,6 +98,8 @@ bool hr_package_chat(const hr_package *package, hr_chat **out, const hr_chat_opt
                      hr_error *err) {
     json_t *tokenizer, *config;
     *out = NULL;
+    if (hr_tiles_of(package))
+        return hr_tiles_chat(hr_tiles_of(package), out, options, err);
     if (!package->read_tokenizer(package, &tokenizer, &config, err))
         return false;
     bool ok = hr_chat_open(out, tokenizer, config, options, err);

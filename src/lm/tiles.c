@@ -248,6 +248,18 @@ const hr_tiles *hr_tiles_of(const hr_package *package) {
                                                              : NULL;
 }
 
+bool hr_tiles_chat(const hr_tiles *tiles, hr_chat **out, const hr_chat_options *options,
+                   hr_error *err) {
+    const hr_mapping *saved = &tiles->sections[HR_TILES_TOKENIZER];
+    json_t *config;
+    bool ok = read_json(tiles, HR_TILES_CHAT, &config, err) &&
+              (hr_chat_open_saved(out, saved->data, saved->size, config, options, err) ||
+               hr_fail_in(err, "%s", tiles->path.text));
+    json_decref(config);
+    release_range(saved->data, saved->size);
+    return ok;
+}
+
 uint64_t hr_tiles_fingerprint(const hr_tiles *tiles) {
     return tiles->fingerprint;
 }

@@ -13,6 +13,9 @@ bool hr_tiles_read_package(hr_package *package, hr_error *err);
 // NULL for a package of another format.
 const hr_tiles *hr_tiles_of(const hr_package *package);
 
+// As hr_package_chat, from the tokenizer's saved form.
+bool hr_tiles_chat(const hr_tiles *tiles, hr_chat **out, const hr_chat_options *options,
+                   hr_error *err);
 // That of the model which the file was made from.
 uint64_t hr_tiles_fingerprint(const hr_tiles *tiles);
 // The mapped weights if they have just these types and offsets, and otherwise NULL.

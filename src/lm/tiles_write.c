@@ -23,6 +23,9 @@ static bool add_tokenizer(writer *self, const hr_package *package, hr_error *err
     if (ok) {
         hr_json_append(&self->sections[HR_TILES_TOKENIZER_JSON], definition);
         hr_json_append(&self->sections[HR_TILES_TOKENIZER_CONFIG], config);
+        json_object_del(config, "added_tokens_decoder");
+        hr_json_append(&self->sections[HR_TILES_CHAT], config);
+        hr_tokenizer_save(tokenizer, &self->sections[HR_TILES_TOKENIZER]);
     } else if (err->status == HR_BAD_INPUT) {
         hr_log("warning: the file will have no tokenizer, and take only token ids: %s",
                err->message);
