@@ -1,7 +1,7 @@
 #include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/runtime.h"
-#include "engine/engine.h"
+#include "cli/sampling.h"
 #include "engine/stop.h"
 
 #include <stdio.h>
@@ -13,8 +13,7 @@ typedef struct {
     hr_sequence *sequence;
     hr_tokens prompt;
     hr_buf text;
-    int64_t max_tokens, seed;
-    double temperature;
+    hr_sampling sampling;
 } generator;
 
 static bool encode_prompt(generator *self, const hr_args *args, hr_error *err) {
@@ -39,18 +38,17 @@ static bool start(generator *self, hr_error *err) {
         return hr_reject(err,
                          "the prompt has %zu tokens, but the model's context is %d; shorten it",
                          self->prompt.count, context);
-    hr_engine_plan plan = {.max_length =
-                               hr_min(context, (int)self->prompt.count + (int)self->max_tokens),
-                           .sequences = 1,
-                           .rank = runtime->rank,
-                           .stop = hr_stop_tokens(&runtime->model->config, self->chat)};
+    hr_engine_plan plan = {
+        .max_length = hr_min(context, (int)self->prompt.count + (int)self->sampling.max_tokens),
+        .sequences = 1,
+        .rank = runtime->rank,
+        .stop = hr_stop_tokens(&runtime->model->config, self->chat)};
     if (!hr_engine_open(&self->engine, runtime->model, &plan, runtime->team, err))
         return false;
     hr_engine_set_weights(self->engine, runtime->adapter, 0);
-    return hr_engine_add(self->engine, (uint64_t)self->seed, (float)self->temperature, NULL,
-                         &self->sequence, err) &&
+    return hr_sampling_add(&self->sampling, self->engine, &self->sequence, err) &&
            hr_engine_prompt(self->engine, self->sequence, self->prompt.ids, self->prompt.count,
-                            (int)self->max_tokens, err);
+                            (int)self->sampling.max_tokens, err);
 }
 
 // Prints the text from *printed on, but holds back half a character until its rest is sampled.
@@ -102,12 +100,10 @@ static bool generate(generator *self, bool as_json, hr_error *err) {
 }
 
 static bool run(const hr_args *args, hr_error *err) {
-    generator self = {.max_tokens = 256, .temperature = 0};
+    generator self = {.sampling = {.max_tokens = 256, .temperature = 0}};
     if (!hr_args_text(args, "prompt"))
         return hr_reject(err, "--prompt is missing; see `headrace generate --help`");
-    bool ok = hr_args_integer(args, "max-tokens", 1, 1 << 24, &self.max_tokens, err) &&
-              hr_args_integer(args, "seed", 0, INT64_MAX, &self.seed, err) &&
-              hr_args_real(args, "temperature", 0, 100, &self.temperature, err) &&
+    bool ok = hr_args_sampling(args, &self.sampling, err) &&
               hr_runtime_open(&self.runtime, args, err) &&
               hr_package_chat(&self.runtime.model->package, &self.chat, NULL, err) &&
               encode_prompt(&self, args, err) && start(&self, err) &&
@@ -130,6 +126,8 @@ const hr_command hr_generate_command = {
               {"chat", NULL, "send the prompt as a user's message, through the chat template"},
               {"max-tokens", "N", "the most tokens to sample (default: 256)"},
               {"temperature", "T", "0 takes the likeliest token (default: 0)"},
+              HR_FLAG_TOP_P,
+              HR_FLAG_TOP_K,
               {"seed", "N", "for sampling (default: 0)"},
               HR_FLAG_QUANT,
               HR_FLAG_ADAPTER,

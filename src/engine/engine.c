@@ -1,6 +1,5 @@
 #include "base/random.h"
 #include "engine/engine_state.h"
-#include "nn/softmax.h"
 
 #include <stdlib.h>
 
@@ -104,10 +103,19 @@ bool hr_engine_add(hr_engine *engine, uint64_t seed, float temperature, void *ow
     return true;
 }
 
+void hr_sequence_set_options(hr_sequence *sequence, hr_sequence_options options) {
+    sequence->options = options;
+}
+
 static void set_state(hr_engine *engine, hr_sequence *sequence, hr_sequence_state state) {
     engine->generating +=
         (state == HR_SEQUENCE_GENERATING) - (sequence->state == HR_SEQUENCE_GENERATING);
     sequence->state = state;
+}
+
+void hr_engine_end_turn(hr_engine *engine, hr_sequence *sequence) {
+    if (sequence->state == HR_SEQUENCE_GENERATING)
+        set_state(engine, sequence, HR_SEQUENCE_PAUSED);
 }
 
 void hr_engine_remove(hr_engine *engine, hr_sequence *sequence) {
@@ -137,7 +145,7 @@ bool hr_engine_prompt(hr_engine *engine, hr_sequence *sequence, const int32_t *t
                              tokens[i], vocab);
         sequence->tokens[sequence->length + i] = tokens[i];
     }
-    sequence->turn_start = sequence->length = (int)length;
+    sequence->reused = sequence->turn_start = sequence->length = (int)length;
     sequence->limit = sequence->length + hr_min(max_tokens, max_length - sequence->length);
     set_state(engine, sequence, HR_SEQUENCE_GENERATING);
     return true;
@@ -151,10 +159,16 @@ typedef struct {
 static void draw_token(const void *context, int index) {
     const draw_job *job = context;
     hr_draw *draw = &job->engine->draws[index];
-    hr_random random = {hr_random_key(draw->sequence->seed, (uint64_t)draw->sequence->length)};
+    hr_sequence *sequence = draw->sequence;
+    const float *logits = hr_row(job->logits, draw->logit_row);
+    int vocab = job->engine->model->config.vocab;
+    hr_random random = {hr_random_key(sequence->seed, (uint64_t)sequence->length)};
     draw->token =
-        hr_sample(hr_row(job->logits, draw->logit_row), job->engine->model->config.vocab,
-                  draw->sequence->temperature, hr_random_uniform(&random), &draw->logprob);
+        hr_sample_likeliest(logits, vocab, sequence->temperature, sequence->options.cutoff,
+                            hr_random_uniform(&random), &draw->logprob);
+    if (draw->token >= 0 && sequence->options.likeliest > 0)
+        hr_list_likeliest(logits, vocab, sequence->temperature, sequence->likeliest,
+                          sequence->options.likeliest);
 }
 
 static hr_sequence_state keep_token(hr_engine *engine, const hr_draw *draw) {

@@ -7,6 +7,7 @@
 #define HR_ENGINE_ENGINE_H
 
 #include "lm/adapter.h"
+#include "nn/likeliest.h"
 
 typedef struct hr_engine hr_engine;
 
@@ -19,12 +20,20 @@ typedef struct {
 } hr_engine_plan;
 
 typedef enum {
-    HR_SEQUENCE_PAUSED, // before its first turn
+    HR_SEQUENCE_PAUSED, // before its first turn, or after hr_engine_end_turn
     HR_SEQUENCE_GENERATING,
     HR_SEQUENCE_STOPPED,    // sampled a stop token, which is kept
     HR_SEQUENCE_AT_LIMIT,   // of the turn or of max_length
     HR_SEQUENCE_NOT_FINITE, // the logits were not
 } hr_sequence_state;
+
+enum { HR_MAX_LIKELIEST = 20 };
+
+// What training leaves at {0}: it learns from draws of the whole distribution.
+typedef struct {
+    hr_cutoff cutoff;
+    int likeliest; // how many tokens to list at each draw: at most the vocabulary and the maximum
+} hr_sequence_options;
 
 // Owned by the engine, and read by the caller.
 typedef struct hr_sequence {
@@ -35,7 +44,10 @@ typedef struct hr_sequence {
     float *logprobs;   // where sampled
     int32_t *versions; // likewise, of the weights
     void *owner;       // the caller's
+    int reused;        // tokens before the turn that the cache spared it from computing
+    hr_scored_token likeliest[HR_MAX_LIKELIEST]; // at the last draw; a step draws at most once
 
+    hr_sequence_options options;
     uint64_t seed;
     float temperature;
     int limit, cached;
@@ -59,11 +71,16 @@ void hr_engine_set_weights(hr_engine *engine, const hr_adapter *adapter, int32_t
 
 bool hr_engine_add(hr_engine *engine, uint64_t seed, float temperature, void *owner,
                    hr_sequence **out, hr_error *err);
+void hr_sequence_set_options(hr_sequence *sequence, hr_sequence_options options);
+// At any time between steps. Younger sequences cannot evict one, even while it is paused, so remove
+// it as soon as it is done. Its tokens stay in the cache until their pages are needed.
 void hr_engine_remove(hr_engine *engine, hr_sequence *sequence);
 // Appends the tokens and starts a turn of up to `max_tokens`. Refuses tokens that leave no room
 // to sample or are not in the vocabulary, and an empty sequence.
 bool hr_engine_prompt(hr_engine *engine, hr_sequence *sequence, const int32_t *tokens, size_t count,
                       int max_tokens, hr_error *err);
+// Ends a turn early. The sequence keeps its tokens, and may be prompted again.
+void hr_engine_end_turn(hr_engine *engine, hr_sequence *sequence);
 
 typedef struct {
     bool advanced;          // false if no sequence is generating, or none can get cache

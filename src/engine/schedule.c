@@ -25,8 +25,9 @@ static bool end_segment(hr_engine *engine, const hr_sequence *sequence, int firs
     return runs != NULL;
 }
 
-static void add_tip_row(hr_engine *engine, const hr_sequence *sequence) {
+static void add_tip_row(hr_engine *engine, hr_sequence *sequence) {
     int position = sequence->cached - 1;
+    sequence->reused = hr_min(sequence->reused, position);
     engine->row_of_slot[sequence->tip] =
         1 + hr_batch_add_row(&engine->batch, sequence->tokens[position], position, sequence->tip);
 }

@@ -55,6 +55,12 @@ def test_samples_depend_on_the_seed_and_not_on_threads(headrace, model):
     assert sample(1, 1) == sample(1, 2) == sample(1, 5) != sample(2, 1)
 
 
+@pytest.mark.parametrize("cutoff", [("--top-k", 1), ("--top-p", 0), ("--top-p", 1e-3)])
+def test_the_narrowest_cutoff_is_greedy(headrace, model, cutoff):
+    ours = generate(headrace, model, TINY_PROMPT, "--temperature", 2, *cutoff)
+    assert ours["tokens"] == expected("tiny")["greedy qwen2"]
+
+
 def test_logprobs_are_taken_at_the_temperature(headrace, model):
     ours = generate(headrace, model, TINY_PROMPT, "--temperature", 0.5, "--max-tokens", 1)
     rows = [{"tokens": [*PROMPT_TOKENS, token]} for token in range(tiny.VOCAB)]
@@ -100,7 +106,8 @@ def test_a_special_token_in_a_chat_prompt_stays_text(headrace, model):
         (("--prompt", "a", "--temperature", "-1"), "--temperature is '-1'"),
         (("--prompt", "a", "--temperature", "nan"), "--temperature is 'nan'"),
         (("--prompt", "a", "--seed", "1.5"), "--seed is '1.5'"),
-        (("--prompt", "a", "--top-p", "0.9"), "unknown option --top-p"),
+        (("--prompt", "a", "--top-p", "1.5"), "--top-p is '1.5'"),
+        (("--prompt", "a", "--min-p", "0.1"), "unknown option --min-p"),
     ],
 )
 def test_bad_arguments(headrace, model, words, complaint):

@@ -172,6 +172,27 @@ static void a_turn_ends_at_a_stop_token_or_a_limit(void **state) {
     require(sequence->length == first + 1 && sequence->tokens[first] == stop);
 }
 
+static void a_turn_that_is_ended_early_goes_on_as_one_that_was_cut(void **state) {
+    (void)state;
+    reopen(roomy);
+    hr_sequence *cut = start(1, PROMPT, 3);
+    run_to_end();
+    assert_ok(hr_engine_prompt(engine, cut, prompt, 5, 4, &test_error));
+    run_to_end();
+    hr_sequence wanted = keep(cut);
+
+    reopen(roomy);
+    hr_sequence *ended = start(1, PROMPT, 100);
+    run_steps(3);
+    hr_engine_end_turn(engine, ended);
+    assert_int_equal(run_to_end(), 0);
+    assert_int_equal(ended->reused, 0);
+    assert_ok(hr_engine_prompt(engine, ended, prompt, 5, 4, &test_error));
+    run_to_end();
+    assert_same_samples(ended, &wanted);
+    assert_int_equal(ended->reused, PROMPT + 2);
+}
+
 static void a_bad_prompt_is_refused_and_changes_nothing(void **state) {
     (void)state;
     reopen(roomy);
@@ -231,6 +252,7 @@ int main(void) {
         with_model(a_paused_sequence_takes_no_row_and_keeps_its_cache),
         with_model(new_weights_spare_running_sequences_and_reach_new_ones),
         with_model(a_turn_ends_at_a_stop_token_or_a_limit),
+        with_model(a_turn_that_is_ended_early_goes_on_as_one_that_was_cut),
         with_model(a_bad_prompt_is_refused_and_changes_nothing),
         with_model(a_length_past_the_learned_positions_is_refused),
         with_model(logits_that_are_not_finite_end_that_sequence_alone),
