@@ -29,7 +29,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET jansson yaml-0.1 libpcre2-8 libutf8proc libcurl
-                  libuv sqlite3 libprotobuf-c libxxhash libcrypto)
+                  libuv sqlite3 libprotobuf-c libxxhash libcrypto libmicrohttpd)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 set(generated ${CMAKE_BINARY_DIR}/generated)

@@ -15,6 +15,7 @@ build_packages=(
     "ca-certificates has_certificates"
     "libcurl4-openssl-dev pkg-config libcurl"
     "libjansson-dev pkg-config jansson"
+    "libmicrohttpd-dev pkg-config libmicrohttpd"
     "libpcre2-dev pkg-config libpcre2-8"
     "libprotobuf-c-dev pkg-config libprotobuf-c"
     "libsqlite3-dev pkg-config sqlite3"
