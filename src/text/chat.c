@@ -50,7 +50,7 @@ static json_t *template_input(const hr_chat *chat, const json_t *value, unsigned
 
 // Fills the empty `out` with a text for hr_tokenizer_encode_guarded.
 static bool render_text(const hr_chat *chat, const json_t *messages, const json_t *tools,
-                        unsigned flags, hr_buf *out, hr_error *err) {
+                        const json_t *args, unsigned flags, hr_buf *out, hr_error *err) {
     const chat_template *template =
         json_is_array(tools) && chat->with_tools.source ? &chat->with_tools : &chat->usual;
     if (!template->jinja) {
@@ -60,13 +60,15 @@ static bool render_text(const hr_chat *chat, const json_t *messages, const json_
     if (!check_input(messages, tools, err))
         return false;
     json_t *variables = json_pack("{sn}", "documents");
-    bool ok = json_object_update(variables, chat->named_tokens) == 0 &&
-              json_object_update(variables, chat->template_args) == 0 &&
-              json_object_update_new(
-                  variables,
-                  json_pack("{so so sb}", "messages", template_input(chat, messages, flags),
-                            "tools", template_input(chat, tools, flags), "add_generation_prompt",
-                            (int)(flags & HR_CHAT_GENERATION_PROMPT))) == 0;
+    bool ok =
+        json_object_update(variables, chat->named_tokens) == 0 &&
+        json_object_update(variables, chat->template_args) == 0 &&
+        (!args || json_object_update_new(variables, template_input(chat, args, flags)) == 0) &&
+        json_object_update_new(variables, json_pack("{so so sb}", "messages",
+                                                    template_input(chat, messages, flags), "tools",
+                                                    template_input(chat, tools, flags),
+                                                    "add_generation_prompt",
+                                                    (int)(flags & HR_CHAT_GENERATION_PROMPT))) == 0;
     ok = (ok || hr_no_memory(err)) &&
          hr_jinja_render(template->jinja, variables, chat->time, out, err);
     json_decref(variables);
@@ -79,8 +81,14 @@ static bool render_text(const hr_chat *chat, const json_t *messages, const json_
 
 bool hr_chat_render(const hr_chat *chat, const json_t *messages, const json_t *tools,
                     unsigned flags, hr_buf *text, hr_tokens *tokens, hr_error *err) {
+    return hr_chat_render_with(chat, messages, tools, NULL, flags, text, tokens, err);
+}
+
+bool hr_chat_render_with(const hr_chat *chat, const json_t *messages, const json_t *tools,
+                         const json_t *args, unsigned flags, hr_buf *text, hr_tokens *tokens,
+                         hr_error *err) {
     hr_buf rendered = {0};
-    bool ok = render_text(chat, messages, tools, flags, &rendered, err) &&
+    bool ok = render_text(chat, messages, tools, args, flags, &rendered, err) &&
               (!tokens || hr_tokenizer_encode_guarded(chat->tokenizer, hr_buf_text(&rendered),
                                                       rendered.size, false, tokens, err));
     if (ok && text) {
@@ -96,7 +104,7 @@ bool hr_chat_render(const hr_chat *chat, const json_t *messages, const json_t *t
 static bool encode_after_turn(const hr_chat *chat, const json_t *messages, const json_t *tools,
                               unsigned flags, hr_tokens *out, hr_error *err) {
     hr_buf text = {0};
-    bool ok = render_text(chat, messages, tools, flags | HR_CHAT_GUARDED, &text, err);
+    bool ok = render_text(chat, messages, tools, NULL, flags | HR_CHAT_GUARDED, &text, err);
     const char *start = hr_buf_text(&text), *end = start + text.size;
     size_t length = strlen(chat->turn.text);
     const char *mark = memmem(start, text.size, chat->turn.text, length);

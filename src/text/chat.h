@@ -49,6 +49,10 @@ enum {
 // Appends to `text` and to `tokens`. Either may be NULL.
 bool hr_chat_render(const hr_chat *chat, const json_t *messages, const json_t *tools,
                     unsigned flags, hr_buf *text, hr_tokens *tokens, hr_error *err);
+// The same with further variables for the template, an object or NULL, over the chat's own.
+bool hr_chat_render_with(const hr_chat *chat, const json_t *messages, const json_t *tools,
+                         const json_t *args, unsigned flags, hr_buf *text, hr_tokens *tokens,
+                         hr_error *err);
 
 // Appends the tokens that follow a sampled turn: what is left of the turn's closing, `replies`
 // (guarded), and the next generation prompt. `history` ends with the sampled message. `stop` is the

@@ -164,6 +164,23 @@ static void separate(cursor text, const json_t *tools, hr_buf *content, json_t *
     hr_buf_append(content, done, text.end - done);
 }
 
+// Also true if the text ends partway through the word.
+static bool may_start_with(cursor text, const char *word) {
+    return memcmp(text.at, word, strnlen(word, text.end - text.at)) == 0;
+}
+
+size_t hr_message_call_start(const char *text, size_t size) {
+    cursor rest = {text, text + size};
+    rest.at = after_thoughts(rest);
+    skip_spaces(&rest);
+    if (*rest.at == '{' || may_start_with(rest, "<|python_tag|>"))
+        return rest.at - text;
+    for (; (rest.at = memchr(rest.at, '<', rest.end - rest.at)); rest.at++)
+        if (may_start_with(rest, "<tool_call>") || may_start_with(rest, "<|tool_call|>"))
+            return rest.at - text;
+    return size;
+}
+
 bool hr_message_from_text(const char *text, size_t size, const json_t *tools, json_t **message,
                           hr_error *err) {
     hr_buf repaired = {0}, content = {0};

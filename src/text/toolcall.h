@@ -16,4 +16,8 @@ bool hr_message_from_text(const char *text, size_t size, const json_t *tools, js
 bool hr_message_from_tokens(const hr_tokenizer *tokenizer, const int32_t *ids, size_t count,
                             const json_t *tools, json_t **message, hr_error *err);
 
+// For a turn that is still being sampled: the offset of what is a call or may yet become one, or
+// `size`. The text must be valid UTF-8, with NUL after it.
+size_t hr_message_call_start(const char *text, size_t size);
+
 #endif

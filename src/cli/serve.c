@@ -1,0 +1,118 @@
+#include "api/service.h"
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/talker.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+// Beyond those with a request in progress: idle ones, and those about to get 429.
+enum { SPARE_CONNECTIONS = 256 };
+
+static atomic_bool stop;
+
+static void ask_to_stop(int signal_number) {
+    (void)signal_number;
+    atomic_store(&stop, true);
+}
+
+// A second signal of the same kind kills the process.
+static void catch_signals(void) {
+    struct sigaction action = {.sa_handler = ask_to_stop, .sa_flags = SA_RESETHAND | SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static bool read_key(const hr_args *args, const char **key, hr_error *err) {
+    const char *variable = getenv("HEADRACE_API_KEY");
+    *key = hr_args_text(args, "api-key");
+    if (!*key && variable && *variable)
+        *key = variable;
+    bool ok = !*key || **key;
+    for (const char *c = *key; ok && c && *c; c++)
+        ok = *c > ' ' && *c <= '~';
+    return ok ||
+           hr_reject(err, "the API key must be printable ASCII, not empty and without spaces");
+}
+
+static bool read_address(const hr_args *args, bool has_key, hr_address *address, hr_error *err) {
+    const char *host = hr_args_text(args, "host");
+    int64_t port = 8000;
+    return hr_args_integer(args, "port", 0, 65535, &port, err) &&
+           hr_address_parse(address, host ? host : "127.0.0.1", (int)port, err) &&
+           (has_key || hr_address_is_loopback(address) ||
+            hr_reject(err,
+                      "--host %s lets other machines in, so it needs --api-key KEY, or the key in "
+                      "HEADRACE_API_KEY",
+                      host));
+}
+
+static bool read_limits(const hr_args *args, hr_api_settings *settings, hr_error *err) {
+    int64_t parallel = 32, queue = 256, body = 2 << 20;
+    double timeout = 30;
+    if (!hr_args_integer(args, "parallel", 1, 1024, &parallel, err) ||
+        !hr_args_integer(args, "queue", 0, 8192, &queue, err) ||
+        !hr_args_integer(args, "max-body", 256, 1 << 28, &body, err) ||
+        !hr_args_real(args, "timeout", 0.1, 86400, &timeout, err))
+        return false;
+    settings->parallel = (int)parallel;
+    settings->queue = (int)queue;
+    settings->limits =
+        (hr_server_limits){(int)(parallel + queue) + SPARE_CONNECTIONS, (size_t)body, timeout};
+    return true;
+}
+
+static bool serve(const hr_talker *talker, hr_api_settings *settings, hr_listener *listener,
+                  hr_error *err) {
+    settings->model.chat = talker->chat;
+    settings->model.vocab = talker->runtime.model->config.vocab;
+    settings->model.context = talker->plan.max_length;
+    catch_signals();
+    hr_log("Serving %s: context %d, cache %d tokens, %d sequences at once, %.1f GiB planned. "
+           "Ctrl-C stops.",
+           settings->model.name, talker->plan.max_length, talker->plan.cache_tokens,
+           settings->parallel, hr_gibibytes(talker->bytes));
+    if (printf("%s/v1\n", listener->url) < 0 || fflush(stdout) != 0)
+        return hr_fail_errno(err, "cannot write the output");
+    return hr_api_serve(settings, listener, talker->engine, &stop, err);
+}
+
+static bool run(const hr_args *args, hr_error *err) {
+    hr_api_settings settings = {.model.name = args->subject};
+    hr_address address;
+    hr_listener listener = {.fd = -1};
+    hr_talker talker = {0};
+    bool ok =
+        read_key(args, &settings.key, err) && read_address(args, settings.key, &address, err) &&
+        read_limits(args, &settings, err) && hr_listener_open(&listener, address, err) &&
+        hr_talker_open(&talker, args, settings.parallel, hr_server_bytes(settings.limits), err) &&
+        serve(&talker, &settings, &listener, err);
+    hr_talker_close(&talker);
+    hr_listener_close(&listener);
+    return ok;
+}
+
+const hr_command hr_serve_command = {
+    .name = "serve",
+    .subject = "MODEL",
+    .summary = "Serve a model through an OpenAI-style API",
+    .details = "Prints the base URL once it is ready. The routes are /v1/models, /v1/completions\n"
+               "and /v1/chat/completions.",
+    .example = "headrace serve HuggingFaceTB/SmolLM2-135M-Instruct --quant q8 --port 8000",
+    .flags = {{"port", "P", "0 picks a free one (default: 8000)"},
+              {"host", "ADDRESS", "any but loopback needs a key (default: 127.0.0.1)"},
+              {"api-key", "KEY", "what clients must bear (default: $HEADRACE_API_KEY, or none)"},
+              HR_FLAG_CONTEXT,
+              {"cache", "N", "tokens cached for all requests (default: 4 contexts, if they fit)"},
+              {"parallel", "N", "sequences that generate at once (default: 32)"},
+              {"queue", "N", "further requests that may wait; more get 429 (default: 256)"},
+              {"max-body", "BYTES", "the largest request (default: 2097152)"},
+              {"timeout", "SECONDS", "for a client to send, or to read on (default: 30)"},
+              HR_FLAG_CHAT_TEMPLATE,
+              HR_FLAG_QUANT,
+              HR_FLAG_ADAPTER,
+              HR_FLAG_THREADS},
+    .run = run,
+};
