@@ -2,6 +2,8 @@
 
 enum {
     TILE_BYTES = 192 * 1024, // of weights, leaving room in L2 for the rows that pass by
+    STREAMED_ROWS = 2,       // so few read each weight once, and need no blocking for L2
+    STREAMED_BYTES = 2 << 20,
     TILE_ROWS = 384,
     ROW_MULTIPLE = 12, // whole strips for every kernel
     FORWARD_DEPTH = 768,
@@ -44,6 +46,12 @@ static hr_tiling split(int rows, int most_rows, int panels, int most_panels, int
 }
 
 hr_tiling hr_matmul_tiling(const hr_matrix *weight, int rows, int threads) {
+    if (rows <= STREAMED_ROWS) {
+        // Memory takes a while to get up to speed, so each thread gets as long a stretch as it can.
+        int panels = hr_matrix_panels(weight);
+        int parts = 1 + (int)(panels * hr_panel_bytes(weight->type, weight->cols) / STREAMED_BYTES);
+        return (hr_tiling){rows, panels, rows > 0, hr_min(hr_round_up(parts, threads), panels)};
+    }
     int depth = hr_is_quantized(weight->type) ? weight->cols : hr_min(weight->cols, FORWARD_DEPTH);
     int most_panels = hr_max(2, (int)(TILE_BYTES / hr_panel_bytes(weight->type, depth)));
     // A quantised kernel passes over its rows once for each panel, so they must stay in L2 as well.

@@ -7,6 +7,7 @@
 #define SPECIALISED static inline __attribute__((always_inline))
 
 enum { TILE_ROWS = 6 }; // 12 sums, 2 weights and an input fill the 16 registers
+enum { STREAMS = 4 };
 
 SPECIALISED void load_column(const void *column, hr_type type, __m256 *low, __m256 *high) {
     if (type == HR_F32) {
@@ -52,7 +53,43 @@ SPECIALISED void gemm_strip(const hr_gemm *job, int first, int rows, hr_type typ
                   job->c + first * job->c_row + panel * job->c_panel, rows, type);
 }
 
+// One row against four far-apart panels at once, which gives the sums enough to do and memory
+// several streams to deliver. Returns how many panels it did.
+SPECIALISED int gemm_streams(const hr_gemm *job, hr_type type) {
+    const int stream_panels = job->panels / STREAMS;
+    const size_t a_step = job->a_step, b_step = job->b_step;
+    const size_t b_gap = stream_panels * job->b_panel, c_gap = stream_panels * job->c_panel;
+    for (int panel = 0; panel < stream_panels; panel++) {
+        const uint8_t *b = (const uint8_t *)job->b + panel * job->b_panel;
+        float *c = job->c + panel * job->c_panel;
+        __m256 sums[STREAMS][2];
+#pragma GCC unroll 8
+        for (int i = 0; i < 2 * STREAMS; i++)
+            sums[i / 2][i % 2] = job->accumulate ? _mm256_loadu_ps(c + i / 2 * c_gap + i % 2 * 8)
+                                                 : _mm256_setzero_ps();
+        for (int k = 0; k < job->depth; k++, b += b_step) {
+            __m256 input = _mm256_set1_ps(job->a[k * a_step]), low, high;
+#pragma GCC unroll 4
+            for (int stream = 0; stream < STREAMS; stream++) {
+                load_column(b + stream * b_gap, type, &low, &high);
+                sums[stream][0] = _mm256_fmadd_ps(input, low, sums[stream][0]);
+                sums[stream][1] = _mm256_fmadd_ps(input, high, sums[stream][1]);
+            }
+        }
+#pragma GCC unroll 8
+        for (int i = 0; i < 2 * STREAMS; i++)
+            _mm256_storeu_ps(c + i / 2 * c_gap + i % 2 * 8, sums[i / 2][i % 2]);
+    }
+    return STREAMS * stream_panels;
+}
+
 SPECIALISED void gemm(const hr_gemm *job, hr_type type) {
+    if (job->rows == 1) {
+        for (int panel = gemm_streams(job, type); panel < job->panels; panel++)
+            gemm_tile(job, job->a, (const uint8_t *)job->b + panel * job->b_panel,
+                      job->c + panel * job->c_panel, 1, type);
+        return;
+    }
     for (int first = 0, rows; first < job->rows; first += rows) {
         // Fewer than four rows cannot hide the latency of the sums, so 7 to 9 are split evenly.
         int left = job->rows - first;
@@ -65,10 +102,8 @@ SPECIALISED void gemm(const hr_gemm *job, hr_type type) {
             gemm_strip(job, first, 4, type);
         else if (rows == 3)
             gemm_strip(job, first, 3, type);
-        else if (rows == 2)
-            gemm_strip(job, first, 2, type);
         else
-            gemm_strip(job, first, 1, type);
+            gemm_strip(job, first, 2, type);
     }
 }
 

@@ -9,7 +9,7 @@
 
 #define SPECIALISED static inline __attribute__((always_inline))
 
-enum { TILE_ROWS = 4, CACHE_LINE = 64 };
+enum { TILE_ROWS = 4, CACHE_LINE = 64, STREAMS = 4, STREAM_AHEAD = 512 };
 
 // Stops the compiler from regrouping the sums, which would spill them.
 SPECIALISED __m256i pinned(__m256i sum) {
@@ -131,10 +131,29 @@ SPECIALISED void gemm_tile(const hr_quantized_gemm *job, int first, int rows, in
     }
 }
 
+// A few rows wait for memory, which delivers most when several far-apart streams are read at once.
+SPECIALISED void gemm_streams(const hr_quantized_gemm *job, int rows, hr_type type) {
+    const size_t blocks = (size_t)job->blocks, c_row = job->c_row;
+    const int panels = job->panels, stream_panels = (panels + STREAMS - 1) / STREAMS;
+    const char *weights = job->b;
+    float *c = job->c;
+    for (int row = 0; !job->accumulate && row < rows; row++)
+        memset(c + row * c_row, 0, sizeof *c * HR_PANEL * panels);
+    for (int first = 0; first < stream_panels; first++) {
+        const uint8_t *a = job->a;
+        for (size_t block = 0; block < blocks; block++, a += input_bytes(type)) {
+            for (int panel = first; panel < panels; panel += stream_panels) {
+                const char *b = weights + (panel * blocks + block) * weight_bytes(type);
+                for (size_t at = 0; at < weight_bytes(type); at += CACHE_LINE)
+                    _mm_prefetch(b + STREAM_AHEAD + at, _MM_HINT_T0);
+                add_block(c + panel * HR_PANEL, c_row, a, blocks, b, rows, type);
+            }
+        }
+    }
+}
+
 // A panel stays in L1 while all rows pass over it, and meanwhile the next one is fetched.
-SPECIALISED void gemm(const hr_quantized_gemm *job, hr_type type) {
-    if (job->rows == 0)
-        return;
+SPECIALISED void gemm_panels(const hr_quantized_gemm *job, hr_type type) {
     size_t panel_bytes = job->blocks * weight_bytes(type);
     int strips = (job->rows + TILE_ROWS - 1) / TILE_ROWS;
     int lines = ((int)weight_bytes(type) / CACHE_LINE + strips) / strips;
@@ -154,6 +173,15 @@ SPECIALISED void gemm(const hr_quantized_gemm *job, hr_type type) {
             fetched += (size_t)fetch * CACHE_LINE * job->blocks;
         }
     }
+}
+
+SPECIALISED void gemm(const hr_quantized_gemm *job, hr_type type) {
+    if (job->rows == 1)
+        gemm_streams(job, 1, type);
+    else if (job->rows == 2)
+        gemm_streams(job, 2, type);
+    else if (job->rows > 2)
+        gemm_panels(job, type);
 }
 
 static void gemm_q8_4x16_avx2(const hr_quantized_gemm *job) {
