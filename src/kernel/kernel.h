@@ -19,6 +19,9 @@ typedef struct {
     size_t c_row, c_panel;
     int rows, panels, depth;
     bool accumulate; // carry on from c, so that a sum may be cut anywhere along k
+    // The distance to the b of the next call, or 0. Cache pages lie too far apart for the CPU to
+    // guess, so f16 kernels may fetch from there.
+    ptrdiff_t b_next;
 } hr_gemm;
 
 // The same for whole quantised panels and quantised inputs, with c[row][16 * panels].

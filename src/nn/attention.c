@@ -77,6 +77,13 @@ static hr_key_run visible_part(const head_task *task, const hr_key_run *run) {
                         hr_min(run->position + run->length, task->end) - first};
 }
 
+static ptrdiff_t distance_to_next_page(const head_task *task, const hr_kv *kv,
+                                       const hr_key_run *run) {
+    if (run->position + run->length >= task->end)
+        return 0;
+    return (run[1].slot / kv->page_slots - run->slot / kv->page_slots) * (ptrdiff_t)kv->page_stride;
+}
+
 // scores[rows, end] = queries keysᵀ. A run that starts inside a panel writes over the scores
 // before it, which are put back; what it writes past its end, the next run replaces.
 static void score(const head_task *task, const hr_kv *kv, hr_view scores, hr_view queries,
@@ -100,6 +107,7 @@ static void score(const head_task *task, const hr_kv *kv, hr_view scores, hr_vie
             .rows = task->rows,
             .panels = hr_ceil_div(lead + run.length, HR_PANEL),
             .depth = kv->head_dim,
+            .b_next = distance_to_next_page(task, kv, next),
         });
         for (int row = 0; lead && row < task->rows; row++)
             memcpy(hr_row(out, row), hr_row(saved, row), lead * sizeof(float));
@@ -126,6 +134,7 @@ static void mix(const head_task *task, const hr_kv *kv, hr_view out, hr_view wei
             .panels = padded(kv->head_dim) / HR_PANEL,
             .depth = run.length,
             .accumulate = next != task->runs,
+            .b_next = distance_to_next_page(task, kv, next),
         });
         if (run.position + run.length == task->end)
             return;

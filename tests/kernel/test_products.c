@@ -50,7 +50,7 @@ static void run_tile(const hr_kernel_set *set, const product *p, float *c, hr_ti
     if (!hr_is_quantized(p->type)) {
         set->gemm[p->type](&(hr_gemm){p->a + tile.row * a_row, a_row, a_step, b, panel_bytes,
                                       hr_panel_bytes(p->type, 1), c, c_row(p), HR_PANEL, tile.rows,
-                                      tile.panels, p->depth, p->accumulate});
+                                      tile.panels, p->depth, p->accumulate, 0});
         return;
     }
     int blocks = hr_ceil_div(p->depth, HR_BLOCK);

@@ -26,6 +26,7 @@ SPECIALISED void load_column(const void *column, hr_type type, __m256 *low, __m2
 SPECIALISED void gemm_tile(const hr_gemm *job, const float *a, const uint8_t *b, float *c, int rows,
                            hr_type type) {
     const size_t a_row = job->a_row, a_step = job->a_step, b_step = job->b_step, c_row = job->c_row;
+    const ptrdiff_t b_next = job->b_next;
     __m256 sums[TILE_ROWS][2];
 #pragma GCC unroll 12
     for (int i = 0; i < 2 * rows; i++)
@@ -34,6 +35,8 @@ SPECIALISED void gemm_tile(const hr_gemm *job, const float *a, const uint8_t *b,
 #pragma GCC unroll 2
     for (int k = job->depth; k > 0; k--, a += a_step, b += b_step) {
         __m256 low, high;
+        if (type == HR_F16)
+            _mm_prefetch(b + b_next, _MM_HINT_T1);
         load_column(b, type, &low, &high);
 #pragma GCC unroll 6
         for (int row = 0; row < rows; row++) {
