@@ -33,7 +33,7 @@ def test_greedy_tokens_of_the_real_model(headrace, real_model, words):
 
 
 @pytest.mark.parametrize("quant", ["f32", "q8"])
-@pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.parametrize("family", tiny.ALL_FAMILIES)
 def test_sampled_logprobs_are_the_scores_up_to_the_end_of_the_context(
     headrace, tmp_path, family, quant
 ):

@@ -62,7 +62,7 @@ static void play_alone(fixture *f, int index) {
 static fixture make_fixture(int index) {
     static const float temperatures[] = {0.1F, 1, 0.1F, 0.7F};
     fixture f = {.model = random_model(test_families[index], index % 2 ? HR_F32 : HR_Q8, index)};
-    f.adapter = index < 2 ? random_adapter(f.model, 9) : NULL;
+    f.adapter = index % 5 < 2 ? random_adapter(f.model, 9) : NULL;
     hr_random random = {index};
     for (int i = 0; i < EPISODES; i++) {
         episode *e = &f.episodes[i];
@@ -159,7 +159,7 @@ static hr_engine_counters play_together(const fixture *f, hr_random *random, int
 
 static void no_schedule_changes_what_an_episode_samples(void **state) {
     (void)state;
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < TEST_FAMILIES; i++) {
         fixture f = make_fixture(i);
         hr_random random = {i};
         assert_int_equal(play_together(&f, &random, 100 * LONGEST).evictions, 0);

@@ -33,7 +33,7 @@ def tiny_values(scratch: Path):
         model = reference.load(folder)
         yield f"score {name}", scores(model, cases.TINY_TOKENS)
         yield f"greedy {name}", reference.greedy(model, folder, cases.TINY_PROMPT)
-        for quant in reference.ROUNDINGS if name in tiny.FAMILIES else ():
+        for quant in reference.ROUNDINGS if name in tiny.ALL_FAMILIES else ():
             rounded = reference.load(folder, quant=quant)
             yield f"score {name} {quant}", scores(rounded, cases.TINY_TOKENS)
         if name in cases.TRAINED_MODELS:
@@ -43,7 +43,8 @@ def tiny_values(scratch: Path):
         model = reference.load(folder, adapter)
         yield f"score lora {name}", scores(model, cases.TINY_TOKENS)
         yield f"greedy lora {name}", reference.greedy(model, folder, cases.TINY_PROMPT)
-        yield f"step lora {name}", step(model, cases.step_groups())
+        if name in cases.TRAINED_ADAPTERS:
+            yield f"step lora {name}", step(model, cases.step_groups())
     for name, settings in cases.OPTIMIZERS.items():
         result = reference.optimizer_steps(settings, **cases.optimizer_problem())
         movement = cases.fingerprint(cases.movement(result["parameters"]))

@@ -25,6 +25,8 @@ LLAMA3 = {
     "original_max_position_embeddings": 48,
 }
 TIED, UNTIED = {"tie_word_embeddings": True}, {"tie_word_embeddings": False}
+WINDOW = {"use_sliding_window": True, "sliding_window": 19}
+LAYER_TYPES = ["sliding_attention", "full_attention"]
 
 
 def rope_parameters(**rope):
@@ -38,7 +40,7 @@ def without(*keys):
 
 # Arguments of tiny.write_model.
 MODELS = {
-    **{family: {"family": family} for family in tiny.FAMILIES},
+    **{family: {"family": family} for family in tiny.ALL_FAMILIES},
     "llama3": {"config": {"rope_scaling": LLAMA3}},
     "llama3-v5": {"config": rope_parameters(**LLAMA3)},
     "llama-linear": {"config": {"rope_scaling": {"type": "linear", "factor": 3.0}}},
@@ -65,15 +67,66 @@ MODELS = {
     },
     "qwen3-biases": {"family": "qwen3", "config": {"attention_bias": True, **UNTIED}},
     "gpt2-untied": {"family": "gpt2", "config": {"n_inner": 70, **UNTIED}},
+    "qwen2-window": {"family": "qwen2", "config": {**WINDOW, "max_window_layers": 1}},
+    "qwen3-window": {"family": "qwen3", "config": {**WINDOW, "layer_types": LAYER_TYPES}},
+    "qwen3_moe-dense-layers": {
+        "family": "qwen3_moe",
+        "stacked": True,
+        "config": {
+            **WINDOW,
+            **without("norm_topk_prob", "num_experts"),
+            "num_local_experts": 4,
+            "num_hidden_layers": 4,
+            "decoder_sparse_step": 2,
+            "mlp_only_layers": [3],
+        },
+    },
+    "mixtral-window": {
+        "family": "mixtral",
+        "stacked": True,
+        "dtype": "bf16",
+        "config": {"sliding_window": 33, **without("rope_theta", "rms_norm_eps")},
+    },
+    "granitemoe-defaults": {
+        "family": "granitemoe",
+        "stacked": True,
+        "config": {
+            **without("embedding_multiplier", "attention_multiplier", "residual_multiplier"),
+            **without("logits_scaling", "num_experts_per_tok"),
+            "attention_bias": True,
+        },
+    },
+    "gemma3-linear": {
+        "family": "gemma3_text",
+        "config": {
+            **without("rope_theta", "rope_local_base_freq", "query_pre_attn_scalar"),
+            "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+        },
+    },
+    "gemma3-v5": {
+        "family": "gemma3_text",
+        "config": {
+            **without("rope_theta", "rope_local_base_freq", "sliding_window_pattern"),
+            **UNTIED,
+            "attention_bias": True,
+            "layer_types": LAYER_TYPES[::-1],
+            "rope_parameters": {
+                "full_attention": {"rope_type": "linear", "factor": 3.0, "rope_theta": 300.0},
+                "sliding_attention": {"rope_type": "default", "rope_theta": 70.0},
+            },
+        },
+    },
 }
-TRAINED_MODELS = [*tiny.FAMILIES, "llama-biases"]
+DENSE_MODELS = [n for n, model in MODELS.items() if model.get("family") not in tiny.MIXTURES]
+TRAINED_MODELS = [*tiny.DENSE_FAMILIES, "llama-biases"]
 # The model, and arguments of tiny.write_adapter.
 ADAPTERS = {
-    **{family: (family, {}) for family in tiny.FAMILIES},
+    **{family: (family, {}) for family in tiny.ALL_FAMILIES},
     "rslora": ("llama", {"rank": 19, "options": {"use_rslora": True}}),
     "subset": ("qwen2", {"targets": ["k_proj", "up_proj"], "alpha": 2.5}),
     "gpt2-subset": ("gpt2", {"targets": ["mlp.c_proj"], "rank": 1}),
 }
+TRAINED_ADAPTERS = [name for name, (model, _) in ADAPTERS.items() if model in DENSE_MODELS]
 TINY_PROMPT, REAL_PROMPT, GREEDY_TOKENS = "Name a river.", "Name three rivers of Europe.", 24
 REAL_TEXT = (
     "The mill stood where the river narrowed, and a channel 1,200 metres long led the water to its "

@@ -49,7 +49,7 @@ def test_an_unsupported_family_is_refused_with_the_list(headrace, model, model_t
     tiny.write_json(model / "config.json", tiny.model_config("llama", {"model_type": model_type}))
     message = refusal(headrace, model)
     assert "config.json: model_type is" in message
-    assert all(family in message for family in tiny.FAMILIES)
+    assert all(family in message for family in tiny.ALL_FAMILIES)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,25 @@ def test_an_unsupported_family_is_refused_with_the_list(headrace, model, model_t
                 "linear",
             )
         ),
-        ("qwen2", "use_sliding_window", True),
+        ("llama", "use_sliding_window", True),
+        ("qwen2", "use_sliding_window", 1),
+        ("mixtral", "sliding_window", 0),
+        ("mixtral", "num_local_experts", 0),
+        ("mixtral", "num_experts_per_tok", 6),
+        ("qwen3_moe", "num_experts", 10**6),
+        ("qwen3_moe", "decoder_sparse_step", 0),
+        *(("qwen3_moe", "mlp_only_layers", value) for value in (1, [-1], ["0"])),
+        ("qwen3_moe", "norm_topk_prob", 1),
+        ("granitemoe", "logits_scaling", 0),
+        ("gemma3_text", "attn_logit_softcapping", 50.0),
+        ("gemma3_text", "final_logit_softcapping", 30.0),
+        ("gemma3_text", "use_bidirectional_attention", True),
+        ("gemma3_text", "sliding_window_pattern", 0),
+        ("gemma3_text", "layer_types", ["sliding_attention"]),
+        ("gemma3_text", "layer_types", ["sliding_attention", "chunked_attention"]),
+        ("gemma3_text", "rope_scaling", {"rope_type": "yarn", "factor": 4.0}),
+        ("gemma3_text", "rope_parameters", {"rope_type": "linear", "factor": 2.0}),
+        ("gemma3_text", "rope_parameters", {"sliding_attention": {"rope_type": "yarn"}}),
         ("qwen3", "layer_types", ["full_attention", "sliding_attention"]),
         ("gpt2", "activation_function", "gelu"),
         ("gpt2", "add_cross_attention", True),

@@ -21,9 +21,10 @@ typedef struct {
 static const int lengths[SEQUENCES] = {LONGEST, 38, 30, 20}, shared[SEQUENCES] = {0, 27, 5, 20};
 
 static void for_each_model(void (*check)(fixture *f)) {
-    for (int i = 0; i < 8; i++) {
-        bool lora = i >= 4;
-        fixture f = {.model = random_model(test_families[i % 4], lora ? i % 4 : HR_F32, i)};
+    for (int i = 0; i < 2 * TEST_DENSE; i++) {
+        bool lora = i >= TEST_DENSE;
+        fixture f = {.model = random_model(test_families[i % TEST_DENSE],
+                                           lora ? i % HR_TYPE_COUNT : HR_F32, i)};
         f.adapter = lora ? random_adapter(f.model, 9) : NULL;
         f.trained = lora ? &f.adapter->weights : &f.model->weights;
         hr_random random = {i};

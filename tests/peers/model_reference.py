@@ -24,7 +24,7 @@ ROUNDINGS = {"bf16": lambda matrix: matrix.bfloat16().float(), "q8": round_to_q8
 
 
 def load(folder, adapter=None, quant="f32"):
-    """In f32 and without dropout. `quant` rounds the base model's matrices, and nothing else."""
+    """In f32 and without dropout. `quant` rounds the base model's matrices, but not routers."""
     model, report = AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
@@ -33,9 +33,10 @@ def load(folder, adapter=None, quant="f32"):
     # it: SmolLM2's pad token is the one that ends each turn.
     model.get_input_embeddings().padding_idx = None
     transposed = {module.weight for module in model.modules() if isinstance(module, Conv1D)}
-    for weight in model.parameters():
-        if quant != "f32" and weight.dim() == 2:
-            matrix = weight.data.T if weight in transposed else weight.data
+    for name, weight in model.named_parameters():
+        router = name.endswith((".gate.weight", ".router.weight"))
+        if quant != "f32" and weight.dim() > 1 and not router:
+            matrix = weight.data.T if weight in transposed else weight.data.flatten(0, -2)
             matrix.copy_(ROUNDINGS[quant](matrix.contiguous()))
     if adapter:
         model = PeftModel.from_pretrained(model, adapter, is_trainable=True)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from peers.model_reference import load, logprobs
 from peft import AutoPeftModelForCausalLM
-from support.tiny_models import FAMILIES, encode_text
+from support.tiny_models import DENSE_FAMILIES, encode_text
 from transformers import AutoTokenizer
 
 TOKENS = encode_text("<|im_start|>user\nAdd 2 and 3.<|im_end|>")
@@ -29,7 +29,7 @@ def export(run, name, *args):
 
 
 @pytest.mark.parametrize("targets", ["all-linear", "some"])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", DENSE_FAMILIES)
 def test_lora(toy, family, targets):
     if targets == "some":
         targets = ["c_attn", "mlp.c_proj"] if family == "gpt2" else ["k_proj", "up_proj"]
@@ -48,7 +48,7 @@ def test_lora(toy, family, targets):
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16"])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", DENSE_FAMILIES)
 def test_all_weights(toy, family, dtype):
     run = toy({"learn.lora_rank": 0, "learn.lr": 0.001}, family=family)
     run.train()

@@ -7,7 +7,7 @@ from peers import model_reference as reference
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 from support import tiny_models as tiny
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, Gemma3Config, Gemma3ForConditionalGeneration
 
 from lm import model_cases as cases
 
@@ -68,12 +68,38 @@ def test_inference(headrace, tmp_path, name):
     check_quantised(headrace, folder, LONG_TOKENS)
 
 
-@pytest.mark.parametrize("name", [*tiny.FAMILIES, "llama3", "llama-linear"])
-def test_a_folder_that_transformers_wrote(headrace, tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "as_published"),
+    [
+        *((name, True) for name in (*tiny.ALL_FAMILIES, "llama3", "llama-linear", "gemma3-linear")),
+        *((name, False) for name in tiny.MIXTURES),
+    ],
+)
+def test_a_folder_that_transformers_wrote(headrace, tmp_path, name, as_published):
     model, folder = reference.load(cases.write_model(tmp_path, name)), tmp_path / "saved"
-    model.bfloat16().save_pretrained(folder, max_shard_size="50KB")
+    model.bfloat16().save_pretrained(
+        folder, max_shard_size="50KB", save_original_format=as_published
+    )
     AutoTokenizer.from_pretrained(tmp_path / "model").save_pretrained(folder)
     check_inference(headrace, folder, cases.TINY_TOKENS, cases.TINY_PROMPT)
+
+
+@pytest.mark.parametrize("as_published", [True, False])
+def test_the_text_model_of_a_multimodal_gemma(headrace, tmp_path, as_published):
+    text, folder = reference.load(cases.write_model(tmp_path, "gemma3-linear")), tmp_path / "saved"
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "image_size": 32}
+    config = Gemma3Config(
+        text_config=text.config,
+        vision_config={**vision, "num_attention_heads": 1},
+        mm_tokens_per_image=4,
+    )
+    whole = Gemma3ForConditionalGeneration(config)
+    whole.model.language_model.load_state_dict(text.model.state_dict())
+    whole.save_pretrained(folder, save_original_format=as_published)
+    AutoTokenizer.from_pretrained(tmp_path / "model").save_pretrained(folder)
+    check_inference(headrace, folder, cases.TINY_TOKENS, cases.TINY_PROMPT)
+    adapter = peft_writes(tmp_path, folder, target_modules=r".*language_model.*_proj")
+    check_inference(headrace, folder, cases.TINY_TOKENS, cases.TINY_PROMPT, adapter)
 
 
 def test_a_stored_head_that_differs_though_the_config_ties_it(headrace, tmp_path):
@@ -92,7 +118,8 @@ def test_inference_of_the_real_model(headrace, real_model):
 @pytest.mark.parametrize(
     ("family", "options"),
     [
-        *((family, {"target_modules": "all-linear"}) for family in tiny.FAMILIES),
+        *((family, {"target_modules": "all-linear"}) for family in tiny.DENSE_FAMILIES),
+        *((family, {"target_modules": ["q_proj", "v_proj", "o_proj"]}) for family in tiny.MIXTURES),
         ("llama", {}),
         ("gpt2", {}),
         ("qwen2", {"target_modules": ["o_proj", "gate_proj"], "use_rslora": True, "r": 33}),
@@ -129,7 +156,7 @@ def test_what_else_peft_writes_is_refused_by_name(headrace, tmp_path, options, n
 
 
 @pytest.mark.parametrize("rank", [None, 5, 19])
-@pytest.mark.parametrize("name", cases.MODELS)
+@pytest.mark.parametrize("name", cases.DENSE_MODELS)
 def test_gradient(tool, tmp_path, name, rank):
     folder, groups = cases.write_model(tmp_path, name), cases.step_groups()
     adapter = rank and tiny.write_adapter(tmp_path / "adapter", folder, rank=rank)
@@ -138,7 +165,7 @@ def test_gradient(tool, tmp_path, name, rank):
     check_step(tool, tmp_path, folder, adapter, groups, plans)
 
 
-@pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.parametrize("family", tiny.DENSE_FAMILIES)
 def test_gradient_over_a_quantised_base(tool, tmp_path, family):
     (folder, adapter), groups = cases.write_adapted(tmp_path, family), cases.step_groups()
 

@@ -3,7 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-const char *const test_families[] = {"llama", "qwen2", "qwen3", "gpt2"};
+const char *const test_families[] = {"llama",       "qwen2",     "qwen3",   "gpt2",
+                                     "gemma3_text", "qwen3_moe", "mixtral", "granitemoe"};
 
 static hr_pool *pools[6];
 static void **borrowed;
@@ -110,10 +111,17 @@ json_t *small_config(const char *family) {
         return json_pack("{s:s,s:i,s:i,s:i,s:i,s:i,s:i}", "model_type", family, "vocab_size",
                          TEST_VOCAB, "n_layer", TEST_LAYERS, "n_positions", TEST_CONTEXT, "n_embd",
                          36, "n_head", 2, "n_inner", 41);
-    return json_pack("{s:s,s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:i}", "model_type", family, "vocab_size",
-                     TEST_VOCAB, "num_hidden_layers", TEST_LAYERS, "max_position_embeddings",
-                     TEST_CONTEXT, "hidden_size", 36, "num_attention_heads", 4,
-                     "num_key_value_heads", 2, "head_dim", 6, "intermediate_size", 41);
+    json_t *config =
+        json_pack("{s:s,s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:i}", "model_type", family, "vocab_size",
+                  TEST_VOCAB, "num_hidden_layers", TEST_LAYERS, "max_position_embeddings",
+                  TEST_CONTEXT, "hidden_size", 36, "num_attention_heads", 4, "num_key_value_heads",
+                  2, "head_dim", 6, "intermediate_size", 41);
+    // Each family takes what it knows of these.
+    json_object_update_new(config, json_pack("{s:i,s:i,s:i,s:i,s:i,s:[i],s:f}", "sliding_window",
+                                             11, "sliding_window_pattern", 2, "num_local_experts",
+                                             5, "num_experts_per_tok", 3, "moe_intermediate_size",
+                                             19, "mlp_only_layers", 0, "residual_multiplier", 0.5));
+    return config;
 }
 
 hr_model *random_model(const char *family, hr_type type, uint64_t seed) {

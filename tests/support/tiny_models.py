@@ -16,6 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 FAMILIES = ("llama", "qwen2", "qwen3", "gpt2")
+MIXTURES = ("qwen3_moe", "mixtral", "granitemoe")
+DENSE_FAMILIES = (*FAMILIES, "gemma3_text")
+ALL_FAMILIES = (*DENSE_FAMILIES, *MIXTURES)
 END_OF_TEXT, TURN_START, TURN_END = 256, 257, 258
 SPECIAL_TOKENS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")
 VOCAB = 261  # As in real models, the last ids are padding that the tokenizer lacks.
@@ -37,6 +40,7 @@ ROTARY = {
     "rms_norm_eps": 1e-3,
     "rope_theta": 500.0,
 }
+EXPERTS = {**ROTARY, "intermediate_size": 21, "num_local_experts": 5, "num_experts_per_tok": 2}
 CONFIGS = {
     "llama": {"architectures": ["LlamaForCausalLM"], **ROTARY, "tie_word_embeddings": True},
     "qwen2": {"architectures": ["Qwen2ForCausalLM"], **ROTARY, "tie_word_embeddings": False},
@@ -54,6 +58,36 @@ CONFIGS = {
         "n_positions": CONTEXT,
         "activation_function": "gelu_new",
         "layer_norm_epsilon": 1e-3,
+    },
+    "qwen3_moe": {
+        "architectures": ["Qwen3MoeForCausalLM"],
+        **ROTARY,
+        "head_dim": 18,
+        "moe_intermediate_size": 21,
+        "num_experts": 7,
+        "num_experts_per_tok": 3,
+        "norm_topk_prob": True,
+    },
+    "mixtral": {"architectures": ["MixtralForCausalLM"], **EXPERTS},
+    "granitemoe": {
+        "architectures": ["GraniteMoeForCausalLM"],
+        **EXPERTS,
+        "embedding_multiplier": 1.5,
+        "attention_multiplier": 0.4,
+        "residual_multiplier": 0.8,
+        "logits_scaling": 1.3,
+        "tie_word_embeddings": True,
+    },
+    "gemma3_text": {
+        "architectures": ["Gemma3ForCausalLM"],
+        **ROTARY,
+        "hidden_act": None,
+        "head_dim": 18,
+        "query_pre_attn_scalar": 11,
+        "sliding_window": 21,
+        "sliding_window_pattern": 2,
+        "rope_local_base_freq": 40.0,
+        "tie_word_embeddings": True,
     },
 }
 STORED_NAMES = {"f32": "F32", "f16": "F16", "bf16": "BF16", "i8": "I8"}
@@ -130,8 +164,18 @@ def model_config(family: str, config: dict | None = None) -> dict:
     return {key: value for key, value in merged.items() if value is not None}
 
 
+def expert_count(config: dict) -> int:
+    return config.get("num_experts", config.get("num_local_experts", 0))
+
+
+def sparse_layers(config: dict) -> list[int]:
+    layers = range(config["num_hidden_layers"] if expert_count(config) else 0)
+    step, dense = config.get("decoder_sparse_step", 1), config.get("mlp_only_layers", [])
+    return [i for i in layers if (i + 1) % step == 0 and i not in dense]
+
+
 def projections(config: dict) -> dict[str, tuple[int, int]]:
-    """The outputs and inputs of each projection in the layers, by the name of its module."""
+    """The outputs and inputs of each projection but experts, by the name of its module."""
     if config["model_type"] == "gpt2":
         scope, layers, hidden = "transformer.h", config["n_layer"], config["n_embd"]
         ffn = config.get("n_inner", 4 * hidden)
@@ -155,7 +199,13 @@ def projections(config: dict) -> dict[str, tuple[int, int]]:
             "mlp.up_proj": (ffn, hidden),
             "mlp.down_proj": (hidden, ffn),
         }
-    return {f"{scope}.{i}.{name}": size for i in range(layers) for name, size in sizes.items()}
+    sparse = sparse_layers(config)
+    return {
+        f"{scope}.{i}.{name}": size
+        for i in range(layers)
+        for name, size in sizes.items()
+        if not (i in sparse and name.startswith("mlp."))
+    }
 
 
 def has_bias(config: dict, module: str) -> bool:
@@ -170,14 +220,62 @@ def norms(config: dict) -> dict[str, int]:
         names = [f"h.{i}.ln_{n}" for i in range(config["n_layer"]) for n in (1, 2)] + ["ln_f"]
         return {f"transformer.{name}": config["n_embd"] for name in names}
     sizes = dict.fromkeys(["input_layernorm", "post_attention_layernorm"], config["hidden_size"])
-    if config["model_type"] == "qwen3":
+    if config["model_type"] == "gemma3_text":
+        sizes |= {
+            f"{side}_feedforward_layernorm": config["hidden_size"] for side in ("pre", "post")
+        }
+    if config["model_type"] in ("qwen3", "qwen3_moe", "gemma3_text"):
         sizes |= dict.fromkeys(["self_attn.q_norm", "self_attn.k_norm"], config["head_dim"])
     layers = range(config["num_hidden_layers"])
     inner = {f"model.layers.{i}.{name}": size for i in layers for name, size in sizes.items()}
     return {**inner, "model.norm": config["hidden_size"]}
 
 
-def model_tensors(config: dict, seed: int = 0, dtype: str = "f32") -> dict[str, Tensor]:
+def mixture_tensors(config: dict, seed: str, dtype: str, stacked: bool) -> dict[str, Tensor]:
+    """One layer's, as the family was published, or `stacked` as transformers 5 holds them."""
+    family, hidden, count = config["model_type"], config["hidden_size"], expert_count(config)
+    ffn = config.get("moe_intermediate_size", config["intermediate_size"])
+
+    def matrix(name, rows, cols):
+        return random_tensor(f"{seed} {name}", (rows, cols), 1.2 / math.sqrt(cols), dtype=dtype)
+
+    shapes = {"gate_proj": (ffn, hidden), "up_proj": (ffn, hidden), "down_proj": (hidden, ffn)}
+    experts = [{p: matrix(f"{i} {p}", *shape) for p, shape in shapes.items()} for i in range(count)]
+    router = matrix("router", count, hidden)
+
+    def stack(*parts):
+        rows, cols = shapes[parts[0]]
+        values = [value for expert in experts for part in parts for value in expert[part].values]
+        return Tensor((count, len(parts) * rows, cols), values, dtype)
+
+    if stacked or family == "granitemoe":
+        if not stacked:
+            scope, names = (
+                "block_sparse_moe",
+                "router.layer.weight input_linear.weight output_linear.weight",
+            )
+        elif family == "granitemoe":
+            scope, names = (
+                "block_sparse_moe",
+                "router.weight experts.gate_up_proj experts.down_proj",
+            )
+        else:
+            scope, names = "mlp", "gate.weight experts.gate_up_proj experts.down_proj"
+        tensors = router, stack("gate_proj", "up_proj"), stack("down_proj")
+        return {f"{scope}.{name}": t for name, t in zip(names.split(), tensors, strict=True)}
+    scope, parts = (
+        ("block_sparse_moe", ("w1", "w3", "w2")) if family == "mixtral" else ("mlp", shapes)
+    )
+    return {f"{scope}.gate.weight": router} | {
+        f"{scope}.experts.{i}.{part}.weight": tensor
+        for i, expert in enumerate(experts)
+        for part, tensor in zip(parts, expert.values(), strict=True)
+    }
+
+
+def model_tensors(
+    config: dict, seed: int = 0, dtype: str = "f32", stacked=False
+) -> dict[str, Tensor]:
     """Weights under which activations, attention scores and logits all spread by 1 or 2."""
     tensors, gpt2 = {}, config["model_type"] == "gpt2"
     hidden = config["n_embd" if gpt2 else "hidden_size"]
@@ -196,8 +294,18 @@ def model_tensors(config: dict, seed: int = 0, dtype: str = "f32") -> dict[str, 
         add(f"{module}.weight", shape, 1.2 / math.sqrt(inputs))
         if has_bias(config, module):
             add(f"{module}.bias", (outputs,), 0.3)
+    for layer in sparse_layers(config):
+        mixture = mixture_tensors(config, f"{seed} {layer}", dtype, stacked)
+        tensors |= {f"model.layers.{layer}.{name}": tensor for name, tensor in mixture.items()}
     for module, size in norms(config).items():
-        add(f"{module}.weight", (size,), 0.2, mean=1)
+        # Gemma adds 1. Its blocks must outweigh its scaled embedding, or it would repeat one token.
+        gemma_mean = 3 if ".post_" in module else 0
+        add(
+            f"{module}.weight",
+            (size,),
+            0.2,
+            gemma_mean if config["model_type"] == "gemma3_text" else 1,
+        )
         if gpt2:
             add(f"{module}.bias", (size,), 0.2)
     return tensors
@@ -245,14 +353,16 @@ def write_shards(folder: Path, tensors: dict[str, Tensor], shards: int) -> None:
     write_json(folder / "model.safetensors.index.json", {"metadata": {}, "weight_map": places})
 
 
-def write_model(folder, family="llama", *, config=None, seed=0, dtype="f32", shards=1) -> Path:
+def write_model(
+    folder, family="llama", *, config=None, seed=0, dtype="f32", shards=1, stacked=False
+) -> Path:
     """Writes a whole model folder and returns it. `config` is as for model_config."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     config = model_config(family, {"torch_dtype": TORCH_NAMES[dtype], **(config or {})})
     write_json(folder / "config.json", config)
     write_tokenizer(folder)
-    tensors = model_tensors(config, seed, dtype)
+    tensors = model_tensors(config, seed, dtype, stacked)
     if shards > 1:
         write_shards(folder, tensors, shards)
     else:

@@ -14,7 +14,7 @@ PLANS = {
     "recompute": {"recompute": True},
     "split-recompute": {"bucket": SMALL + 50, "recompute": True},
 }
-STEPS = [*cases.TRAINED_MODELS, *(f"lora {name}" for name in cases.ADAPTERS)]
+STEPS = [*cases.TRAINED_MODELS, *(f"lora {name}" for name in cases.TRAINED_ADAPTERS)]
 
 
 def write(folder, name):
