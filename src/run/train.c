@@ -50,8 +50,9 @@ static bool open_pools(training *run, hr_error *err) {
 static bool open_roles(training *run, hr_error *err) {
     const hr_run_config *config = run->config;
     size_t learner_bytes, actor_bytes, available = hr_memory_available();
-    if (!hr_actor_open(&run->actor, config, run->actor_team, &actor_bytes, err) ||
-        !hr_learner_open(&run->learner, config, run->learner_team, &learner_bytes, err))
+    // The learner first, so that what it cannot train is refused before an environment starts.
+    if (!hr_learner_open(&run->learner, config, run->learner_team, &learner_bytes, err) ||
+        !hr_actor_open(&run->actor, config, run->actor_team, &actor_bytes, err))
         return false;
     int64_t group_size = config->task->group_size(config);
     hr_log("%" PRId64 " episodes a step (%" PRId64 " groups of %" PRId64

@@ -26,7 +26,11 @@ ROUNDINGS = {"bf16": lambda matrix: matrix.bfloat16().float(), "q8": round_to_q8
 def load(folder, adapter=None, quant="f32"):
     """In f32 and without dropout. `quant` rounds the base model's matrices, but not routers."""
     model, report = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+        folder,
+        dtype=torch.float32,
+        attn_implementation="eager",
+        experts_implementation="eager",
+        output_loading_info=True,
     )
     assert not any(report.values()), report
     # PyTorch would drop the gradient of the pad token's embedding. Headrace pads nothing and keeps
