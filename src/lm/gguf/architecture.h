@@ -54,7 +54,8 @@ static inline int hr_gguf_model_row(int row, int head_dim) {
 bool hr_gguf_read_config(const hr_gguf *file, json_t **config, hr_error *err);
 
 // Adds the architecture's keys. *divided says whether the file needs HR_GGUF_ROPE_DIVISORS, which
-// `divisors` then has. A model that llama.cpp would compute differently is refused.
+// `divisors` then has. A mixture of experts is refused, and so is a model that llama.cpp would
+// compute differently.
 bool hr_gguf_write_config(json_t *metadata, const hr_lm_config *config,
                           float divisors[HR_MAX_HEAD_DIM / 2], bool *divided, hr_error *err);
 

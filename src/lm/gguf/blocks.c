@@ -278,6 +278,7 @@ static const char *const unsupported[] = {
     [19] = "IQ1_S", [20] = "IQ4_NL", [21] = "IQ3_S",   [22] = "IQ2_S",  [23] = "IQ4_XS",
     [24] = "I8",    [25] = "I16",    [26] = "I32",     [27] = "I64",    [28] = "F64",
     [29] = "IQ1_M", [34] = "TQ1_0",  [35] = "TQ2_0",   [39] = "MXFP4",  [40] = "NVFP4",
+    [41] = "Q1_0",
 };
 
 bool hr_gguf_type_find(uint32_t id, const hr_gguf_type **type, hr_error *err) {

@@ -10,7 +10,7 @@
 
 // Where a tensor of the file gets its values.
 typedef struct {
-    int tensor; // of the model, or HR_NO_TENSOR for the rope's divisors; in a stack, the first
+    int tensor; // of the model, or HR_NO_TENSOR for the rope's divisors
     hr_gguf_place place;
 } origin;
 
@@ -24,22 +24,19 @@ typedef struct {
     float *row;
 } plan;
 
-// As llama-quantize does, this leaves vectors, routers and learned positions unrounded.
+// As llama-quantize does, this leaves vectors and learned positions unrounded.
 static hr_type type_of(const plan *self, const hr_tensor *tensor, const hr_gguf_place *place) {
-    if (!tensor->rows || strstr(place->name, "ffn_gate_inp") ||
-        strstr(place->name, "position_embd"))
+    if (!tensor->rows || strstr(place->name, "position_embd"))
         return HR_F32;
     hr_type asked = self->contents->type;
     return tensor->cols % hr_types[asked].block_cols ? HR_F16 : asked;
 }
 
 static void add_tensor(plan *self, const hr_tensor *tensor, origin from) {
-    int experts = from.place.expert < 0 ? 0 : self->contents->model->config.mixture.count;
     hr_gguf_tensor *entry = &self->tensors[self->count];
-    *entry =
-        (hr_gguf_tensor){.type = hr_gguf_type_of(type_of(self, tensor, &from.place)),
-                         .rank = 1 + (tensor->rows > 0) + (experts > 0),
-                         .dims = {tensor->cols, hr_max(1, tensor->rows), hr_max(1, experts), 1}};
+    *entry = (hr_gguf_tensor){.type = hr_gguf_type_of(type_of(self, tensor, &from.place)),
+                              .rank = tensor->rows ? 2 : 1,
+                              .dims = {tensor->cols, hr_max(1, tensor->rows), 1, 1}};
     memcpy(entry->name, from.place.name, sizeof entry->name);
     self->origins[self->count++] = from;
 }
@@ -52,15 +49,14 @@ static bool plan_tensors(plan *self, bool divided, hr_error *err) {
         return hr_no_memory(err);
     if (divided)
         add_tensor(self, &(hr_tensor){.cols = model->config.shape.head_dim / 2},
-                   (origin){HR_NO_TENSOR, {.name = HR_GGUF_ROPE_DIVISORS, .expert = -1}});
+                   (origin){HR_NO_TENSOR, {.name = HR_GGUF_ROPE_DIVISORS}});
     int widest = 1;
     for (size_t i = 0; i < model->weights.count; i++) {
         const hr_tensor *tensor = &model->weights.tensors[i];
         origin from = {.tensor = (int)i};
         if (!hr_gguf_place_find(&model->config, tensor->name, &from.place))
             return hr_fail(err, "GGUF has no name for tensor %s", tensor->name);
-        if (from.place.expert <= 0)
-            add_tensor(self, tensor, from);
+        add_tensor(self, tensor, from);
         widest = hr_max(widest, tensor->cols);
     }
     self->row = malloc(widest * sizeof *self->row);
@@ -77,13 +73,11 @@ static void read_vector(const plan *self, const origin *from) {
 
 static void read_matrix_row(const plan *self, const origin *from, size_t file_row) {
     const hr_weights *weights = &self->contents->model->weights;
-    size_t rows = (size_t)weights->tensors[from->tensor].rows;
-    int index = from->tensor + (int)(file_row / rows) * HR_EXPERT_TENSORS;
-    int row = hr_gguf_model_row((int)(file_row % rows), from->place.head_dim);
-    hr_matrix matrix = hr_tensor_matrix(&weights->tensors[index], weights->data);
+    int row = hr_gguf_model_row((int)file_row, from->place.head_dim);
+    hr_matrix matrix = hr_tensor_matrix(&weights->tensors[from->tensor], weights->data);
     hr_matrix_read_row(&matrix, row, self->row);
     if (self->contents->adapter)
-        hr_adapter_merge_row(self->contents->adapter, index, row, self->row);
+        hr_adapter_merge_row(self->contents->adapter, from->tensor, row, self->row);
 }
 
 static void write_row(void *context, size_t index, size_t row, uint8_t *out) {
@@ -139,13 +133,15 @@ static bool set_template_args(json_t *template, const json_t *args, hr_error *er
     return ok || hr_no_memory(err);
 }
 
+// A key that only repeats the first is free too.
 static bool add_stop_token(json_t *metadata, int32_t id, hr_error *err) {
+    const json_t *first = json_object_get(metadata, hr_gguf_stop_keys[0]);
     const char *free_key = NULL;
     for (size_t i = 0; i < HR_COUNT(hr_gguf_stop_keys); i++) {
         const json_t *named = json_object_get(metadata, hr_gguf_stop_keys[i]);
         if (named && json_integer_value(named) == id)
             return true;
-        if (!named && !free_key)
+        if (!free_key && (!named || (i > 0 && json_equal(named, first))))
             free_key = hr_gguf_stop_keys[i];
     }
     if (!free_key)

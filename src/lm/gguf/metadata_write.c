@@ -64,14 +64,9 @@ static const char *obstacle(const hr_gguf_architecture *architecture, const hr_l
     if (strcmp(architecture->name, "qwen2") == 0 &&
         config->shape.heads * config->shape.head_dim != config->hidden)
         return "this head_dim";
-    if (architecture->experts && !config->mixture.normalized)
-        return "norm_topk_prob switched off";
-    for (int i = 0; i < config->layers; i++) {
-        if (architecture->experts && !config->sparse[i])
-            return "layers without experts";
+    for (int i = 0; i < config->layers; i++)
         if (config->sliding[i] && !family->local_rotary && config->window < config->context)
             return "a sliding window";
-    }
     return family->scales == HR_SCALES_GEMMA ? gemma_obstacle(config) : NULL;
 }
 
@@ -105,26 +100,13 @@ static void put_rotary(writer *out, const hr_lm_config *config) {
     }
 }
 
-static void put_experts(writer *out, const hr_lm_config *config) {
-    put(out, "expert_count", json_integer(config->mixture.count));
-    put(out, "expert_used_count", json_integer(config->mixture.chosen));
-    if (config->family->experts == HR_EXPERTS_BY_CONFIG)
-        put(out, "expert_feed_forward_length", json_integer(config->mixture.ffn));
-    if (config->family->scales == HR_SCALES_GRANITE) {
-        put(out, "embedding_scale", json_real(config->scales.embedding));
-        put(out, "attention.scale", json_real(config->scales.attention));
-        put(out, "residual_scale", json_real(config->scales.residual));
-        put(out, "logit_scale", json_real(1 / config->scales.logits));
-    }
-}
-
 bool hr_gguf_write_config(json_t *metadata, const hr_lm_config *config,
                           float divisors[HR_MAX_HEAD_DIM / 2], bool *divided, hr_error *err) {
     static const char advice[] = "export it for transformers, with --merge in place of --gguf";
     const hr_gguf_architecture *architecture = hr_gguf_architecture_of(config->family);
-    if (!architecture)
-        return hr_reject(err, "GGUF has no architecture for %s; %s", config->family->model_type,
-                         advice);
+    if (!architecture || architecture->experts)
+        return hr_reject(err, "a %s model cannot be written as GGUF; %s",
+                         config->family->model_type, advice);
     *divided = config->rotary &&
                find_divisors(&config->rope, config->frequencies, config->shape.head_dim, divisors);
     const char *lacking = obstacle(architecture, config, *divided);
@@ -137,7 +119,5 @@ bool hr_gguf_write_config(json_t *metadata, const hr_lm_config *config,
     put_geometry(&out, config);
     if (config->rotary)
         put_rotary(&out, config);
-    if (architecture->experts)
-        put_experts(&out, config);
     return !out.failed || hr_no_memory(err);
 }
