@@ -172,7 +172,8 @@ hr_type hr_model_type(const hr_model *model) {
 typedef size_t tensor_measure(const hr_tensor *tensor);
 
 static size_t table_size(const hr_model *model, int index, tensor_measure *size_of) {
-    return index == HR_NO_TENSOR || index == model->head ? 0 : size_of(&model->weights.tensors[index]);
+    return index == HR_NO_TENSOR || index == model->head ? 0
+                                                         : size_of(&model->weights.tensors[index]);
 }
 
 static size_t idle_expert_size(const hr_model *model, tensor_measure *size_of) {

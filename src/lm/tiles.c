@@ -300,8 +300,7 @@ static void verify_piece(void *context, int index, int thread) {
         release_range(bytes, part->size);
 }
 
-bool hr_tiles_verify(const hr_tiles *tiles, hr_team *team, uint8_t *copy, bool keep,
-                     hr_error *err) {
+bool hr_tiles_verify(const hr_tiles *tiles, hr_team *team, void *copy, bool keep, hr_error *err) {
     verify_job job = {tiles, copy, keep, -1};
     hr_team_enter(team);
     hr_team_run(team, (int)tiles->piece_count, verify_piece, &job);

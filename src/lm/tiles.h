@@ -22,7 +22,7 @@ uint64_t hr_tiles_fingerprint(const hr_tiles *tiles);
 const uint8_t *hr_tiles_image(const hr_tiles *tiles, const hr_weights *weights);
 // Checks the weights, and also copies them if `copy` is not NULL. The pages that it reads stay in
 // this process's memory only with `keep`.
-bool hr_tiles_verify(const hr_tiles *tiles, hr_team *team, uint8_t *copy, bool keep, hr_error *err);
+bool hr_tiles_verify(const hr_tiles *tiles, hr_team *team, void *copy, bool keep, hr_error *err);
 
 // From a model that is open and need not be loaded, in memory that does not grow with it.
 bool hr_tiles_write(const hr_model *model, const char *path, hr_team *team, hr_error *err);

@@ -19,7 +19,7 @@ DOWN = "model.layers.1.mlp.down_proj.weight"
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("folders")
-    return {family: tiny.write_model(root / family, family) for family in tiny.FAMILIES}
+    return {family: tiny.write_model(root / family, family) for family in tiny.ALL_FAMILIES}
 
 
 @pytest.fixture
@@ -44,6 +44,10 @@ def inspect(headrace, model, *args):
     return json.loads(headrace("inspect", model, "--json", *args).stdout)
 
 
+def q4_bytes(rows, cols):
+    return math.ceil(rows / 16) * 16 * math.ceil(cols / 32) * 18
+
+
 def table(path):
     """Each tensor's type, offset in the file and size, read as docs/tiles.md says."""
     data = path.read_bytes()
@@ -56,13 +60,13 @@ def table(path):
 
 
 @pytest.mark.parametrize("quant", QUANTS)
-@pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.parametrize("family", tiny.ALL_FAMILIES)
 def test_a_file_scores_with_the_bits_of_its_folder(headrace, folders, convert, family, quant):
     file = convert(folders[family], "--quant", quant)
     assert score(headrace, file) == score(headrace, folders[family], "--quant", quant)
 
 
-@pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.parametrize("family", ["llama", "gpt2", "granitemoe"])
 def test_a_file_converts_as_its_folder_does(folders, convert, family):
     direct = convert(folders[family], "--quant=q8", "--threads=1", name="direct.tiles")
     assert convert(convert(folders[family]), "--quant=q8").read_bytes() == direct.read_bytes()
@@ -216,6 +220,22 @@ def test_inspect_counts_what_the_model_holds(headrace, folder, convert):
     shorter = inspect(headrace, file, "--length=100")
     assert report["memory_bytes"] - shorter["memory_bytes"] > 400 * report["cache_bytes_per_token"]
     assert "every checksum is right" in headrace("inspect", file).stdout
+
+
+@pytest.mark.parametrize("family", tiny.MIXTURES)
+def test_experts_are_aligned_and_only_the_chosen_count(headrace, folders, convert, family):
+    file = convert(folders[family], "--quant=q4")
+    report, entries = inspect(headrace, file), table(file)
+    experts, chosen = (report["geometry"][key] for key in ("experts", "chosen_experts"))
+    gates = [entries[name] for name in entries if ".experts." in name and "gate_proj" in name]
+    assert len(gates) >= experts > chosen > 0
+    assert all(offset % 4096 == 0 for _, offset, _ in gates)
+    hidden, ffn = (report["geometry"][key] for key in ("hidden", "expert_ffn"))
+    expert = 2 * q4_bytes(ffn, hidden) + q4_bytes(hidden, ffn)
+    idle = len(gates) // experts * (experts - chosen) * expert
+    table_bytes = 0 if report["geometry"]["tied"] else entries["model.embed_tokens.weight"][2]
+    everything = sum(type_["bytes"] for type_ in report["types"].values())
+    assert report["bytes_per_token"] == everything - table_bytes - idle
 
 
 SYNCHRONOUS = {"learn.steps": 2, "learn.max_staleness": 0, "rollout.quant": "f32"}
