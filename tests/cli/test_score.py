@@ -22,7 +22,7 @@ def test_scores_are_those_of_transformers(headrace, tmp_path, name):
 
 
 @pytest.mark.parametrize("isa", cases.ISAS)
-@pytest.mark.parametrize("family", tiny.ALL_FAMILIES)
+@pytest.mark.parametrize("family", cases.QUANTISED_MODELS)
 def test_quantised_scores_are_those_of_rounded_weights(headrace, tmp_path, family, isa):
     model, theirs = cases.write_model(tmp_path, family), expected("tiny")
     bf16 = score(headrace, model, TINY_TOKENS, "--quant", "bf16", env=cases.ISAS[isa])

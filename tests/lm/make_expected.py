@@ -11,7 +11,6 @@ from pathlib import Path
 from conftest import REAL_MODEL
 from huggingface_hub import snapshot_download
 from peers import model_reference as reference
-from support import tiny_models as tiny
 from transformers import AutoTokenizer
 
 from lm import model_cases as cases
@@ -33,7 +32,7 @@ def tiny_values(scratch: Path):
         model = reference.load(folder)
         yield f"score {name}", scores(model, cases.TINY_TOKENS)
         yield f"greedy {name}", reference.greedy(model, folder, cases.TINY_PROMPT)
-        for quant in reference.ROUNDINGS if name in tiny.ALL_FAMILIES else ():
+        for quant in reference.ROUNDINGS if name in cases.QUANTISED_MODELS else ():
             rounded = reference.load(folder, quant=quant)
             yield f"score {name} {quant}", scores(rounded, cases.TINY_TOKENS)
         if name in cases.TRAINED_MODELS:

@@ -96,6 +96,7 @@ MODELS = {
             "attention_bias": True,
         },
     },
+    "granitemoe-all-chosen": {"family": "granitemoe", "config": {"num_experts_per_tok": 5}},
     "gemma3-linear": {
         "family": "gemma3_text",
         "config": {
@@ -117,6 +118,8 @@ MODELS = {
         },
     },
 }
+# Rounding the inputs of q8 can tip a near tie between experts, so here every expert is chosen.
+QUANTISED_MODELS = [*tiny.DENSE_FAMILIES, "granitemoe-all-chosen"]
 DENSE_MODELS = [n for n, model in MODELS.items() if model.get("family") not in tiny.MIXTURES]
 TRAINED_MODELS = [*tiny.DENSE_FAMILIES, "llama-biases"]
 # The model, and arguments of tiny.write_adapter.
