@@ -62,7 +62,7 @@ static void end_job(hr_api_jobs *jobs, hr_api_job *job, const char *outcome) {
            reply->cached_tokens, reply->completion_tokens, hr_now() - job->arrived_at);
     for (int i = 0; i < job->started; i++)
         remove_sequence(jobs, &job->sequences[i]);
-    *(job->older ? &job->older->younger : &jobs->oldest) = job->younger;
+    *(job == jobs->oldest ? &jobs->oldest : &job->older->younger) = job->younger;
     *(job->younger ? &job->younger->older : &jobs->youngest) = job->older;
     jobs->count--;
     free_job(job);

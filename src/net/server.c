@@ -9,6 +9,8 @@ enum { CONNECTION_BYTES = 32 << 10, UNSENT_BYTES = 64 << 20 };
 
 // How long busy connections may keep the caller from its other work.
 static const double longest_poll_s = 0.05;
+// How much of the time between two polls counts against a client.
+static const double longest_absence_s = 1;
 
 size_t hr_server_bytes(hr_server_limits limits) {
     return (size_t)limits.connections * (CONNECTION_BYTES + HR_SEND_BLOCK) +
@@ -142,7 +144,15 @@ static hr_exchange *worst_reader(hr_server *server) {
     return total > UNSENT_BYTES && total > worst->output.size ? worst : NULL;
 }
 
+// While the caller computes, a client can get no further than its socket's buffers.
+static void excuse_absence(hr_server *server) {
+    double excess = hr_now() - server->polled_at - longest_absence_s;
+    for (int i = 0; excess > 0 && i < server->limits.connections; i++)
+        server->exchanges[i].deadline += excess;
+}
+
 void hr_server_poll(hr_server *server, double max_wait) {
+    excuse_absence(server);
     wait_and_watch(server, max_wait);
     double start = hr_now();
     do {
@@ -152,4 +162,5 @@ void hr_server_poll(hr_server *server, double max_wait) {
     drop_overdue(server, start);
     for (hr_exchange *worst; (worst = worst_reader(server));)
         hr_exchange_drop(worst);
+    server->polled_at = hr_now();
 }

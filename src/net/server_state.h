@@ -35,7 +35,8 @@ struct hr_server {
     hr_exchange *exchanges; // limits.connections of them
     struct pollfd *watched; // one more
     size_t body_bytes;      // of all exchanges
-    bool resumed;           // the daemon has work that no socket shows
+    double polled_at;
+    bool resumed; // the daemon has work that no socket shows
 };
 
 // The daemon's MHD_AccessHandlerCallback.

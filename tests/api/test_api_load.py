@@ -82,6 +82,16 @@ def test_a_client_that_never_reads_loses_its_place_but_one_that_waits_does_not(b
             assert "client lost" in server.log()
 
 
+@pytest.mark.slow
+def test_clients_too_far_behind_are_dropped_before_their_time(build, reciter):
+    with serve(build, reciter, "--threads", 1, "--timeout", 9999) as server:
+        body = {"prompt": "W", "n": 8, "max_tokens": 8000, "stream": True}
+        deaf = [server.send(body) for _ in range(2)]
+        wait_until(lambda: "client lost" in server.log())
+        for connection in deaf:
+            connection.close()
+
+
 def is_closed_despite_a_trickle(connection):
     try:
         connection.sendall(b"a")

@@ -37,7 +37,8 @@ static double *shares(const float *logits, float temperature, hr_cutoff cutoff) 
     double *p = borrow(VOCAB, sizeof *p), total = 0, kept = 0;
     float least = all[cutoff.top_k ? cutoff.top_k - 1 : VOCAB - 1].logprob;
     for (int i = 0; i < VOCAB; i++)
-        total += p[i] = logits[i] < least ? 0 : exp((logits[i] - all[0].logprob) / temperature);
+        total += p[i] =
+            logits[i] < least ? 0 : exp(((double)logits[i] - all[0].logprob) / temperature);
     for (int i = 0; i < VOCAB; i++) {
         if (cutoff.top_p > 0 && kept >= cutoff.top_p * total && all[i].logprob < least)
             p[all[i].token] = 0;
