@@ -114,8 +114,11 @@ bool hr_api_choice_add(hr_api_choice *choice, const hr_api_request *request,
     if (sequence->state != HR_SEQUENCE_STOPPED) {
         if (request->logprobs && !keep_sample(choice, request, sequence))
             return hr_no_memory(err);
+        // A message starts a text of its own, but a completion goes on from its prompt.
+        bool first = request->is_chat && sequence->length == sequence->turn_start + 1;
         hr_tokenizer_decode(hr_chat_tokenizer(request->model->chat),
-                            &sequence->tokens[sequence->length - 1], 1, 0, &choice->unfinished);
+                            &sequence->tokens[sequence->length - 1], 1, first ? HR_DECODE_START : 0,
+                            &choice->unfinished);
     }
     take_characters(choice, last);
     if (!hr_buf_check(&choice->unfinished, err) || !hr_buf_check(text, err))

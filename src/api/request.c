@@ -159,8 +159,8 @@ static bool keep_echo(hr_api_request *request, json_t *given, const hr_tokens *p
                       hr_error *err) {
     hr_buf text = {0};
     if (!json_is_string(given))
-        hr_tokenizer_decode(hr_chat_tokenizer(request->model->chat), prompt->ids, prompt->count, 0,
-                            &text);
+        hr_tokenizer_decode(hr_chat_tokenizer(request->model->chat), prompt->ids, prompt->count,
+                            HR_DECODE_START, &text);
     json_t *echo =
         json_is_string(given) ? json_incref(given) : hr_json_text(hr_buf_text(&text), text.size);
     bool ok = json_array_append_new(request->echoes, echo) == 0 && !text.failed;

@@ -79,7 +79,8 @@ static bool sample_reply(conversation *self, hr_buf *text, hr_error *err) {
             return false;
         if (sequence->state != HR_SEQUENCE_STOPPED)
             hr_tokenizer_decode(hr_chat_tokenizer(self->talker.chat), sequence->tokens + before,
-                                (size_t)(sequence->length - before), 0, text);
+                                (size_t)(sequence->length - before),
+                                before == sequence->turn_start ? HR_DECODE_START : 0, text);
         if (interrupted)
             hr_engine_end_turn(self->talker.engine, sequence);
         if (!self->as_json)

@@ -14,6 +14,7 @@ typedef struct {
     hr_tokens prompt;
     hr_buf text;
     hr_sampling sampling;
+    unsigned first_decode; // flags: an answer starts a text of its own
 } generator;
 
 static bool encode_prompt(generator *self, const hr_args *args, hr_error *err) {
@@ -23,6 +24,7 @@ static bool encode_prompt(generator *self, const hr_args *args, hr_error *err) {
     if (!hr_args_text(args, "chat"))
         return hr_tokenizer_encode(hr_chat_tokenizer(self->chat), prompt, strlen(prompt),
                                    HR_ENCODE_ADD_SPECIAL, &self->prompt, err);
+    self->first_decode = HR_DECODE_START;
     json_t *messages = json_pack("[{s:s,s:s}]", "role", "user", "content", prompt);
     bool ok = (messages || hr_no_memory(err)) &&
               hr_chat_render(self->chat, messages, NULL,
@@ -86,7 +88,9 @@ static bool generate(generator *self, bool as_json, hr_error *err) {
             return false;
         if (sequence->state != HR_SEQUENCE_STOPPED)
             hr_tokenizer_decode(hr_chat_tokenizer(self->chat), sequence->tokens + before,
-                                (size_t)(sequence->length - before), 0, &self->text);
+                                (size_t)(sequence->length - before),
+                                before == sequence->turn_start ? self->first_decode : 0,
+                                &self->text);
         if (!hr_buf_check(&self->text, err))
             return false;
         if (!as_json)

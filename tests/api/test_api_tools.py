@@ -6,6 +6,7 @@ import openai
 import pytest
 from api.serving import serve, user
 from support.scripted_model import write_scripted_model
+from support.tiny_models import SPECIAL_TOKENS, write_json
 
 ADD = {"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}
 SCRIPTS = {
@@ -121,3 +122,26 @@ def test_calls_and_results_reach_the_template_in_its_own_forms(build, server, mo
     with serve(build, model, "--chat-template", template) as shower:
         assert seen(tools=[ADD]) == [wanted, [ADD], 1]
         assert seen(tools=[ADD], tool_choice="none") == [wanted, None, 1]
+
+
+def test_only_a_message_loses_the_space_that_starts_a_text(headrace, build, tmp_path):
+    model = write_scripted_model(tmp_path / "model", {"A": [" one", " two"]})
+    definition = json.loads((model / "tokenizer.json").read_text())
+    names = [f"<0x{byte:02X}>" for byte in range(256)] + [*SPECIAL_TOKENS, "▁one", "▁two"]
+    definition["model"] |= {"byte_fallback": True, "vocab": {n: i for i, n in enumerate(names)}}
+    steps = [
+        {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
+        {"type": "ByteFallback"},
+        {"type": "Fuse"},
+        {"type": "Strip", "content": " ", "start": 1, "stop": 0},
+    ]
+    definition |= {"pre_tokenizer": None, "decoder": {"type": "Sequence", "decoders": steps}}
+    definition["normalizer"] = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
+    write_json(model / "tokenizer.json", definition)
+    tiles = tmp_path / "model.tiles"
+    headrace("convert", model, "-o", tiles)
+    with serve(build, tiles) as server:
+        assert pieces(server, "A") == ["one", " two", ""]
+        assert server.complete("A").choices[0].text == " one two"
+    assert headrace("chat", tiles, stdin="A\nA").stdout == "one two\n" * 2
+    assert headrace("generate", tiles, "--chat", "--prompt", "A").stdout == "one two\n"
