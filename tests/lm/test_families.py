@@ -129,3 +129,9 @@ def test_activations_beyond_f16_do_not_overflow_beside_an_f16_cache(headrace, tm
     edit_tensors(model, lambda old: {name: enlarge(name, tensor) for name, tensor in old.items()})
     exact, q8 = (cases.score(headrace, model, TOKENS, "--quant", quant) for quant in ("f32", "q8"))
     assert cases.worst_gap(exact, q8) < 0.5
+
+
+def test_layer_types_cannot_exempt_a_layer_where_all_share_one_window(headrace, tmp_path):
+    config = {"sliding_window": 9, "layer_types": cases.LAYER_TYPES}
+    tiny.write_json(tmp_path / "config.json", tiny.model_config("mixtral", config))
+    assert "window is in every layer" in headrace("score", tmp_path, status=2).stderr
