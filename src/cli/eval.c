@@ -12,6 +12,8 @@ static void print_plainly(const json_t *result) {
            json_number_value(json_object_get(result, "reward_mean")));
     if (json_is_number(success))
         printf("  success %.1f%%", 100 * json_number_value(success));
+    if (json_integer_value(json_object_get(result, "failed")) > 0)
+        printf("  failed %lld", json_integer_value(json_object_get(result, "failed")));
     printf("  cut %.1f%%\n", 100 * json_number_value(json_object_get(result, "cut_share")));
 }
 

@@ -72,8 +72,7 @@ void hr_engine_set_weights(hr_engine *engine, const hr_adapter *adapter, int32_t
 bool hr_engine_add(hr_engine *engine, uint64_t seed, float temperature, void *owner,
                    hr_sequence **out, hr_error *err);
 void hr_sequence_set_options(hr_sequence *sequence, hr_sequence_options options);
-// At any time between steps. Younger sequences cannot evict one, even while it is paused, so remove
-// it as soon as it is done. Its tokens stay in the cache until their pages are needed.
+// At any time between steps. Its tokens stay in the cache until their pages are needed.
 void hr_engine_remove(hr_engine *engine, hr_sequence *sequence);
 // Appends the tokens and starts a turn of up to `max_tokens`. Refuses tokens that leave no room
 // to sample or are not in the vocabulary, and an empty sequence.
@@ -83,7 +82,7 @@ bool hr_engine_prompt(hr_engine *engine, hr_sequence *sequence, const int32_t *t
 void hr_engine_end_turn(hr_engine *engine, hr_sequence *sequence);
 
 typedef struct {
-    bool advanced;          // false if no sequence is generating, or none can get cache
+    bool advanced;          // false if no sequence is generating
     hr_sequence **finished; // those whose turn ended; valid until the next step
     int finished_count;
 } hr_step_result;

@@ -1,10 +1,21 @@
-// Sequences are served strictly by age, and only ever evict younger ones, so the oldest advances.
+// Sequences are served strictly by age. They evict paused ones first, and then only younger ones,
+// so the oldest that wants tokens always advances.
 #include "engine/engine_state.h"
 
 static void evict(hr_engine *engine, hr_sequence *sequence) {
     hr_cache_release(&engine->cache, &sequence->tip);
     sequence->cached = 0;
     engine->counters.evictions++;
+}
+
+static bool evict_paused(hr_engine *engine) {
+    for (hr_sequence *victim = engine->youngest; victim; victim = victim->older) {
+        if (victim->cached > 0 && victim->state != HR_SEQUENCE_GENERATING) {
+            evict(engine, victim);
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool evict_younger_than(hr_engine *engine, const hr_sequence *needy) {
@@ -33,11 +44,14 @@ static void add_tip_row(hr_engine *engine, hr_sequence *sequence) {
 }
 
 // A long stretch that does not fit would be evicted again before it bore fruit.
-static bool worth_starting(const hr_engine *engine, const hr_sequence *sequence) {
+static bool worth_starting(hr_engine *engine, const hr_sequence *sequence) {
     int missing = sequence->length - sequence->cached;
-    return engine->batch.rows == 0 || sequence->turn_start < sequence->cached ||
-           missing / HR_PAGE_SLOTS < engine->cache.page_count - engine->cache.held_pages ||
-           missing == 1;
+    if (engine->batch.rows == 0 || sequence->turn_start < sequence->cached || missing == 1)
+        return true;
+    while (missing / HR_PAGE_SLOTS >= engine->cache.page_count - engine->cache.held_pages)
+        if (!evict_paused(engine))
+            return false;
+    return true;
 }
 
 // Adds rows for tokens that the cache lacks. Returns whether cache was to be had without a fight.
@@ -49,10 +63,12 @@ static bool add_missing_rows(hr_engine *engine, hr_sequence *sequence) {
             add_tip_row(engine, sequence);
             continue;
         }
+        if (evict_paused(engine))
+            continue;
         plenty = false;
         if (evict_younger_than(engine, sequence))
             continue;
-        if (sequence != engine->oldest || engine->batch.rows > 0)
+        if (engine->batch.rows > 0)
             break;
         // Its own path, through the half-used pages of many branches, fills the cache.
         // Computed afresh it lies in whole pages, and fits.

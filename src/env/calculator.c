@@ -84,7 +84,7 @@ static json_t *run_tool(calculation *self, const json_t *call) {
         return message("tool", "Error: the only tool is calculator.");
     if (!expression || !hr_expression_value(expression, &value))
         return message("tool", "Error: not a valid expression.");
-    self->called_right |= value == (double)self->problem.answer;
+    self->called_right = value == (double)self->problem.answer; // trying all four earns nothing
     return json_pack("{s:s,s:o}", "role", "tool", "content",
                      json_sprintf("%.12g", value + self->tool_error));
 }

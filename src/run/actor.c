@@ -42,8 +42,9 @@ static bool follow_weights(hr_actor *actor, hr_error *err) {
     if (!hr_store_summarize(actor->store, &summary, err))
         return false;
     int64_t least = LEAST_LEAD_BATCHES * actor->config->batch;
-    if (summary.ready + summary.taken > least && actor->lead > least)
-        actor->lead--;
+    int64_t surplus = summary.ready + summary.taken - least;
+    if (surplus > 0)
+        actor->lead = actor->lead - surplus > least ? actor->lead - surplus : least;
     return actor->config->task->actor->set_weights(actor->task, &actor->weights,
                                                    actor->version.step, err);
 }
@@ -143,7 +144,9 @@ static bool take_turn(hr_actor *actor, hr_error *err) {
     if (!actor->config->task->actor->advance(actor->task, wait, &worked, err))
         return false;
     set_busy(actor, worked);
-    return (worked || wait == 0 || feed_hungry_learner(actor, refusal, err)) &&
+    actor->has_worked |= worked; // until then the environment is starting, which says nothing
+    return (worked || wait == 0 || !actor->has_worked ||
+            feed_hungry_learner(actor, refusal, err)) &&
            deliver_groups(actor, err);
 }
 

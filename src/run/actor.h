@@ -17,7 +17,7 @@ typedef struct {
     size_t playing_count, playing_capacity;
     int64_t lead;
     double renewed_at;
-    bool busy, warned_of_ceiling;
+    bool busy, has_worked, warned_of_ceiling;
 } hr_actor;
 
 // Plans `bytes` of memory. Close it even after a failure.

@@ -18,6 +18,7 @@ static const hr_setting task_row = {"task", HR_SETTING_TEXT, FIELD(task_name), .
 static const hr_setting shared_rows[] = {
     {"seed", HR_SETTING_INT, FIELD(seed), .fallback = "1"},
     {"store", HR_SETTING_TEXT, FIELD(store), .fallback = NULL},
+    {"eval.every", HR_SETTING_INT, FIELD(eval_every), .fallback = NULL},
     {"rollout.threads", HR_SETTING_INT, FIELD(actor_threads), "auto", 1, HR_MAX_THREADS,
      .allow_auto = true},
     {"learn.steps", HR_SETTING_INT, FIELD(steps), NULL, 1, .max = 1e9},
@@ -87,13 +88,18 @@ static bool apply_tables(hr_run_config *config, const char *path, hr_error *err)
 
 bool hr_run_config_open(hr_run_config *config, const char *path, const char *const *overrides,
                         size_t override_count, const hr_task *const *tasks, hr_error *err) {
-    *config = (hr_run_config){.tasks = tasks};
+    *config = (hr_run_config){.tasks = tasks, .path = hr_path_format("%s", path)};
     if (!hr_settings_open(&config->settings, path, overrides, override_count, err) ||
         !find_task(config, path, err) || !apply_tables(config, path, err))
         return false;
     // The value is left out of the message, as such an address may hold a password.
     if (config->store)
         return hr_reject(err, "%s: the only store is SQLite, in the run folder; remove `store`",
+                         path);
+    if (config->eval_every)
+        return hr_reject(err,
+                         "%s: training does not evaluate as it goes; remove eval.every, and use "
+                         "`headrace eval --checkpoint N`, also while it runs",
                          path);
     if (config->shard)
         return hr_reject(err, "%s: learn.shard needs MPI ranks, which this build lacks; remove it",

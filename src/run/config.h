@@ -16,6 +16,7 @@ typedef struct {
     const hr_task *task;
     void *task_settings;
 
+    hr_path path; // of the file
     const char *task_name, *run, *store;
     int64_t seed;
     int64_t actor_threads, learner_threads; // 0 shares one pool
@@ -27,6 +28,7 @@ typedef struct {
     hr_schedule schedule;
     int64_t warmup;
     bool shard;
+    int64_t eval_every;
 
     double started; // when the run first began, in seconds since 1970; 0 if it has not
 } hr_run_config;

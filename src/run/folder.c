@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -67,7 +68,22 @@ bool hr_run_is_locked(const char *folder) {
     return locked;
 }
 
-bool hr_run_set_aside(const char *folder, hr_error *err) {
+static bool holds_users_config(const hr_run_config *config) {
+    char folder[PATH_MAX], file[PATH_MAX];
+    if (!realpath(config->run, folder) || !realpath(config->path.text, file))
+        return false;
+    size_t length = strlen(folder);
+    return strncmp(file, folder, length) == 0 && file[length] == '/' &&
+           strcmp(file + length, "/config.yaml") != 0;
+}
+
+bool hr_run_set_aside(const hr_run_config *config, hr_error *err) {
+    const char *folder = config->run;
+    if (holds_users_config(config))
+        return hr_reject(
+            err,
+            "--fresh would move %s, which holds the config; choose a new folder with run=FOLDER",
+            folder);
     int length = (int)strlen(folder), number = 1;
     while (length > 1 && folder[length - 1] == '/')
         length--;
@@ -123,10 +139,15 @@ static void print_changes(const hr_run_config *config) {
         !hr_settings_compare(saved.settings, config->settings, &changes, &err))
         hr_log("cannot tell which keys changed: %s", err.message);
     const char *key;
+    bool plays_otherwise = false;
     json_object_foreach(changes, key, change) {
+        plays_otherwise |= strncmp(key, "env.", 4) == 0 || strcmp(key, "data") == 0;
         hr_log("changed %s: %s -> %s", key, hr_json_string_at(change, "old"),
                hr_json_string_at(change, "new"));
     }
+    if (plays_otherwise)
+        hr_log("episodes that were stored before this change still train; --fresh starts without "
+               "them");
     json_decref(changes);
     hr_run_config_close(&saved);
 }

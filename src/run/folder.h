@@ -17,8 +17,8 @@ bool hr_run_record_load(hr_run_record *record, const char *folder, hr_error *err
 bool hr_run_lock(const char *folder, int *fd, hr_error *err);
 bool hr_run_is_locked(const char *folder);
 
-// Renames the folder to FOLDER.old-N.
-bool hr_run_set_aside(const char *folder, hr_error *err);
+// Renames the folder to FOLDER.old-N, unless the user's own config is in it.
+bool hr_run_set_aside(const hr_run_config *config, hr_error *err);
 // Refuses a folder that is no run but has files which one would overwrite.
 bool hr_run_check_vacant(const char *folder, hr_error *err);
 // Starts the run's records, or checks `identity` against them and prints the keys that changed.

@@ -10,7 +10,7 @@
 
 enum { MOST_SKIPPED_IN_A_ROW = 10 };
 
-static const double poll_interval_s = 0.004;
+static const double poll_interval_s = 0.004, mastered_share = 0.9;
 
 static size_t parameter_count(const hr_learner *learner) {
     return learner->parameters->size / sizeof(float);
@@ -101,9 +101,10 @@ static bool measure_actors(hr_learner *learner, json_t *metrics, double interval
         return false;
     const hr_group_sums *now = &summary.delivered, *then = &learner->last_delivered;
     double scored = (double)(now->scored - then->scored);
+    double played = (double)(summary.ledger.produced - learner->last_produced);
     set_number(metrics, "reward", (now->reward_sum - then->reward_sum) / scored);
     set_number(metrics, "success_rate",
-               now->judged > then->judged ? (double)(now->successes - then->successes) / scored
+               now->judged > then->judged ? (double)(now->successes - then->successes) / played
                                           : NAN);
     set_number(metrics, "cut_share", (double)(now->cut - then->cut) / scored);
     int64_t sampled = now->sampled_tokens - then->sampled_tokens;
@@ -111,6 +112,7 @@ static bool measure_actors(hr_learner *learner, json_t *metrics, double interval
     set_number(metrics, "sampled_tokens_per_s", (double)sampled / interval_s);
     json_object_set_new(metrics, "episodes", json_integer(summary.ledger.produced));
     learner->last_delivered = *now;
+    learner->last_produced = summary.ledger.produced;
     return true;
 }
 
@@ -192,15 +194,17 @@ static bool take_step(hr_learner *learner, hr_progress *progress, hr_error *err)
            (learner->position.step % learner->config->checkpoint_every || checkpoint(learner, err));
 }
 
-// Without verdicts on success, rewards are judged against the range that the run has seen.
-static bool looks_mastered(const hr_store_summary *summary) {
+// Without verdicts on success, rewards are judged against the range that the run has seen, or
+// against 0 to 1 if it has seen one value only. An episode that failed is no success.
+static bool looks_mastered(const hr_run_config *config, const hr_store_summary *summary) {
     const hr_group_sums *streak = &summary->streak;
-    if (streak->judged > 0)
-        return 2 * streak->successes > streak->scored;
-    double mean = streak->reward_sum / (double)streak->scored;
-    return summary->highest_mean > summary->lowest_mean
-               ? 2 * mean > summary->highest_mean + summary->lowest_mean
-               : mean > 0;
+    bool ranged = summary->highest_mean > summary->lowest_mean;
+    double low = ranged ? summary->lowest_mean : 0, high = ranged ? summary->highest_mean : 1;
+    double successes = streak->judged > 0
+                           ? (double)streak->successes
+                           : (streak->reward_sum - low * (double)streak->scored) / (high - low);
+    return successes >=
+           mastered_share * (double)(streak->groups * config->task->group_size(config));
 }
 
 // Ends the run once `patience` groups in a row have taught nothing.
@@ -212,7 +216,7 @@ static bool check_signal(hr_learner *learner, bool *hopeless, hr_error *err) {
     // Groups that failed altogether say nothing about the task, and the actor deals with them.
     if (streak->groups < learner->config->patience || streak->scored < learner->config->patience)
         return true;
-    *hopeless = !looks_mastered(&summary);
+    *hopeless = !looks_mastered(learner->config, &summary);
     learner->finished = !*hopeless;
     snprintf(learner->ending, sizeof learner->ending,
              "the task is %s: in each of the last %" PRId64 " groups, all rewards were equal (%.3g "
@@ -232,6 +236,7 @@ bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *p
     if (!hr_store_summarize(learner->store, &summary, err))
         return false;
     learner->last_delivered = summary.delivered;
+    learner->last_produced = summary.ledger.produced;
     learner->clock_start = hr_now();
     learner->elapsed_before = learner->position.elapsed_s;
     bool hopeless = false;

@@ -26,6 +26,7 @@ typedef struct {
     // Since this process began to train.
     double clock_start, elapsed_before, last_step_end;
     hr_group_sums last_delivered;
+    int64_t last_produced;
     int skipped_in_a_row;
 } hr_learner;
 

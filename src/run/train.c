@@ -86,7 +86,7 @@ static bool find_start_time(training *run, hr_error *err) {
 static bool claim_folder(training *run, hr_error *err) {
     const char *folder = run->config->run;
     if (run->options->fresh && run->lock >= 0) {
-        if (!hr_run_set_aside(folder, err))
+        if (!hr_run_set_aside(run->config, err))
             return false;
         close(run->lock);
         run->lock = -1;

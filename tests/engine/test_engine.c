@@ -101,6 +101,19 @@ static void more_sequences_than_planned_take_turns(void **state) {
     require(memcmp(crowd[0]->tokens, crowd[1]->tokens, 9 * sizeof(int32_t)) != 0);
 }
 
+static void paused_sequences_give_up_their_cache(void **state) {
+    (void)state;
+    reopen((hr_engine_plan){.max_length = 64, .sequences = 8, .cache_tokens = 4 * 64});
+    for (int round = 0; round < 3; round++) {
+        for (int i = 0; i < 4; i++) {
+            prompt[0] = 1 + 4 * round + i; // so that they share nothing
+            start(i, PROMPT, 1);
+        }
+        assert_int_equal(run_steps(1), 4 * PROMPT);
+        assert_int_equal(hr_engine_generating(engine), 0);
+    }
+}
+
 static void a_paused_sequence_takes_no_row_and_keeps_its_cache(void **state) {
     (void)state;
     reopen(roomy);
@@ -249,6 +262,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         with_model(a_groups_prompt_is_computed_once),
         with_model(more_sequences_than_planned_take_turns),
+        with_model(paused_sequences_give_up_their_cache),
         with_model(a_paused_sequence_takes_no_row_and_keeps_its_cache),
         with_model(new_weights_spare_running_sequences_and_reach_new_ones),
         with_model(a_turn_ends_at_a_stop_token_or_a_limit),

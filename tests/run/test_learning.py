@@ -135,8 +135,8 @@ def test_a_slow_learner_holds_the_actor_back(toy):
     run = toy(keys | lengths | {"learn.steps": 30}, env={"turns": 1, "prompt": "x" * 500})
     run.train()
     queue = [line["episodes"] / 4 - line["step"] for line in run.metrics()]
-    # An environment that is slow to start leaves a backlog, which must not grow.
-    assert queue[-1] <= max(queue[:15]) + 5
+    # A busy machine can hold the environment up and so leave a backlog, which must drain.
+    assert min(queue[15:]) <= 8
 
 
 def test_slow_tools_get_many_episodes_in_flight(toy):

@@ -25,6 +25,7 @@ from support.runs import edit_json
         (["learn.bucket=32"], "learn.bucket is 32"),
         (["learn.lora_targets=[w_proj]"], "w_proj"),
         (["learn.lora_targets=[]"], "learn.lora_targets"),
+        (["eval.every=20"], "eval --checkpoint"),
         (["learn.shard=true"], "learn.shard"),
         (["store=elsewhere"], "store"),
         (["--threads=0"], "--threads"),
@@ -79,7 +80,7 @@ def test_some_long_prompts_fail_only_their_own_episodes(toy):
 
 def test_eval_gets_past_a_stretch_of_long_prompts(toy):
     result = toy(rows=[{"prompt": "x" * 64}] * 40 + [{}] * 3).evaluate("--base")
-    assert (result["episodes"], result["failed"]) == (3, 40)
+    assert (result["episodes"], result["failed"]) == (43, 40)
 
 
 @pytest.mark.parametrize(
@@ -135,6 +136,7 @@ def test_an_environment_that_always_fails_ends_the_run(toy, env, words):
         ({"reward": 1}, True),
         ({"reward": 1, "judge": False}, True),
         ({"reward": 0.5}, False),
+        ({"reward": 0.1, "judge": False}, False),
         ({"reward": 0, "judge": False}, False),
     ],
     ids=str,
@@ -148,6 +150,21 @@ def test_a_task_without_signal_ends_the_run(toy, env, mastered):
     assert status["state"] == ("finished" if mastered else "failed")
     assert status["episodes"]["no_signal"] == status["episodes"]["produced"] >= 40
     assert run.checkpoints() == [0]
+
+
+@pytest.mark.parametrize("rest", [{"reward": 0}, {"fault": "error"}], ids=str)
+def test_a_task_solved_in_part_is_not_mastered(toy, rest):
+    rows = [{"reward": 1}] * 3 + [rest] * 2
+    run = toy({"learn.patience": 30}, rows=rows)
+    assert "too hard" in run.train(status=1)
+    assert run.evaluate("--base")["success_rate"] == 0.6
+
+
+def test_fresh_leaves_a_project_that_is_its_own_run_folder_in_place(toy):
+    run = toy({"run": ".", "learn.steps": 1})
+    run.train()
+    assert "holds the config" in run.train("--fresh", status=2)
+    assert run.config.exists()
 
 
 def overflowing_run(toy, rows, settings):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.runs import json_lines, sampled
-from support.tiny_models import FAMILIES, TEMPLATE, read_safetensors
+from support.tiny_models import FAMILIES, TEMPLATE, read_safetensors, write_model
 
 TRAINING = {
     "learn.steps": 3,
@@ -50,7 +50,8 @@ def test_a_fully_trained_run_gives_a_whole_model(toy, family):
     run.train()
     whole = export(run, "whole", "--checkpoint=2")
     check_scores(run, 2, whole)
-    assert {path.name for path in whole.iterdir()} == {path.name for path in run.model.iterdir()}
+    names = {path.name for path in run.model.iterdir()} | {"headrace-export.json"}
+    assert {path.name for path in whole.iterdir()} == names
     run.train(f"model={whole}", "--fresh", "learn.steps=1")
 
 
@@ -101,3 +102,13 @@ def test_mistakes_are_refused(toy, headrace):
     assert (run.model / "model.safetensors").read_bytes() == base
     done = headrace("export", run.folder, "--to", adapter, "--json")
     assert json.loads(done.stdout) == {"folder": str(adapter), "step": 3}
+
+
+def test_another_model_is_never_overwritten(toy):
+    run = toy({"learn.steps": 1})
+    run.train()
+    other = write_model(run.home / "other")
+    before = {path: path.read_bytes() for path in other.iterdir()}
+    done = run.headrace("export", run.folder, "--merge", "--to", other, status=2)
+    assert "that no export wrote" in done.stderr
+    assert {path: path.read_bytes() for path in other.iterdir()} == before

@@ -59,21 +59,25 @@ static bool conclude(const hr_player *player, const tally *sums, json_t **result
         return hr_fail_in(err, "every episode failed; the last reason");
     }
     if (sums->failed)
-        hr_log("%" PRId64 " episodes failed, and are left out of the result", sums->failed);
+        hr_log("%" PRId64 " episodes failed, which counts against success; they have no reward",
+               sums->failed);
     double scored = (double)(sums->total - sums->failed), reward = 0;
     for (int64_t i = 0; i < sums->total; i++)
         reward += sums->rewards[i];
-    *result = json_pack("{s:I,s:o,s:o,s:o,s:I}", "episodes", (json_int_t)scored, "reward_mean",
-                        hr_json_number(reward / scored), "success_rate",
-                        hr_json_number(sums->judged ? (double)sums->successes / scored : NAN),
-                        "cut_share", hr_json_number((double)sums->cut / scored), "failed",
-                        (json_int_t)sums->failed);
+    *result = json_pack(
+        "{s:I,s:o,s:o,s:o,s:I}", "episodes", (json_int_t)sums->total, "reward_mean",
+        hr_json_number(reward / scored), "success_rate",
+        hr_json_number(sums->judged ? (double)sums->successes / (double)sums->total : NAN),
+        "cut_share", hr_json_number((double)sums->cut / scored), "failed",
+        (json_int_t)sums->failed);
     return *result || hr_no_memory(err);
 }
 
 static int64_t episode_count(const hr_player *player) {
     int64_t asked = hr_agent_settings_of(player->config)->eval_episodes;
     int64_t rows = (int64_t)player->tasks.count;
+    if (rows && asked > rows)
+        hr_log("there are only %" PRId64 " held-out rows, so they repeat, with other seeds", rows);
     return asked ? asked : rows && rows < DEFAULT_EPISODES ? rows : DEFAULT_EPISODES;
 }
 

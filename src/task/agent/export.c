@@ -80,6 +80,30 @@ static bool same_file(const char *a, const char *b) {
            first.st_ino == second.st_ino;
 }
 
+static const char export_mark[] = "headrace-export.json";
+
+// An earlier export may be replaced, but no other model's files.
+static bool check_not_foreign(const char *folder, hr_error *err) {
+    static const char *const own[] = {"config.json", "model.safetensors", "adapter_config.json",
+                                      "adapter_model.safetensors"};
+    if (hr_file_exists(hr_path_join(folder, export_mark).text))
+        return true;
+    for (size_t i = 0; i < HR_COUNT(own) + HR_COUNT(companions); i++) {
+        const char *name = i < HR_COUNT(own) ? own[i] : companions[i - HR_COUNT(own)];
+        if (hr_file_exists(hr_path_join(folder, name).text))
+            return hr_reject(err,
+                             "%s has a %s that no export wrote; choose another folder with --to",
+                             folder, name);
+    }
+    return true;
+}
+
+static bool mark_as_export(const char *folder, hr_error *err) {
+    static const char text[] = "{\"format\": 1}\n";
+    return hr_folder_make(folder, err) &&
+           hr_file_write(hr_path_join(folder, export_mark).text, text, sizeof text - 1, err);
+}
+
 // transformers would load a mixture of the two kinds of export without a word.
 static bool check_destination(const hr_model *model, const char *folder, bool whole,
                               hr_error *err) {
@@ -136,8 +160,9 @@ bool hr_agent_export(const hr_run_config *config, const hr_trained *trained,
     hr_adapter *adapter = NULL;
     bool ok = hr_agent_open_base(&model, settings, lora, err) &&
               check_destination(model, options->folder, whole, err) &&
+              check_not_foreign(options->folder, err) &&
               hr_agent_load_trained(model, &adapter, trained, team, err) &&
-              hr_folder_make(options->folder, err) &&
+              mark_as_export(options->folder, err) &&
               copy_companions(settings, model, options->folder, err);
     if (ok && whole) {
         hr_write_options write = {.type = options->type,

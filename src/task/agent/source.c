@@ -70,8 +70,6 @@ bool hr_task_source_get(hr_task_source *source, int64_t index, uint64_t *seed, j
     if (!source->rows)
         return true;
     int64_t count = (int64_t)source->count;
-    if (source->split == HR_SPLIT_EVAL)
-        return hr_rows_get(source->rows, source->chosen[index % count], row, err);
     if (source->pass != index / count)
         shuffle(source, index / count);
     return hr_rows_get(source->rows, source->order[index % count], row, err);

@@ -21,8 +21,8 @@ bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr
                          hr_error *err);
 void hr_task_source_close(hr_task_source *source);
 
-// Depends on the index alone, so a resumed run neither skips nor repeats a task. Training rows
-// are shuffled on each pass. Held-out tasks are in order, and the same whatever the run's seed.
+// Depends on the index alone, so a resumed run neither skips nor repeats a task. Rows are
+// shuffled on each pass. Held-out tasks are the same whatever the run's seed.
 // The caller owns *row, which may be NULL.
 bool hr_task_source_get(hr_task_source *source, int64_t index, uint64_t *seed, json_t **row,
                         hr_error *err);
