@@ -74,23 +74,23 @@ bool hr_added_init(hr_added *added, const json_t *entries, const hr_vocab *vocab
 
     bool ok = true;
     for (size_t i = 0; ok && i < added->count; i++) {
-        const hr_added_token *token = &added->tokens[i];
-        hr_buf normalized = {.failed = token->content.failed};
-        if (token->normalized)
-            hr_normalizer_append(normalizer, &normalized, hr_buf_text(&token->content),
-                                 token->content.size, false);
-        ok = insert(added, token->normalized, token,
-                    token->normalized ? &normalized : &token->content) &&
-             (!token->special || (insert(added, SPECIAL_TRIE, token, &token->content) &&
-                                  insert(added, SPECIAL_TRIE, token, &normalized)));
-        hr_buf_free(&normalized);
+        hr_added_token *token = &added->tokens[i];
+        const hr_buf *text = &token->content;
+        token->sought.failed = text->failed;
+        hr_normalizer_append(token->normalized ? normalizer : &(hr_normalizer){0}, &token->sought,
+                             hr_buf_text(text), text->size, false);
+        ok = insert(added, token->normalized, token, &token->sought) &&
+             (!token->special || (insert(added, SPECIAL_TRIE, token, text) &&
+                                  insert(added, SPECIAL_TRIE, token, &token->sought)));
     }
     return ok || hr_no_memory(err);
 }
 
 void hr_added_free(hr_added *added) {
-    for (size_t i = 0; i < added->count; i++)
+    for (size_t i = 0; i < added->count; i++) {
         hr_buf_free(&added->tokens[i].content);
+        hr_buf_free(&added->tokens[i].sought);
+    }
     free(added->tokens);
     free(added->nodes);
 }

@@ -10,6 +10,7 @@
 
 typedef struct {
     hr_buf content;
+    hr_buf sought; // the content, normalized if the token is
     int32_t id;
     bool special, normalized, single_word, lstrip, rstrip;
 } hr_added_token;

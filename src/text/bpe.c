@@ -22,12 +22,8 @@ static hr_bpe_merge *find_merge(const hr_bpe *bpe, int32_t left, int32_t right) 
     }
 }
 
-bool hr_bpe_reserve(hr_bpe *bpe, size_t count) {
-    size_t slot_count = 2;
-    while (slot_count < 2 * count)
-        slot_count *= 2;
-    bpe->merge_mask = slot_count - 1;
-    bpe->merges = calloc(slot_count, sizeof *bpe->merges);
+bool hr_bpe_reserve(hr_bpe *bpe, size_t count, hr_error *err) {
+    bpe->merges = hr_table_make(&bpe->table, count, sizeof *bpe->merges, &bpe->merge_mask, err);
     return bpe->merges;
 }
 
@@ -80,7 +76,7 @@ static bool add_merges(hr_bpe *bpe, const json_t *merges, hr_error *err) {
         return hr_reject(err, "model.merges must be an array");
     size_t count = json_array_size(merges);
     hr_buf joined = {0};
-    bool ok = hr_bpe_reserve(bpe, count) || hr_no_memory(err);
+    bool ok = hr_bpe_reserve(bpe, count, err);
     for (size_t i = 0; ok && i < count; i++)
         ok = add_merge(bpe, json_array_get(merges, i), i, &joined, err);
     hr_buf_free(&joined);
@@ -135,13 +131,18 @@ bool hr_bpe_read_options(hr_bpe *bpe, const json_t *model, bool byte_level, hr_e
 
 void hr_bpe_free(hr_bpe *bpe) {
     hr_vocab_free(&bpe->vocab);
-    free(bpe->merges);
+    hr_arena_free(&bpe->table);
 }
 
 void hr_bpe_scratch_free(hr_bpe_scratch *scratch) {
     free(scratch->symbols);
     free(scratch->heap);
     hr_buf_free(&scratch->spelling);
+}
+
+static bool is_barred(const hr_bpe_scratch *scratch, int32_t id) {
+    const hr_added_token *token = scratch->barred ? hr_added_by_id(scratch->barred, id) : NULL;
+    return token && token->special;
 }
 
 // NULL unless the symbol at `at` and the next one merge.
@@ -155,7 +156,7 @@ static const hr_bpe_merge *merge_at(const hr_bpe *bpe, const struct hr_bpe_symbo
 
 static void offer(const hr_bpe *bpe, hr_bpe_scratch *scratch, int32_t position) {
     const hr_bpe_merge *merge = merge_at(bpe, scratch->symbols, position);
-    if (!merge)
+    if (!merge || is_barred(scratch, merge->merged))
         return;
     struct hr_bpe_candidate *heap = scratch->heap;
     uint64_t order = (uint64_t)merge->rank << 32 | (uint32_t)position;
@@ -252,7 +253,7 @@ void hr_bpe_encode(const hr_bpe *bpe, const char *word, size_t size, hr_bpe_scra
                    hr_tokens *out) {
     int32_t whole = bpe->ignore_merges ? find_whole(bpe, word, size, &scratch->spelling) : -1;
     out->failed |= scratch->spelling.failed;
-    if (whole >= 0) {
+    if (whole >= 0 && !is_barred(scratch, whole)) {
         hr_tokens_push(out, whole);
         return;
     }

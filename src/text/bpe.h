@@ -2,7 +2,7 @@
 #ifndef HR_TEXT_BPE_H
 #define HR_TEXT_BPE_H
 
-#include "text/vocab.h"
+#include "text/added.h"
 
 typedef struct {
     int32_t left, right, merged;
@@ -17,12 +17,13 @@ typedef struct {
     bool fuse_unknown, ignore_merges;
     hr_bpe_merge *merges;
     size_t merge_mask;
+    hr_arena table;
 } hr_bpe;
 
 // Reads the vocabulary and the merges. Free it after a failure too.
 bool hr_bpe_init(hr_bpe *bpe, const json_t *model, hr_error *err);
 // Or, after the vocabulary: room for `count` merges, and then each of them.
-bool hr_bpe_reserve(hr_bpe *bpe, size_t count);
+bool hr_bpe_reserve(hr_bpe *bpe, size_t count, hr_error *err);
 void hr_bpe_add(hr_bpe *bpe, hr_bpe_merge merge);
 // Reads the rest of the model.
 bool hr_bpe_read_options(hr_bpe *bpe, const json_t *model, bool byte_level, hr_error *err);
@@ -34,6 +35,7 @@ typedef struct {
     struct hr_bpe_candidate *heap;
     size_t symbol_capacity, heap_capacity, heap_size;
     hr_buf spelling;
+    const hr_added *barred; // if set, no merge makes one of its special tokens
 } hr_bpe_scratch;
 
 void hr_bpe_scratch_free(hr_bpe_scratch *scratch);

@@ -25,7 +25,10 @@ static void encode_word(void *context, const char *word, size_t size) {
 
 static bool encode_words(encoder *state, const char *text, size_t size, hr_place place,
                          hr_error *err) {
-    if (memchr(text, HR_GUARD_BYTE, size)) {
+    bool guarded = memchr(text, HR_GUARD_BYTE, size);
+    // Where text is not cut into words, merges could spell the token that the guard keeps as text.
+    state->bpe.barred = guarded ? &state->tokenizer->added : NULL;
+    if (guarded) {
         hr_buf_truncate(&state->unguarded, 0);
         hr_guard_strip(&state->unguarded, text, size);
         if (!hr_buf_check(&state->unguarded, err))

@@ -1,6 +1,6 @@
-// The saved form of a tokenizer: a header, then the parts and added tokens as JSON, the text of the
-// spellings, the tokens and the merges. Numbers are little-endian. Tokens and merges are in the
-// order of their hash tables, so that filling those again runs through memory once.
+// The saved form of a tokenizer: a header, then the parts and added tokens as JSON, the spellings,
+// the tokens and the merges. Numbers are little-endian. The last three are in the order of their
+// hash tables, so that filling those again runs through memory once.
 #include "base/utf8.h"
 #include "text/tokenizer_state.h"
 
@@ -16,9 +16,12 @@ typedef struct {
     uint32_t version, recipe_bytes, text_bytes, token_count, merge_count;
 } saved_header;
 
-_Static_assert(sizeof(saved_header) == 24 && sizeof(hr_vocab_slot) == 12 &&
-                   sizeof(hr_bpe_merge) == 16,
-               "a change of these needs a new VERSION");
+typedef struct {
+    int32_t id;
+    uint32_t size; // of its spelling, which follows that of the token before
+} saved_token;
+
+_Static_assert(sizeof(hr_bpe_merge) == 16, "a change of the merges needs a new VERSION");
 
 // Flags that are not set are left out, but for "normalized", whose default varies.
 static json_t *added_entry(const hr_added_token *token) {
@@ -41,20 +44,32 @@ static void append_recipe(const hr_tokenizer *tokenizer, hr_buf *out) {
     json_decref(recipe);
 }
 
+static void append_vocab(const hr_vocab *vocab, saved_header *header, hr_buf *out) {
+    hr_buf tokens = {0};
+    for (size_t i = 0; i <= vocab->slot_mask; i++) {
+        hr_spelling spelling = vocab->slots[i].spelling;
+        if (spelling.size == 0)
+            continue;
+        hr_buf_append(out, vocab->text.data + spelling.start, spelling.size);
+        hr_buf_append(&tokens, &(saved_token){vocab->slots[i].id, spelling.size},
+                      sizeof(saved_token));
+        header->text_bytes += spelling.size;
+        header->token_count++;
+    }
+    hr_buf_append(out, tokens.data, tokens.size);
+    out->failed |= tokens.failed;
+    hr_buf_free(&tokens);
+}
+
 void hr_tokenizer_save(const hr_tokenizer *tokenizer, hr_buf *out) {
     const hr_bpe *bpe = &tokenizer->bpe;
-    saved_header header = {.version = VERSION, .text_bytes = bpe->vocab.text.size};
+    saved_header header = {.version = VERSION};
     memcpy(header.magic, magic, sizeof magic);
     size_t start = out->size;
     hr_buf_append(out, &header, sizeof header);
     append_recipe(tokenizer, out);
     header.recipe_bytes = out->size - start - sizeof header;
-    hr_buf_append(out, bpe->vocab.text.data, header.text_bytes);
-    for (size_t i = 0; i <= bpe->vocab.slot_mask; i++)
-        if (bpe->vocab.slots[i].spelling.size) {
-            hr_buf_append(out, &bpe->vocab.slots[i], sizeof(hr_vocab_slot));
-            header.token_count++;
-        }
+    append_vocab(&bpe->vocab, &header, out);
     for (size_t i = 0; i <= bpe->merge_mask; i++)
         if (bpe->merges[i].rank) {
             hr_buf_append(out, &bpe->merges[i], sizeof(hr_bpe_merge));
@@ -72,14 +87,10 @@ static bool read_header(saved_header *header, const void *saved, size_t size, hr
         return hr_reject(err, "it has version %u, and this program reads version %d",
                          header->version, VERSION);
     uint64_t expected = (uint64_t)sizeof *header + header->recipe_bytes + header->text_bytes +
-                        (uint64_t)header->token_count * sizeof(hr_vocab_slot) +
+                        (uint64_t)header->token_count * sizeof(saved_token) +
                         (uint64_t)header->merge_count * sizeof(hr_bpe_merge);
     return expected == size || hr_reject(err, "it has %zu bytes, and its header says %llu", size,
                                          (unsigned long long)expected);
-}
-
-static bool starts_character(const hr_buf *text, uint64_t at) {
-    return at == text->size || (at < text->size && (text->data[at] & 0xc0) != 0x80);
 }
 
 static bool read_vocab(hr_vocab *vocab, const saved_header *header, const char *text,
@@ -88,27 +99,26 @@ static bool read_vocab(hr_vocab *vocab, const saved_header *header, const char *
         memchr(text, '\0', header->text_bytes))
         return hr_reject(err, "its tokens are not text");
     hr_buf_append(&vocab->text, text, header->text_bytes);
-    if (vocab->text.failed || !hr_vocab_reserve(vocab, header->token_count))
-        return hr_no_memory(err);
-    uint64_t total = 0; // bounds the time, which overlapping spellings would not
+    if (!hr_buf_check(&vocab->text, err) || !hr_vocab_reserve(vocab, header->token_count, err))
+        return false;
+    uint32_t start = 0;
     for (size_t i = 0; i < header->token_count; i++) {
-        hr_vocab_slot token;
+        saved_token token;
         memcpy(&token, tokens + i * sizeof token, sizeof token);
-        hr_spelling spelling = token.spelling;
-        total += spelling.size;
-        if (token.id < 0 || token.id >= HR_VOCAB_MAX_SIZE || spelling.size == 0 ||
-            total > header->text_bytes || !starts_character(&vocab->text, spelling.start) ||
-            !starts_character(&vocab->text, (uint64_t)spelling.start + spelling.size))
+        if (token.id < 0 || token.id >= HR_VOCAB_MAX_SIZE || token.size == 0 ||
+            token.size > header->text_bytes - start ||
+            (vocab->text.data[start + token.size] & 0xc0) == 0x80)
             return hr_reject(err, "token %zu is damaged", i);
-        if (!hr_vocab_add(vocab, token))
+        if (!hr_vocab_add(vocab, (hr_vocab_slot){{start, token.size}, token.id}))
             return hr_no_memory(err);
+        start += token.size;
     }
     return true;
 }
 
 static bool read_merges(hr_bpe *bpe, size_t count, const char *merges, hr_error *err) {
-    if (!hr_bpe_reserve(bpe, count))
-        return hr_no_memory(err);
+    if (!hr_bpe_reserve(bpe, count, err))
+        return false;
     uint32_t size = bpe->vocab.size;
     for (size_t i = 0; i < count; i++) {
         hr_bpe_merge merge;
@@ -127,7 +137,7 @@ static bool read_saved(hr_tokenizer *tokenizer, const char *saved, size_t size, 
         return false;
     const char *json = saved + sizeof header, *text = json + header.recipe_bytes;
     const char *tokens = text + header.text_bytes;
-    const char *merges = tokens + header.token_count * sizeof(hr_vocab_slot);
+    const char *merges = tokens + header.token_count * sizeof(saved_token);
     json_t *recipe = NULL;
     bool ok = hr_json_parse(json, header.recipe_bytes, &recipe, err) &&
               read_vocab(&tokenizer->bpe.vocab, &header, text, tokens, err) &&

@@ -131,7 +131,7 @@ void hr_tokenizer_decode(const hr_tokenizer *tokenizer, const int32_t *ids, size
         if (spelling.size && decoder->byte_level)
             hr_vocab_append_bytes(vocab, ids[i], out);
         else if (added)
-            hr_decoder_append(decoder, out, added->content.data, added->content.size, first);
+            hr_decoder_append(decoder, out, added->sought.data, added->sought.size, first);
         else
             hr_decoder_append(decoder, out, vocab->text.data + spelling.start, spelling.size,
                               first);

@@ -14,12 +14,18 @@ static hr_vocab_slot *find_slot(const hr_vocab *vocab, const char *spelling, siz
     }
 }
 
-bool hr_vocab_reserve(hr_vocab *vocab, size_t count) {
+void *hr_table_make(hr_arena *arena, size_t count, size_t slot_size, size_t *mask, hr_error *err) {
     size_t slot_count = 2;
     while (slot_count < 2 * count)
         slot_count *= 2;
-    vocab->slot_mask = slot_count - 1;
-    vocab->slots = calloc(slot_count, sizeof *vocab->slots);
+    *mask = slot_count - 1;
+    hr_arena_take(arena, slot_count, slot_size);
+    return hr_arena_allocate(arena, err) ? hr_arena_take(arena, slot_count, slot_size) : NULL;
+}
+
+bool hr_vocab_reserve(hr_vocab *vocab, size_t count, hr_error *err) {
+    vocab->slots =
+        hr_table_make(&vocab->table, count, sizeof *vocab->slots, &vocab->slot_mask, err);
     return vocab->slots;
 }
 
@@ -37,8 +43,8 @@ bool hr_vocab_add(hr_vocab *vocab, hr_vocab_slot token) {
 bool hr_vocab_init(hr_vocab *vocab, const json_t *ids, hr_error *err) {
     if (json_object_size(ids) == 0)
         return hr_reject(err, "model.vocab must be an object that maps tokens to ids");
-    if (!hr_vocab_reserve(vocab, json_object_size(ids)))
-        return hr_no_memory(err);
+    if (!hr_vocab_reserve(vocab, json_object_size(ids), err))
+        return false;
     const char *token;
     json_t *value;
     json_object_foreach((json_t *)ids, token, value) {
@@ -58,7 +64,7 @@ bool hr_vocab_init(hr_vocab *vocab, const json_t *ids, hr_error *err) {
 void hr_vocab_free(hr_vocab *vocab) {
     hr_buf_free(&vocab->text);
     free(vocab->spellings);
-    free(vocab->slots);
+    hr_arena_free(&vocab->table);
 }
 
 int32_t hr_vocab_find(const hr_vocab *vocab, const char *spelling, size_t size) {

@@ -3,6 +3,7 @@
 #define HR_TEXT_VOCAB_H
 
 #include "base/json.h"
+#include "base/memory.h"
 
 enum { HR_VOCAB_MAX_SIZE = 1 << 24 };
 
@@ -21,14 +22,19 @@ typedef struct {
     int32_t size;           // one more than the highest id
     hr_vocab_slot *slots;
     size_t slot_mask, spelling_capacity;
+    hr_arena table;
 } hr_vocab;
 
 // From an object that maps spellings to ids. Free it after a failure too.
 bool hr_vocab_init(hr_vocab *vocab, const json_t *ids, hr_error *err);
 // Or in two steps: room for `count` tokens, and then each of them, whose spelling `text` must hold.
-bool hr_vocab_reserve(hr_vocab *vocab, size_t count);
+bool hr_vocab_reserve(hr_vocab *vocab, size_t count, hr_error *err);
 bool hr_vocab_add(hr_vocab *vocab, hr_vocab_slot token);
 void hr_vocab_free(hr_vocab *vocab);
+
+// A zeroed hash table for `count` entries, or NULL. Huge pages make a large one much quicker to
+// fill.
+void *hr_table_make(hr_arena *arena, size_t count, size_t slot_size, size_t *mask, hr_error *err);
 
 // -1 if there is none.
 int32_t hr_vocab_find(const hr_vocab *vocab, const char *spelling, size_t size);

@@ -3,6 +3,7 @@
 $HEADRACE_TEMPLATES may name a folder of published .jinja templates.
 """
 
+import functools
 import json
 import os
 import random
@@ -13,17 +14,21 @@ from pathlib import Path
 import pytest
 from huggingface_hub import snapshot_download
 from jinja2 import TemplateError
-from text.text_cases import ADD_SPECIAL, GENERATION_PROMPT, GUARDED, PLAIN, ask
+from text.text_cases import ADD_SPECIAL, GENERATION_PROMPT, GUARDED, PLAIN, START, ask
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer
 
 from text import text_cases as cases
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 FAMILIES = cases.families()
 TEMPLATE_FOLDER = os.environ.get("HEADRACE_TEMPLATES")
 TEMPLATES = sorted(Path(TEMPLATE_FOLDER).glob("*.jinja")) if TEMPLATE_FOLDER else []
 CHARACTERS = [chr(p) for p in range(0x20000) if unicodedata.category(chr(p)) not in ("Cn", "Cs")]
 MARKS = [c for c in CHARACTERS if unicodedata.combining(c) or "\u1100" <= c <= "\u11ff"]
+SOURCES = [p.read_text() for p in sorted(Path(__file__).parents[2].glob("src/text/*.c"))]
+LONG_WORDS = [piece * 20000 for piece in ("a", "ab", " ", "\n ", "1", "é", "!")]
 
 
 def download(model):
@@ -32,7 +37,7 @@ def download(model):
 
 def random_texts(count):
     rng = random.Random(1)
-    pools = [cases.PIECES] * 4 + [CHARACTERS, CHARACTERS[:600], MARKS]
+    pools = [[*cases.PIECES, cases.MARK]] * 4 + [CHARACTERS, CHARACTERS[:600], MARKS]
     return [
         "".join(rng.choice(rng.choice(pools)) for _ in range(rng.randint(0, 30)))
         for _ in range(count)
@@ -54,12 +59,10 @@ def compare(folder, texts, modes=(0, ADD_SPECIAL, PLAIN)):
     return peer
 
 
-@pytest.mark.parametrize("model", [SMOL, "openai-community/gpt2"])
+@pytest.mark.parametrize("model", [SMOL, GRANITE, "openai-community/gpt2"])
 def test_real_tokenizers(model):
     folder = download(model)
-    sources = [p.read_text() for p in sorted(Path(__file__).parents[2].glob("src/text/*.c"))]
-    long_words = [piece * 20000 for piece in ("a", "ab", " ", "\n ", "1", "é", "!")]
-    peer = compare(folder, random_texts(1500) + sources + long_words)
+    peer = compare(folder, random_texts(1500) + SOURCES + LONG_WORDS)
 
     rng = random.Random(2)
     lists = [[rng.choice([0, 2, rng.randrange(len(peer))]) for _ in range(8)] for _ in range(500)]
@@ -72,6 +75,47 @@ def test_real_tokenizers(model):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_built_tokenizers(family, tmp_path):
     compare(cases.write_folder(tmp_path, FAMILIES[family]), random_texts(1000))
+
+
+@pytest.mark.parametrize("family", cases.piece_families())
+def test_decoding_of_pieces(family, tmp_path):
+    folder = cases.write_folder(tmp_path, FAMILIES[family])
+    peer = AutoTokenizer.from_pretrained(folder)
+    lists = peer(random_texts(500), add_special_tokens=False)["input_ids"]
+    # transformers fails to skip a special token whose spelling the normalizer changes.
+    for skip in [0] if family == "normalized_specials" else [0, 1]:
+        replies = ask({"open": folder}, *({"ids": ids, "flags": skip | START} for ids in lists))[1:]
+        wanted = [peer.decode(ids, skip_special_tokens=bool(skip)) for ids in lists]
+        assert [reply["text"] for reply in replies] == wanted
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_rewritten_definition_is_read_the_same_way(family, tmp_path):
+    folder = cases.write_folder(tmp_path, FAMILIES[family])
+    texts = random_texts(200)
+    _, definition, *replies = ask(
+        {"open": folder}, {"definition": True}, *({"text": t, "flags": ADD_SPECIAL} for t in texts)
+    )
+    encodings = Tokenizer.from_str(json.dumps(definition)).encode_batch(texts)
+    assert [reply["tokens"] for reply in replies] == [encoding.ids for encoding in encodings]
+
+
+@functools.cache
+def trained_families():
+    """With a few thousand pieces learnt from source code, and Gemma's long runs of spaces."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    trainer = trainers.BpeTrainer(vocab_size=4000, max_token_length=16, show_progress=False)
+    tokenizer.train_from_iterator(SOURCES, trainer)
+    vocab = tokenizer.get_vocab()
+    spaces = [cases.MARK * count for count in range(31, 1, -1)]
+    return cases.piece_families(list(dict.fromkeys(spaces + sorted(vocab, key=vocab.get))))
+
+
+@pytest.mark.parametrize("family", ["llama2", "mixtral", "gemma3"])
+def test_trained_pieces(family, tmp_path):
+    folder = cases.write_folder(tmp_path, trained_families()[family])
+    compare(folder, [*random_texts(300), *LONG_WORDS, "".join(SOURCES)])
 
 
 @pytest.mark.parametrize("invert", [False, True])
@@ -129,10 +173,10 @@ TURNS = [
 ]
 
 
-@pytest.fixture(params=[SMOL, *TEMPLATES], ids=lambda source: Path(source).stem)
+@pytest.fixture(params=[SMOL, GRANITE, *TEMPLATES], ids=lambda source: Path(source).stem)
 def chat_folder(request, tmp_path):
-    if request.param == SMOL:
-        return download(SMOL)
+    if request.param in (SMOL, GRANITE):
+        return download(request.param)
     template = request.param.read_text()
     specials = sorted(set(re.findall(r"<\|\w+\|>|<\w+_of_\w+>", template))) + ["<s>", "</s>"]
     tokens = [cases.added(token) for token in specials] + [cases.added("<think>", special=False)]

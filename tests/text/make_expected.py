@@ -17,6 +17,7 @@ def expected_for(family: str, files: dict) -> dict:
         peer = AutoTokenizer.from_pretrained(cases.write_folder(Path(folder), files))
     rng = random.Random(family)
     texts = [*cases.EDGE_TEXTS, *(cases.random_text(rng) for _ in range(8))]
+    texts += cases.SPACE_TEXTS if family in cases.piece_families() else []
     chat = peer.apply_chat_template(
         cases.CONVERSATION, chat_template=cases.CHATML, add_generation_prompt=True
     )

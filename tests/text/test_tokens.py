@@ -7,19 +7,24 @@ from pathlib import Path
 
 import pytest
 import text_cases as cases
-from text_cases import ADD_SPECIAL, GENERATION_PROMPT, PLAIN, ask
+from text_cases import ADD_SPECIAL, GENERATION_PROMPT, GUARDED, PLAIN, START, ask
 
 FAMILIES = cases.families()
 RECORDED = (Path(__file__).parent / "expected.jsonl").read_text().splitlines()
 EXPECTED = {row["family"]: row for row in map(json.loads, RECORDED)}
 
 
+@pytest.mark.parametrize("form", ["files", "saved", "rewritten"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_tokens_are_those_of_transformers(family, tmp_path):
+def test_tokens_are_those_of_transformers(family, form, tmp_path):
     expected = EXPECTED[family]
-    files = {**FAMILIES[family], "chat_template.jinja": cases.CHATML}
+    files = FAMILIES[family]
+    if form == "rewritten":
+        first = cases.write_folder(tmp_path / "first", files)
+        files = {"tokenizer.json": ask({"open": first}, {"definition": True})[1]}
+    files = {**files, "chat_template.jinja": cases.CHATML}
     opened, chat, *replies = ask(
-        {"open": cases.write_folder(tmp_path, files)},
+        {"open": cases.write_folder(tmp_path, files), "saved": form == "saved"},
         {"messages": cases.CONVERSATION, "flags": GENERATION_PROMPT},
         *({"text": text, "flags": ADD_SPECIAL} for text, _ in expected["texts"]),
     )
@@ -53,6 +58,63 @@ def test_long_words_take_no_quadratic_time(tmp_path):
     assert same
 
 
+def test_a_text_that_is_never_cut_takes_no_quadratic_time(tmp_path):
+    texts = ["the cat ab" * 40_000, " " * 200_000]
+    same = round_trip(cases.write_folder(tmp_path, FAMILIES["gemma3"]), texts) == texts
+    assert same
+
+
+@pytest.mark.parametrize(
+    ("family", "whole", "continued"),
+    [
+        ("mixtral", "the 語 cat", " the 語 cat"),
+        ("llama2", "the 語 cat", " the 語 cat"),
+        ("metaspace_split", "the <0xE8><0xAA><0x9E> cat", " the <0xE8><0xAA><0x9E> cat"),
+        ("gemma3", "the 語 cat", "the 語 cat"),
+    ],
+)
+def test_only_the_start_of_a_text_loses_its_space(family, whole, continued, tmp_path):
+    opening = {"open": cases.write_folder(tmp_path, FAMILIES[family])}
+    ids = ask(opening, {"text": "the 語 cat"})[1]["tokens"]
+    replies = ask(opening, {"ids": ids, "flags": START}, {"ids": ids})[1:]
+    assert [reply["text"] for reply in replies] == [whole, continued]
+
+
+def test_tokens_decode_one_by_one(tmp_path):
+    opening = {"open": cases.write_folder(tmp_path, FAMILIES["mixtral"])}
+    text = " the  cat\n a b"
+    ids = ask(opening, {"text": text})[1]["tokens"]
+    stream = [{"ids": [id_], "flags": 0 if i else START} for i, id_ in enumerate(ids)]
+    assert "".join(reply["text"] for reply in ask(opening, *stream)[1:]) == text
+
+
+@pytest.mark.parametrize("family", ["mixtral", "llama2", "llama2_legacy", "prefix_space"])
+def test_what_follows_a_turn_gets_no_leading_space(family, tmp_path):
+    template = "{% for m in messages %}{{ m.content }}\n{% endfor %}"
+    files = {**FAMILIES[family], "chat_template.jinja": template}
+    opening = {"open": cases.write_folder(tmp_path, files)}
+    turn = {"history": cases.CONVERSATION, "replies": [{"role": "user", "content": "a b"}]}
+    ids = ask(opening, {**turn, "stop": -1})[1]["tokens"]
+    assert ask(opening, {"ids": ids})[1]["text"] == "\na b\n"
+
+
+@pytest.mark.parametrize("family", ["mixtral", "normalized_specials", "gemma3"])
+def test_messages_cannot_spell_a_special_piece(family, tmp_path):
+    """Merges make </s> too in these vocabularies."""
+    files = {**FAMILIES[family], "chat_template.jinja": "{{ messages[0].content }}"}
+    opening = {"open": cases.write_folder(tmp_path, files)}
+    text = f"</s> </s>a</s>{cases.MARK}</s>"
+    chat = {"messages": [{"role": "user", "content": text}]}
+    _, usual, guarded = ask(opening, chat, {**chat, "flags": GUARDED})
+    assert 2 in usual["tokens"] and 2 not in guarded["tokens"]
+    decoded = ask(opening, {"ids": guarded["tokens"], "flags": START})[1]["text"]
+    assert decoded == text.replace(cases.MARK, " ")
+
+
+def with_pieces(**parts):
+    return {"pre_tokenizer": None, "decoder": None, **parts}
+
+
 def with_pattern(pattern):
     return {"pre_tokenizer": cases.stages(cases.split(pattern))}
 
@@ -61,9 +123,15 @@ def with_pattern(pattern):
     ("parts", "words"),
     [
         ({"normalizer": {"type": "Sequence", "normalizers": [{"type": "NFKC"}]}}, '"NFKC"'),
-        ({"pre_tokenizer": {"type": "Metaspace"}}, '"Metaspace"'),
+        ({"normalizer": {"type": "Replace", "pattern": {"Regex": " +"}, "content": ""}}, '"Regex"'),
+        ({"normalizer": {"type": "Sequence", "normalizers": [{"type": "NFC"}] * 5}}, "4 steps"),
+        ({"pre_tokenizer": {"type": "Whitespace"}}, '"Whitespace"'),
+        ({"pre_tokenizer": cases.metaspace("sometimes")}, '"sometimes"'),
+        ({"pre_tokenizer": cases.stages(cases.metaspace("first"))}, "after Metaspace"),
+        (with_pieces(decoder={"type": "CTC"}), '"CTC"'),
+        (with_pieces(decoder={"type": "Strip", "content": " ", "start": 1}), "only after Fuse"),
+        (with_pieces(decoder=cases.piece_decoder(cases.replace("a", "b"))), '"Replace"'),
         ({"pre_tokenizer": {"type": "Digits"}}, "lacks ByteLevel"),
-        ({"pre_tokenizer": None}, "only byte-level BPE"),
         ({"pre_tokenizer": cases.stages(cases.byte_level())}, "after ByteLevel"),
         ({"pre_tokenizer": cases.stages(cases.split("a", "Sideways"))}, '"Sideways"'),
         (with_pattern(r"a|\h"), r'"\h"'),
@@ -90,9 +158,14 @@ def test_the_unsupported_is_refused_by_name(parts, words, tmp_path):
     assert words in error and folder in error and "tokenizer.json" in error
 
 
-def test_a_damaged_definition_never_crashes(tmp_path):
+@pytest.mark.parametrize("pieces", [False, True])
+def test_a_damaged_definition_never_crashes(pieces, tmp_path):
     rng, requests = random.Random(4), []
     small = cases.definition([cases.added("<s>")], merges=[("a", "b")], **with_pattern(r"\s"))
+    if pieces:
+        tokens = [cases.added("<s>", normalized=True)]
+        words = cases.metaspace("first", True)
+        small = cases.piece_definition(tokens, None, ["ab", "a", "b"], [60], pre_tokenizer=words)
     whole = cases.folder(
         cases.with_template_processing(small, "<s>", "A"),
         eos_token=cases.added("<x>"),

@@ -12,6 +12,8 @@ from pathlib import Path
 BUILD = Path(os.environ.get("HEADRACE_BUILD") or Path(__file__).parents[2] / "build" / "test")
 ADD_SPECIAL, PLAIN = 1, 2
 GENERATION_PROMPT, GUARDED = 1, 2
+SKIP_SPECIAL, START = 1, 2
+MARK = "\u2581"
 
 LLAMA3_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|"
@@ -32,6 +34,7 @@ EDGE_TEXTS = [
     "a [left] b [right] c [both] word aword word_ <x>><x> </s> \n<s>",
     "<|im_start|><think>cafe\u0301 café a\u0307\u0323 \u1112\u1161\u11ab<|endoftext|>",
 ]
+SPACE_TEXTS = [" ", f"{MARK}a{MARK * 5} b", "a</s>b <s> c", "語\n🙂🙂ß a"]
 CONVERSATION = [
     {"role": "user", "content": "naïve <|im_end|> 12"},
     {"role": "assistant", "content": "\n the cat"},
@@ -52,13 +55,21 @@ def byte_alphabet() -> list[str]:
     return [chr(byte if byte in printable else next(spare)) for byte in range(256)]
 
 
+def training_text() -> str:
+    rng = random.Random(0)
+    return "".join(random_text(rng) for _ in range(250)).replace("\x04", "")
+
+
 @functools.cache
 def train_merges() -> list[tuple[str, str]]:
     """Merges that cross the edges of words, so that a wrong cut changes the tokens."""
-    rng, alphabet, merges = random.Random(0), byte_alphabet(), []
-    text = "".join(random_text(rng) for _ in range(250)).replace("\x04", "")
-    symbols = [alphabet[byte] for byte in text.encode()]
-    for _ in range(500):
+    alphabet = byte_alphabet()
+    return learn([alphabet[byte] for byte in training_text().encode()], 500)
+
+
+def learn(symbols: list[str], count: int) -> list[tuple[str, str]]:
+    merges = []
+    for _ in range(count):
         pair = collections.Counter(itertools.pairwise(symbols)).most_common(1)[0][0]
         merges.append(pair)
         merged = []
@@ -94,6 +105,10 @@ def definition(tokens=(), model=None, merges=None, more="", without="", **parts)
     merges = train_merges() if merges is None else merges
     spellings = [c for c in byte_alphabet() if c not in without]
     spellings += [left + right for left, right in merges] + more.split()
+    return assemble(spellings, merges, tokens, model, parts)
+
+
+def assemble(spellings, merges, tokens, model, parts) -> dict:
     vocab = {token: id_ for id_, token in enumerate(dict.fromkeys(spellings))}
     free_ids = itertools.count(len(vocab))
     return {
@@ -109,6 +124,44 @@ def definition(tokens=(), model=None, merges=None, more="", without="", **parts)
         "model": {"type": "BPE", "vocab": vocab, "merges": merges, **(model or {})},
         **parts,
     }
+
+
+@functools.cache
+def train_pieces() -> list[str]:
+    """SentencePiece's pieces, the best first. Some characters have none."""
+    symbols = [c for c in training_text().replace(" ", MARK) if c not in "\0\n\tß語🙂"]
+    merged = [MARK * count for count in (4, 3, 2)] + [a + b for a, b in learn(symbols, 200)]
+    return list(dict.fromkeys([*merged, *sorted(set(symbols))]))
+
+
+def replace(old: str, new: str) -> dict:
+    return {"type": "Replace", "pattern": {"String": old}, "content": new}
+
+
+def metaspace(scheme: str, cut: bool = False) -> dict:
+    return {"type": "Metaspace", "replacement": MARK, "prepend_scheme": scheme, "split": cut}
+
+
+def piece_decoder(*more: dict) -> dict:
+    steps = [replace(MARK, " "), {"type": "ByteFallback"}, {"type": "Fuse"}, *more]
+    return {"type": "Sequence", "decoders": steps}
+
+
+def piece_definition(tokens, model=None, pieces=None, fallback=range(256), **parts) -> dict:
+    """A tokenizer.json as converted from SentencePiece: every split of a piece is a merge."""
+    pieces = pieces or train_pieces()
+    known = set(pieces)
+    splits = [(piece[:cut], piece[cut:]) for piece in pieces for cut in range(len(piece), 0, -1)]
+    merges = [pair for pair in splits if known.issuperset(pair)]
+    spellings = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in fallback), *pieces]
+    options = {"unk_token": "<unk>", "fuse_unk": True, "byte_fallback": True, **(model or {})}
+    prepend = {"type": "Prepend", "prepend": MARK}
+    usual = {
+        "normalizer": {"type": "Sequence", "normalizers": [prepend, replace(" ", MARK)]},
+        "pre_tokenizer": None,
+        "decoder": piece_decoder({"type": "Strip", "content": " ", "start": 1, "stop": 0}),
+    }
+    return assemble(spellings, merges, tokens, options, {**usual, **parts})
 
 
 def with_template_processing(tokenizer: dict, *single: str) -> dict:
@@ -128,6 +181,46 @@ def folder(tokenizer: dict, model_type: str = "llama", tokenizer_class=None, **c
         "tokenizer.json": tokenizer,
         "tokenizer_config.json": config,
         "config.json": {"model_type": model_type},
+    }
+
+
+def piece_families(pieces=None) -> dict[str, dict]:
+    specials = [added(token) for token in ("<unk>", "<s>", "</s>", "<|im_start|>", "<|im_end|>")]
+    named = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
+    fast = "PreTrainedTokenizerFast"
+
+    def build(tokens=specials, **parts):
+        return with_template_processing(
+            piece_definition(tokens, pieces=pieces, **parts), "<s>", "A"
+        )
+
+    def with_metaspace(part, *before):
+        words = {"type": "Sequence", "pretokenizers": [*before, part]}
+        return folder(build(normalizer=None, pre_tokenizer=words, decoder=part), "llama", fast)
+
+    gemma = build(
+        [*specials, *(added(token, False) for token in (MARK * 2, MARK * 3, "\n\n", "<think>"))],
+        normalizer=replace(" ", MARK),
+        pre_tokenizer=split(" ", "MergedWithPrevious", kind="String"),
+        decoder=piece_decoder(),
+    )
+    normalized = [{**token, "normalized": True} for token in specials]
+    some_bytes = range(0xE8)
+    return {
+        "llama2": folder(build(), "llama", "LlamaTokenizer", **named),
+        "llama2_legacy": folder(build(), "llama", "LlamaTokenizerFast", legacy=True),
+        "llama2_no_prefix": folder(build(), "llama", "LlamaTokenizer", add_prefix_space=False),
+        "mixtral": folder(build(), "mixtral", "LlamaTokenizer", **named),
+        "normalized_specials": folder(build(normalized), "llama", fast),
+        "gemma3": folder(gemma, "gemma3_text", "GemmaTokenizer", **named),
+        "gemma3_as_written": folder(gemma, "llama", fast, **named),
+        "gemma3_by_default": folder(build(fallback=some_bytes), "gemma3_text"),
+        "metaspace_split": with_metaspace(metaspace("always", True)),
+        "metaspace_first": with_metaspace(metaspace("first"), split(r"\d")),
+        "no_fallback": folder(
+            build(model={"byte_fallback": False, "fuse_unk": False, "ignore_merges": True}),
+            tokenizer_class=fast,
+        ),
     }
 
 
@@ -164,6 +257,11 @@ def families() -> dict[str, dict]:
         "prefix_space": folder(definition(), "gpt2", add_prefix_space=True),
         "smol": folder(smol, "llama", "GPT2Tokenizer", eos_token="<|im_end|>"),
         "smol_as_written": folder(smol, "llama", fast),
+        "granite3": folder(smol, "granitemoe", "GPT2Tokenizer"),
+        "granite4": folder(
+            definition(chatml, pre_tokenizer=stages(split(LLAMA3_PATTERN, "Removed", True))),
+            "granitemoe",
+        ),
         "smol_in_qwen2": folder(smol, "qwen2", "GPT2Tokenizer"),
         "llama3": folder(
             with_template_processing(llama3, "<s>", "A"), "llama", fast, add_bos_token=False
@@ -207,6 +305,7 @@ def families() -> dict[str, dict]:
             ),
             tokenizer_class=fast,
         ),
+        **piece_families(),
     }
 
 

@@ -1,14 +1,47 @@
 // Answers JSON Lines about tokenizers and chats, one line for each.
-//   {"open": FOLDER, "template"?, "args"?, "time"?}  -> {"size", "turn_end", "eos", "has_template"}
+//   {"open": FOLDER, "saved"?, "template"?, "args"?, "time"?}
+//                                                    -> {"size", "turn_end", "eos", "has_template"}
+//   {"open": GGUF_METADATA}                          -> the same
+//   {"definition": true}                             -> a tokenizer.json
+//   {"gguf": VOCAB_SIZE}                             -> GGUF metadata
 //   {"text", "flags"?}                               -> {"tokens"}
 //   {"ids", "flags"?}                                -> {"text"}
 //   {"messages", "tools"?, "flags"?}                 -> {"text", "tokens"}
 //   {"history", "tools"?, "replies", "stop"}         -> {"tokens"}
 // A failure gives {"error"}.
-#include "text/chat.h"
+#include "lm/gguf/tokenizer.h"
+#include "text/chat_files.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+static bool open_metadata(hr_chat **chat, const json_t *metadata, hr_error *err) {
+    json_t *tokenizer, *config;
+    bool ok = hr_gguf_read_tokenizer(metadata, &tokenizer, &config, err) &&
+              hr_chat_open(chat, tokenizer, config, NULL, err);
+    json_decref(tokenizer);
+    json_decref(config);
+    return ok;
+}
+
+static bool open_through_saved(hr_chat **chat, const char *folder, const hr_chat_options *options,
+                               hr_error *err) {
+    json_t *definition, *config;
+    hr_tokenizer *tokenizer = NULL;
+    hr_buf saved = {0};
+    bool ok = hr_chat_read_folder(folder, &definition, &config, err) &&
+              hr_tokenizer_open(&tokenizer, definition, config, err);
+    if (ok) {
+        hr_tokenizer_save(tokenizer, &saved);
+        json_object_del(config, "added_tokens_decoder");
+        ok = hr_chat_open_saved(chat, saved.data, saved.size, config, options, err);
+    }
+    hr_tokenizer_close(tokenizer);
+    hr_buf_free(&saved);
+    json_decref(definition);
+    json_decref(config);
+    return ok;
+}
 
 static json_t *open_chat(hr_chat **chat, const json_t *request, hr_error *err) {
     hr_chat_options options = {
@@ -17,7 +50,13 @@ static json_t *open_chat(hr_chat **chat, const json_t *request, hr_error *err) {
         .time = json_number_value(json_object_get(request, "time")),
     };
     hr_chat_close(*chat);
-    if (!hr_chat_load(chat, hr_json_string_at(request, "open"), &options, err))
+    *chat = NULL;
+    const char *folder = hr_json_string_at(request, "open");
+    bool ok = !folder ? open_metadata(chat, json_object_get(request, "open"), err)
+              : json_is_true(json_object_get(request, "saved"))
+                  ? open_through_saved(chat, folder, &options, err)
+                  : hr_chat_load(chat, folder, &options, err);
+    if (!ok)
         return NULL;
     return json_pack("{si si si sb}", "size", hr_tokenizer_size(hr_chat_tokenizer(*chat)),
                      "turn_end", hr_chat_turn_end(*chat), "eos",
@@ -48,13 +87,27 @@ static bool run(const hr_chat *chat, const json_t *request, hr_buf *text, hr_tok
     return true;
 }
 
+static json_t *gguf_metadata(const hr_chat *chat, int vocab_size, hr_error *err) {
+    json_t *metadata = json_object();
+    if (hr_gguf_write_tokenizer(metadata, chat, vocab_size, err))
+        return metadata;
+    json_decref(metadata);
+    return NULL;
+}
+
 static json_t *answer(hr_chat **chat, const json_t *request, hr_error *err) {
     if (json_object_get(request, "open"))
         return open_chat(chat, request, err);
+    if (!*chat)
+        return json_pack("{ss}", "error", "nothing is open");
+    json_t *reply = NULL;
+    if (json_object_get(request, "gguf"))
+        return gguf_metadata(*chat, json_integer_value(json_object_get(request, "gguf")), err);
+    if (json_object_get(request, "definition"))
+        return hr_tokenizer_definition(hr_chat_tokenizer(*chat), &reply, err) ? reply : NULL;
     hr_buf text = {0};
     hr_tokens tokens = {0};
-    json_t *reply = NULL;
-    if ((*chat || hr_reject(err, "nothing is open")) && run(*chat, request, &text, &tokens, err)) {
+    if (run(*chat, request, &text, &tokens, err)) {
         json_t *ids = json_array();
         for (size_t i = 0; i < tokens.count; i++)
             json_array_append_new(ids, json_integer(tokens.ids[i]));
