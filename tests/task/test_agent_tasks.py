@@ -84,7 +84,7 @@ def test_the_result_of_eval(toy, headrace):
     run = toy(rows=rows)
     expected = {"episodes": 5, "reward_mean": 0.625, "success_rate": 0.4, "failed": 1}
     assert run.evaluate("--base").items() >= expected.items()
-    assert "success 50.0%" in headrace("eval", run.config, "--base").stdout
+    assert "success 40.0%  failed 1" in headrace("eval", run.config, "--base").stdout
     assert not run.folder.exists()
     assert toy(rows=[{"judge": False}]).evaluate("--base")["success_rate"] is None
 
