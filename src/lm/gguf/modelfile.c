@@ -73,14 +73,14 @@ static void drop_added_start(const hr_chat *chat, joints *found) {
 }
 
 // A JSON string is also a Go string, and never has the three quotes that would end the template.
-static void put_cases(hr_buf *out, const joints *found, int first_role, int last_role) {
+static void put_cases(hr_buf *out, const joints *found, bool at_end) {
     const char *word = "if";
     for (int from = START; from < END; from++)
-        for (int to = first_role; to <= last_role; to++) {
-            if (!found->between[from][to])
+        for (int to = SYSTEM; to <= END; to++) {
+            if (!found->between[from][to] || (to == END) != at_end)
                 continue;
             hr_buf_printf(out, "{{- %s ", word);
-            if (to == END)
+            if (at_end)
                 hr_buf_printf(out, "eq $last \"%s\" }}{{ ", role_names[from]);
             else
                 hr_buf_printf(out, "and (eq $last \"%s\") (eq .Role \"%s\") }}{{ ",
@@ -99,10 +99,10 @@ static void put_template(hr_buf *out, const hr_modelfile *modelfile) {
         drop_added_start(modelfile->chat, &found);
     if (found.between[START][USER] && found.between[USER][END]) {
         hr_buf_puts(out, "TEMPLATE \"\"\"{{- $last := \"start\" }}\n{{- range .Messages }}\n");
-        put_cases(out, &found, SYSTEM, TOOL);
+        put_cases(out, &found, false);
         hr_buf_puts(out, "{{- else }}{{ \"\\n\\n\" }}\n"
                          "{{- end }}{{ .Content }}{{ $last = .Role }}\n{{- end }}\n");
-        put_cases(out, &found, END, END);
+        put_cases(out, &found, true);
         hr_buf_puts(out, "{{- end }}\"\"\"\n");
     } else {
         hr_log("the chat template does not render a lone user's message, so the Modelfile has no "
