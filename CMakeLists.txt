@@ -55,6 +55,15 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   list(REMOVE_ITEM sources ${avx2_sources} ${avx512_sources})
 endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # GCC's early scheduling lifts so many loads that the sums spill.
+  set_property(SOURCE src/kernel/neon/gemm.c src/kernel/neon/gemm_quantized.c
+    PROPERTY COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  set_property(SOURCE src/kernel/neon/gemm_quantized.c APPEND
+    PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
+else()
+  list(FILTER sources EXCLUDE REGEX "/src/kernel/neon/[^/]*$")
+endif()
 
 add_library(headrace_core STATIC ${sources} ${generated_sources})
 target_include_directories(headrace_core PUBLIC src)

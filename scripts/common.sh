@@ -33,6 +33,13 @@ test_packages=(
     "libcmocka-dev pkg-config cmocka"
     "libopenblas-dev pkg-config openblas"
 )
+# shellcheck disable=SC2034 # for check-kernels
+emulation_packages=(
+    "libsimde-dev has_header simde/simde-common.h"
+    "gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc"
+    "libc6-dev-arm64-cross aarch64-linux-gnu-gcc -E -include gnu/stubs-lp64.h -x c /dev/null"
+    "qemu-user command -v qemu-aarch64"
+)
 
 say() {
     printf '==> %s\n' "$*" >&2

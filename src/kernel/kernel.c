@@ -3,6 +3,9 @@
 #include "base/buf.h"
 
 #include <stdlib.h>
+#ifdef __aarch64__
+#include <sys/auxv.h>
+#endif
 
 hr_kernel_set hr_kernels;
 
@@ -21,6 +24,25 @@ static void use_avx2(hr_kernel_set *set) {
     hr_kernels_avx2_quantize(set);
     hr_kernels_avx2_vector(set);
 }
+
+static bool has_avx512(void) {
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512vnni");
+}
+
+static void use_avx512(hr_kernel_set *set) {
+    hr_kernels_avx512_gemm(set);
+    hr_kernels_avx512_gemm_quantized(set);
+}
+#elif defined(__aarch64__)
+static void use_neon(hr_kernel_set *set) {
+    hr_kernels_neon_gemm(set);
+    hr_kernels_neon_quantize(set);
+    hr_kernels_neon_vector(set);
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+        hr_kernels_neon_gemm_quantized(set);
+}
 #endif
 
 // Each level builds on those before it.
@@ -32,6 +54,9 @@ static const struct {
     {"scalar", always, hr_kernels_scalar},
 #ifdef __x86_64__
     {"avx2", has_avx2, use_avx2},
+    {"avx512", has_avx512, use_avx512},
+#elif defined(__aarch64__)
+    {"neon", always, use_neon},
 #endif
 };
 

@@ -72,5 +72,11 @@ void hr_kernels_avx2_gemm(hr_kernel_set *set);
 void hr_kernels_avx2_gemm_quantized(hr_kernel_set *set);
 void hr_kernels_avx2_quantize(hr_kernel_set *set);
 void hr_kernels_avx2_vector(hr_kernel_set *set);
+void hr_kernels_avx512_gemm(hr_kernel_set *set);
+void hr_kernels_avx512_gemm_quantized(hr_kernel_set *set);
+void hr_kernels_neon_gemm(hr_kernel_set *set);
+void hr_kernels_neon_gemm_quantized(hr_kernel_set *set);
+void hr_kernels_neon_quantize(hr_kernel_set *set);
+void hr_kernels_neon_vector(hr_kernel_set *set);
 
 #endif

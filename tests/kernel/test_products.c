@@ -79,8 +79,9 @@ static void products_agree_with_scalar(void **state) {
     for (hr_type type = 0; type < HR_TYPE_COUNT; type++) {
         for (int rows = 0; rows <= MOST_ROWS; rows++) {
             for (size_t i = 0; i < HR_COUNT(depths); i++) {
-                product p =
-                    random_product(&random, type, rows, random_int(&random, 1, 5), depths[i]);
+                // One or two rows read several far-apart panels at once.
+                int panels = random_int(&random, 1, rows <= 2 ? 14 : 5);
+                product p = random_product(&random, type, rows, panels, depths[i]);
                 p.accumulate = random_int(&random, 0, 1);
                 p.transposed = !hr_is_quantized(type) && random_int(&random, 0, 1);
                 const float *expected = run(&scalar, &p), *actual = run(&tested, &p);
@@ -204,7 +205,7 @@ static void inputs_are_quantised_to_the_nearest_step(void **state) {
     for (int count = 1; count <= 70; count++) {
         for (size_t i = 0; i < HR_COUNT(sizes); i++) {
             float *in = random_floats(&random, count);
-            hr_scale(in, sizes[i], count);
+            rescale(in, sizes[i], count);
             for (hr_input_form form = 0; form < HR_INPUT_FORMS; form++)
                 check_quantised(form, in, count, sizes[i]);
         }

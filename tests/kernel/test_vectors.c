@@ -29,7 +29,7 @@ static void exponentials_agree_with_scalar(void **state) {
     for (int trial = 0; trial < 4 * LONGEST; trial++) {
         int count = trial % LONGEST;
         float *in = random_floats(&random, count), *out = guarded(count), expected[LONGEST];
-        hr_scale(in, trial % 2 ? 3 : 100, count);
+        rescale(in, trial % 2 ? 3 : 100, count);
         float top = scalar.max(in, count), sum = scalar.exp_sum(expected, in, count, top, 0.7F);
         float actual = tested.exp_sum(out, in, count, top, 0.7F);
         assert_near(actual, sum, sum * relative_error + sum_tolerance(count, sum));
@@ -47,7 +47,7 @@ static void sigmoids_agree_with_scalar(void **state) {
     for (int trial = 0; trial < 4 * LONGEST; trial++) {
         int count = trial % LONGEST;
         float *in = random_floats(&random, count), *out = guarded(count), expected[LONGEST];
-        hr_scale(in, trial % 2 ? 5 : 200, count);
+        rescale(in, trial % 2 ? 5 : 200, count);
         scalar.sigmoid(expected, in, count);
         tested.sigmoid(out, in, count);
         check_guards(out, count);

@@ -7,8 +7,6 @@ const char *const test_families[] = {"llama",       "qwen2",     "qwen3",   "gpt
                                      "gemma3_text", "qwen3_moe", "mixtral", "granitemoe"};
 
 static hr_pool *pools[6];
-static void **borrowed;
-static size_t borrowed_count, borrowed_capacity;
 
 int compute_setup(void **state) {
     (void)state;
@@ -27,33 +25,6 @@ hr_team *team_of(int threads) {
     if (!pools[threads])
         assert_ok(hr_pool_open(&pools[threads], threads, -1, &test_error));
     return hr_pool_team(pools[threads], 0);
-}
-
-void *borrow(size_t count, size_t item_size) {
-    require(hr_grow(&borrowed, &borrowed_capacity, borrowed_count + 1, sizeof *borrowed));
-    void *memory = borrowed[borrowed_count++] = calloc(count ? count : 1, item_size);
-    require(memory);
-    return memory;
-}
-
-void return_borrowed(void) {
-    while (borrowed_count > 0)
-        free(borrowed[--borrowed_count]);
-}
-
-int random_int(hr_random *random, int low, int high) {
-    return (int)hr_random_between(random, low, high);
-}
-
-static float random_float(hr_random *random) {
-    return (float)(2 * hr_random_uniform(random) - 1);
-}
-
-float *random_floats(hr_random *random, size_t count) {
-    float *values = borrow(count, sizeof *values);
-    for (size_t i = 0; i < count; i++)
-        values[i] = random_float(random);
-    return values;
 }
 
 hr_view random_view(hr_random *random, int rows, int width) {

@@ -2,9 +2,8 @@
 #ifndef HR_TESTS_COMPUTE_H
 #define HR_TESTS_COMPUTE_H
 
-#include "base/random.h"
 #include "lm/adapter.h"
-#include "support/support.h"
+#include "support/samples.h"
 
 // For cmocka_run_group_tests. The teardown closes the pools and frees what `borrow` gave out.
 int compute_setup(void **state);
@@ -13,14 +12,7 @@ int compute_teardown(void **state);
 // Of a pool with up to 5 threads.
 hr_team *team_of(int threads);
 
-// Zeroed, and with no slack, so that AddressSanitizer sees a step past the end.
-void *borrow(size_t count, size_t item_size);
-void return_borrowed(void);
-
-int random_int(hr_random *random, int low, int high);
-// Uniform in [-1, 1).
-float *random_floats(hr_random *random, size_t count);
-// The same, with NaN in the padding, which nothing may depend on.
+// As random_floats, with NaN in the padding, which nothing may depend on.
 hr_view random_view(hr_random *random, int rows, int width);
 int32_t *random_tokens(hr_random *random, int count, int vocab);
 
@@ -39,7 +31,5 @@ json_t *small_config(const char *family);
 hr_model *random_model(const char *family, hr_type type, uint64_t seed);
 // On every projection, with a B that is not zero.
 hr_adapter *random_adapter(const hr_model *model, uint64_t seed);
-
-#define assert_same_bits(a, b) assert_int_equal(hr_bits_from_float(a), hr_bits_from_float(b))
 
 #endif
