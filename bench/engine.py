@@ -103,7 +103,9 @@ CASES: dict[str, tuple[Side, Side]] = {
 
 def parse_arguments() -> argparse.Namespace:
     parser = make_parser(__doc__)
-    parser.add_argument("llama", help="llama.cpp's folder of tools, or a launcher: `LLAMA TOOL ...`")
+    parser.add_argument(
+        "llama", help="llama.cpp's folder of tools, or a launcher: `LLAMA TOOL ...`"
+    )
     parser.add_argument("files", nargs="+", type=Path, metavar="GGUF")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--rounds", type=positive, default=5, help="default: %(default)s")
@@ -151,7 +153,9 @@ def summarise(rounds: list[tuple[Figures, Figures]], key: str) -> Figures:
 
 def table_row(title: str, name: str, cell: Figures) -> list[str]:
     share = f"{cell['share_of_limit']:.0%}" if "share_of_limit" in cell else ""
-    rates = (f"{cell[side]:.{0 if cell[side] >= 100 else 1}f}" for side in ("headrace", "llama_cpp"))
+    rates = (
+        f"{cell[side]:.{0 if cell[side] >= 100 else 1}f}" for side in ("headrace", "llama_cpp")
+    )
     spread = f"{cell['lowest_ratio']:.2f} to {cell['highest_ratio']:.2f}"
     return [title, name, *rates, f"{cell['ratio']:.2f}", spread, share]
 
@@ -171,7 +175,9 @@ def main() -> None:
         for name, cells in results.items()
         if key in cells
     ]
-    print_table([["Tokens/s", "File", "Headrace", "llama.cpp", "Ratio", "Range", "Of limit"], *rows])
+    print_table(
+        [["Tokens/s", "File", "Headrace", "llama.cpp", "Ratio", "Range", "Of limit"], *rows]
+    )
 
 
 if __name__ == "__main__":

@@ -40,14 +40,17 @@ SPECIALISED __m256 block_product(const void *weight, const void *input, hr_type 
     if (type == HR_Q8) {
         const __m128i *bytes = (const __m128i *)((const row_q8 *)weight)->values;
         const __m256i *words = input;
-        sums = _mm256_add_epi32(
-            _mm256_madd_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(bytes)), _mm256_loadu_si256(words)),
-            _mm256_madd_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(bytes + 1)), _mm256_loadu_si256(words + 1)));
+        sums = _mm256_add_epi32(_mm256_madd_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(bytes)),
+                                                  _mm256_loadu_si256(words)),
+                                _mm256_madd_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(bytes + 1)),
+                                                  _mm256_loadu_si256(words + 1)));
         scale *= ((const hr_word_block *)input)->scale;
     } else {
         __m128i pairs = _mm_loadu_si128((const __m128i *)((const row_q4 *)weight)->values);
-        __m256i nibbles = _mm256_and_si256(_mm256_set_m128i(_mm_srli_epi16(pairs, 4), pairs), _mm256_set1_epi8(15));
-        sums = _mm256_madd_epi16(_mm256_maddubs_epi16(nibbles, _mm256_loadu_si256(input)), _mm256_set1_epi16(1));
+        __m256i nibbles = _mm256_and_si256(_mm256_set_m128i(_mm_srli_epi16(pairs, 4), pairs),
+                                           _mm256_set1_epi8(15));
+        sums = _mm256_madd_epi16(_mm256_maddubs_epi16(nibbles, _mm256_loadu_si256(input)),
+                                 _mm256_set1_epi16(1));
         sums = _mm256_sub_epi32(sums, _mm256_set1_epi32(((const hr_byte_block *)input)->sum));
         scale *= ((const hr_byte_block *)input)->scale;
     }
@@ -68,14 +71,17 @@ SPECIALISED void row_tile(const contest *job, int output, int first, int rows, h
             const char *weight = weights + (i % 2 * BLOCKS + block) * weight_bytes;
             if (i < 2 && first == 0)
                 _mm_prefetch(weight + AHEAD * weight_bytes, _MM_HINT_T1);
-            sums[i] = _mm256_add_ps(sums[i], block_product(weight, inputs + (i / 2 * BLOCKS + block) * input_bytes, type));
+            sums[i] = _mm256_add_ps(
+                sums[i],
+                block_product(weight, inputs + (i / 2 * BLOCKS + block) * input_bytes, type));
         }
     }
 #pragma GCC unroll 8
     for (int i = 0; i < 2 * rows; i++) {
         __m128 sum = _mm_add_ps(_mm256_castps256_ps128(sums[i]), _mm256_extractf128_ps(sums[i], 1));
         sum = _mm_add_ps(sum, _mm_movehl_ps(sum, sum));
-        hr_row(job->out[1], first + i / 2)[output + i % 2] = _mm_cvtss_f32(_mm_add_ss(sum, _mm_movehdup_ps(sum)));
+        hr_row(job->out[1], first + i / 2)[output + i % 2] =
+            _mm_cvtss_f32(_mm_add_ss(sum, _mm_movehdup_ps(sum)));
     }
 }
 
@@ -101,8 +107,8 @@ static void by_rows(void *context, int chunk, int thread) {
 static void by_tiles(void *context, int chunk, int thread) {
     (void)thread;
     const contest *job = context;
-    hr_matmul_tile(&job->tiles, (hr_tile){0, job->rows, chunk * CHUNK_PANELS, CHUNK_PANELS}, job->out[0],
-                   (hr_view){0}, &job->inputs, false);
+    hr_matmul_tile(&job->tiles, (hr_tile){0, job->rows, chunk * CHUNK_PANELS, CHUNK_PANELS},
+                   job->out[0], (hr_view){0}, &job->inputs, false);
 }
 
 static void lay_out(contest *job, hr_arena *arena) {
@@ -117,8 +123,10 @@ static void lay_out(contest *job, hr_arena *arena) {
 static void draw_weights(contest *job, hr_random *random) {
     for (size_t i = 0; i < (size_t)OUTPUTS * BLOCKS; i++) {
         size_t output = i / BLOCKS, row = output % HR_PANEL;
-        void *tile = (void *)hr_matrix_at(&job->tiles, (int)(output / HR_PANEL), (int)(i % BLOCKS) * HR_BLOCK);
-        uint16_t scale = ((uint16_t *)tile)[row] = hr_float_to_f16((float)hr_random_uniform(random) / 100);
+        void *tile = (void *)hr_matrix_at(&job->tiles, (int)(output / HR_PANEL),
+                                          (int)(i % BLOCKS) * HR_BLOCK);
+        uint16_t scale = ((uint16_t *)tile)[row] =
+            hr_float_to_f16((float)hr_random_uniform(random) / 100);
         uint64_t bits[4];
         for (int j = 0; j < 4; j++)
             bits[j] = hr_random_next(random);
@@ -127,7 +135,8 @@ static void draw_weights(contest *job, hr_random *random) {
             row_q8 *block = (row_q8 *)job->by_rows + i;
             block->scale = scale;
             for (int k = 0; k < HR_BLOCK; k++)
-                block->values[hr_word_place(k)] = ((hr_q8_block *)tile)->values[k / 4][row][k % 4] = (int8_t)values[k];
+                block->values[hr_word_place(k)] = ((hr_q8_block *)tile)->values[k / 4][row][k % 4] =
+                    (int8_t)values[k];
         } else {
             row_q4 *block = (row_q4 *)job->by_rows + i;
             block->scale = scale;
@@ -143,7 +152,8 @@ static void draw_inputs(const contest *job, hr_random *random) {
         for (int i = 0; i < COLS; i++)
             values[i] = (float)hr_random_uniform(random) - 0.5F;
         for (hr_input_form form = 0; form < HR_INPUT_FORMS; form++)
-            hr_kernels.quantize[form](hr_quantized_from(job->inputs, row, COLS).forms[form], values, COLS);
+            hr_kernels.quantize[form](hr_quantized_from(job->inputs, row, COLS).forms[form], values,
+                                      COLS);
     }
 }
 
@@ -191,8 +201,10 @@ int main(void) {
     hr_error err;
     hr_pool *pool = NULL;
     puts("| Type | Rows | Tiles, GOP/s | Row-major, GOP/s | Ratio |\n|---|---|---|---|---|");
-    bool ok = hr_kernels_select(&hr_kernels, "avx2", &err) && hr_pool_open(&pool, hr_core_count(), -1, &err) &&
-              measure(HR_Q8, hr_pool_team(pool, 0), &err) && measure(HR_Q4, hr_pool_team(pool, 0), &err);
+    bool ok = hr_kernels_select(&hr_kernels, "avx2", &err) &&
+              hr_pool_open(&pool, hr_core_count(), -1, &err) &&
+              measure(HR_Q8, hr_pool_team(pool, 0), &err) &&
+              measure(HR_Q4, hr_pool_team(pool, 0), &err);
     hr_pool_close(pool);
     if (!ok)
         fprintf(stderr, "%s\n", err.message);

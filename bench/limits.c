@@ -39,7 +39,8 @@ static void multiply_chunk(void *context, int chunk, int thread) {
 #pragma GCC unroll 12
         for (int i = 0; i < SUMS; i++) {
             __asm__ volatile("" : "+x"(bytes), "+x"(sums[i]));
-            sums[i] = _mm256_add_epi32(sums[i], _mm256_madd_epi16(_mm256_maddubs_epi16(bytes, bytes), ones));
+            sums[i] = _mm256_add_epi32(sums[i],
+                                       _mm256_madd_epi16(_mm256_maddubs_epi16(bytes, bytes), ones));
         }
     }
 }

@@ -46,7 +46,9 @@ def cut_into_chunks(args: argparse.Namespace) -> list[list[int]]:
 
 def main() -> None:
     parser = make_parser(__doc__)
-    parser.add_argument("llama", help="llama.cpp's folder of tools, or a launcher: `LLAMA TOOL ...`")
+    parser.add_argument(
+        "llama", help="llama.cpp's folder of tools, or a launcher: `LLAMA TOOL ...`"
+    )
     parser.add_argument("model", help="a hub id or a folder; one that adds no BOS token")
     parser.add_argument("gguf", type=Path)
     parser.add_argument("text", type=Path)

@@ -117,15 +117,17 @@ static bool report(const bench *self, bool as_json, hr_error *err) {
     size_t bytes = hr_model_bytes_a_token(model), cache_bytes = hr_engine_token_bytes(model);
     int threads = hr_team_threads(self->runtime.team);
     if (as_json)
-        return hr_print_json(json_pack("{s:o,s:o,s:I,s:I,s:I,s:I,s:I,s:I,s:I,s:s,s:i,s:s}", "prefill_tps",
-                                       hr_json_float((float)self->prefill_tps), "decode_tps",
-                                       hr_json_float((float)self->decode_tps), "bytes_per_token",
-                                       (json_int_t)bytes, "weights_per_token", (json_int_t)hr_model_weights_a_token(model), "head_weights", (json_int_t)model->config.vocab * model->config.hidden, "cache_bytes_per_token",
-                                       (json_int_t)cache_bytes, "prompt", (json_int_t)self->prompt,
-                                       "generate", (json_int_t)self->generate, "parallel",
-                                       (json_int_t)self->parallel, "quant", quant, "threads",
-                                       threads, "kernels", hr_kernels.name),
-                             err);
+        return hr_print_json(
+            json_pack("{s:o,s:o,s:I,s:I,s:I,s:I,s:I,s:I,s:I,s:s,s:i,s:s}", "prefill_tps",
+                      hr_json_float((float)self->prefill_tps), "decode_tps",
+                      hr_json_float((float)self->decode_tps), "bytes_per_token", (json_int_t)bytes,
+                      "weights_per_token", (json_int_t)hr_model_weights_a_token(model),
+                      "head_weights", (json_int_t)model->config.vocab * model->config.hidden,
+                      "cache_bytes_per_token", (json_int_t)cache_bytes, "prompt",
+                      (json_int_t)self->prompt, "generate", (json_int_t)self->generate, "parallel",
+                      (json_int_t)self->parallel, "quant", quant, "threads", threads, "kernels",
+                      hr_kernels.name),
+            err);
     printf("prefill  %.1f tokens/s (%" PRId64 " tokens)\n", self->prefill_tps, self->prompt);
     printf("decode   %.1f tokens/s (%" PRId64 " x %" PRId64 " tokens)\n", self->decode_tps,
            self->parallel, self->generate);

@@ -1,29 +1,14 @@
 #include "api/service.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/signals.h"
 #include "cli/talker.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 // Beyond those with a request in progress: idle ones, and those about to get 429.
 enum { SPARE_CONNECTIONS = 256 };
-
-static atomic_bool stop;
-
-static void ask_to_stop(int signal_number) {
-    (void)signal_number;
-    atomic_store(&stop, true);
-}
-
-// A second signal of the same kind kills the process.
-static void catch_signals(void) {
-    struct sigaction action = {.sa_handler = ask_to_stop, .sa_flags = SA_RESETHAND | SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    signal(SIGPIPE, SIG_IGN);
-}
 
 static bool read_key(const hr_args *args, const char **key, hr_error *err) {
     const char *variable = getenv("HEADRACE_API_KEY");
@@ -69,14 +54,14 @@ static bool serve(const hr_talker *talker, hr_api_settings *settings, hr_listene
     settings->model.chat = talker->chat;
     settings->model.vocab = talker->runtime.model->config.vocab;
     settings->model.context = talker->plan.max_length;
-    catch_signals();
+    hr_catch_stop_signals();
     hr_log("Serving %s: context %d, cache %d tokens, %d sequences at once, %.1f GiB planned. "
            "Ctrl-C stops.",
            settings->model.name, talker->plan.max_length, talker->plan.cache_tokens,
            settings->parallel, hr_gibibytes(talker->bytes));
     if (printf("%s/v1\n", listener->url) < 0 || fflush(stdout) != 0)
         return hr_fail_errno(err, "cannot write the output");
-    return hr_api_serve(settings, listener, talker->engine, &stop, err);
+    return hr_api_serve(settings, listener, talker->engine, &hr_stop_asked, err);
 }
 
 static bool run(const hr_args *args, hr_error *err) {

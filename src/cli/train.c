@@ -1,31 +1,15 @@
 #include "run/train.h"
 #include "cli/commands.h"
 #include "cli/runtime.h"
+#include "cli/signals.h"
 #include "run/status.h"
 #include "task/tasks.h"
 
-#include <signal.h>
-
-static atomic_bool stop;
-
-static void ask_to_stop(int signal_number) {
-    (void)signal_number;
-    atomic_store(&stop, true);
-}
-
-// A second signal of the same kind kills the process, which loses no more than a crash does.
-static void catch_signals(void) {
-    struct sigaction action = {.sa_handler = ask_to_stop, .sa_flags = SA_RESETHAND | SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    // `train 2>&1 | tee log` loses its reader to the same Ctrl-C, before the checkpoint is written.
-    signal(SIGPIPE, SIG_IGN);
-}
-
 static bool run(const hr_args *args, hr_error *err) {
     hr_run_config config;
-    hr_train_options options = {
-        .fresh = hr_args_text(args, "fresh"), .on_start = catch_signals, .stop = &stop};
+    hr_train_options options = {.fresh = hr_args_text(args, "fresh"),
+                                .on_start = hr_catch_stop_signals,
+                                .stop = &hr_stop_asked};
     json_t *status;
     bool ok = hr_run_config_open(&config, args->subject, args->overrides,
                                  (size_t)args->override_count, hr_tasks, err) &&
