@@ -4,7 +4,7 @@
 The method is llama-perplexity's: the text is cut into chunks of 512 tokens, and the second half of
 each is scored. GGUF is an f32 or f16 file of the same model, which llama-quantize quantises.
 
-  bench/perplexity.py ~/llama.cpp/build/bin HuggingFaceTB/SmolLM2-135M-Instruct smollm2.gguf book.txt
+  bench/perplexity.py ~/llama.cpp/build/bin HuggingFaceTB/SmolLM2-135M-Instruct f32.gguf book.txt
 """
 
 import argparse

@@ -93,7 +93,12 @@ void hr_api_jobs_fail_all(hr_api_jobs *jobs, const hr_api_problem *problem) {
 }
 
 static bool start_choices(hr_api_jobs *jobs, hr_api_job *job, hr_error *err) {
-    while (job->started < hr_api_choice_count(&job->request) && jobs->sequences < jobs->parallel) {
+    // Without a share, a request with many choices would refill its places ahead of all later ones.
+    int room = hr_ceil_div(jobs->parallel, jobs->count);
+    for (int i = 0; i < job->started; i++)
+        room -= job->sequences[i] != NULL;
+    while (room-- > 0 && job->started < hr_api_choice_count(&job->request) &&
+           jobs->sequences < jobs->parallel) {
         if (!hr_api_request_start(&job->request, job->started, jobs->engine,
                                   &job->sequences[job->started], err))
             return false;

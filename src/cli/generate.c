@@ -107,11 +107,10 @@ static bool run(const hr_args *args, hr_error *err) {
     generator self = {.sampling = {.max_tokens = 256, .temperature = 0}};
     if (!hr_args_text(args, "prompt"))
         return hr_reject(err, "--prompt is missing; see `headrace generate --help`");
-    bool ok = hr_args_sampling(args, &self.sampling, err) &&
-              hr_runtime_open(&self.runtime, args, err) &&
-              hr_package_chat(&self.runtime.model->package, &self.chat, NULL, err) &&
-              encode_prompt(&self, args, err) && start(&self, err) &&
-              generate(&self, hr_args_text(args, "json"), err);
+    bool ok =
+        hr_args_sampling(args, &self.sampling, err) && hr_runtime_open(&self.runtime, args, err) &&
+        hr_runtime_chat(&self.runtime, args, &self.chat, err) && encode_prompt(&self, args, err) &&
+        start(&self, err) && generate(&self, hr_args_text(args, "json"), err);
     hr_buf_free(&self.text);
     hr_tokens_free(&self.prompt);
     hr_engine_close(self.engine);

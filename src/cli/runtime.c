@@ -53,3 +53,21 @@ void hr_runtime_close(hr_runtime *runtime) {
     hr_model_close(runtime->model);
     hr_pool_close(runtime->pool);
 }
+
+bool hr_runtime_chat(const hr_runtime *runtime, const hr_args *args, hr_chat **out, hr_error *err) {
+    const hr_package *package = &runtime->model->package;
+    const char *adapter = hr_args_text(args, "adapter");
+    const char *folder = adapter ? adapter : package->path.text;
+    hr_path template = hr_path_join(folder, "chat_template.jinja");
+    hr_path mark = hr_path_join(folder, HR_EXPORT_FILE);
+    json_t *exported = NULL;
+    if (hr_file_exists(mark.text) && !hr_json_load(mark.text, &exported, err))
+        return false;
+    hr_chat_options options = {.template_path = hr_args_text(args, "chat-template"),
+                               .template_args = json_object_get(exported, "template_args")};
+    if (!options.template_path && adapter && hr_file_exists(template.text))
+        options.template_path = template.text;
+    bool ok = hr_package_chat(package, out, &options, err);
+    json_decref(exported);
+    return ok;
+}

@@ -24,6 +24,10 @@ bool hr_runtime_open(hr_runtime *runtime, const hr_args *args, hr_error *err);
 bool hr_runtime_open_unloaded(hr_runtime *runtime, const hr_args *args, hr_error *err);
 void hr_runtime_close(hr_runtime *runtime);
 
+// With the template and its arguments that an exported adapter or model was trained with, unless
+// --chat-template names another.
+bool hr_runtime_chat(const hr_runtime *runtime, const hr_args *args, hr_chat **out, hr_error *err);
+
 // The value of --threads, or the number of cores.
 bool hr_args_threads(const hr_args *args, int *threads, hr_error *err);
 

@@ -28,11 +28,9 @@ static bool plan_sizes(hr_talker *self, const hr_args *args, size_t room, hr_err
 bool hr_talker_open(hr_talker *talker, const hr_args *args, int sequences, size_t other_bytes,
                     hr_error *err) {
     hr_runtime *runtime = &talker->runtime;
-    hr_chat_options options = {.template_path = hr_args_text(args, "chat-template")};
     // Taken first, since mapped weights would count as free memory afterwards.
     size_t available = hr_memory_available();
-    if (!hr_runtime_open(runtime, args, err) ||
-        !hr_package_chat(&runtime->model->package, &talker->chat, &options, err))
+    if (!hr_runtime_open(runtime, args, err) || !hr_runtime_chat(runtime, args, &talker->chat, err))
         return false;
     const hr_model *model = runtime->model;
     talker->plan = (hr_engine_plan){.sequences = sequences,

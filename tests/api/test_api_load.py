@@ -130,3 +130,15 @@ def test_a_signal_ends_the_requests_in_progress_with_an_error(build, reciter, nu
             list(stream)
         assert queued.getresponse().status == 503
         assert server.process.wait(PATIENCE) == 0
+
+
+def test_a_request_with_many_choices_does_not_keep_every_place(build, reciter):
+    options = "--parallel", 2, "--threads", 1, "--context", scripted_model.CONTEXT
+    with serve(build, reciter, *options) as server:
+        holder = server.complete(**ENDLESS, n=2, stream=True)
+        greedy = server.send({"prompt": "L", "n": 100, "max_tokens": 200})
+        modest = server.send({"prompt": "S"})
+        wait_for_arrival(server)
+        holder.close()
+        assert select.select([greedy.sock, modest.sock], [], [], PATIENCE)[0] == [modest.sock]
+        greedy.close()

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support import runs
 from support.runs import json_lines, sampled
 from support.tiny_models import FAMILIES, TEMPLATE, read_safetensors, write_model
 
@@ -112,3 +113,19 @@ def test_another_model_is_never_overwritten(toy):
     done = run.headrace("export", run.folder, "--merge", "--to", other, status=2)
     assert "that no export wrote" in done.stderr
     assert {path: path.read_bytes() for path in other.iterdir()} == before
+
+
+def test_an_export_is_run_with_the_template_that_it_trained_with(toy):
+    run = toy({"learn.steps": 1, "chat_template": "own.jinja", "template_args": {"mark": "abcde"}})
+    (run.home / "own.jinja").write_text("{{ mark }}" + runs.TEMPLATE)
+    run.train()
+    adapter, merged = run.home / "adapter", run.home / "merged"
+    run.headrace("export", run.folder, "--to", adapter)
+    run.headrace("export", run.folder, "--to", merged, "--merge")
+
+    def prompt_tokens(*model):
+        flags = ["--chat", "--prompt=0", "--max-tokens=1", "--json"]
+        return json.loads(run.headrace("generate", *model, *flags).stdout)["prompt_tokens"]
+
+    assert prompt_tokens(run.model, "--adapter", adapter) == prompt_tokens(merged) > 1
+    assert prompt_tokens(run.model) == 1

@@ -80,13 +80,11 @@ static bool same_file(const char *a, const char *b) {
            first.st_ino == second.st_ino;
 }
 
-static const char export_mark[] = "headrace-export.json";
-
 // An earlier export may be replaced, but no other model's files.
 static bool check_not_foreign(const char *folder, hr_error *err) {
     static const char *const own[] = {"config.json", "model.safetensors", "adapter_config.json",
                                       "adapter_model.safetensors"};
-    if (hr_file_exists(hr_path_join(folder, export_mark).text))
+    if (hr_file_exists(hr_path_join(folder, HR_EXPORT_FILE).text))
         return true;
     for (size_t i = 0; i < HR_COUNT(own) + HR_COUNT(companions); i++) {
         const char *name = i < HR_COUNT(own) ? own[i] : companions[i - HR_COUNT(own)];
@@ -98,10 +96,13 @@ static bool check_not_foreign(const char *folder, hr_error *err) {
     return true;
 }
 
-static bool mark_as_export(const char *folder, hr_error *err) {
-    static const char text[] = "{\"format\": 1}\n";
-    return hr_folder_make(folder, err) &&
-           hr_file_write(hr_path_join(folder, export_mark).text, text, sizeof text - 1, err);
+static bool mark_as_export(const hr_agent_settings *settings, const char *folder, hr_error *err) {
+    json_t *mark =
+        json_pack("{s:i,s:O*}", "format", 1, "template_args", (json_t *)settings->template_args);
+    bool ok = (mark || hr_no_memory(err)) && hr_folder_make(folder, err) &&
+              hr_json_save(hr_path_join(folder, HR_EXPORT_FILE).text, mark, err);
+    json_decref(mark);
+    return ok;
 }
 
 // transformers would load a mixture of the two kinds of export without a word.
@@ -162,7 +163,7 @@ bool hr_agent_export(const hr_run_config *config, const hr_trained *trained,
               check_destination(model, options->folder, whole, err) &&
               check_not_foreign(options->folder, err) &&
               hr_agent_load_trained(model, &adapter, trained, team, err) &&
-              mark_as_export(options->folder, err) &&
+              mark_as_export(settings, options->folder, err) &&
               copy_companions(settings, model, options->folder, err);
     if (ok && whole) {
         hr_write_options write = {.type = options->type,
