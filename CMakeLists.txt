@@ -50,8 +50,9 @@ file(GLOB avx2_sources CONFIGURE_DEPENDS src/kernel/avx2/*.c)
 file(GLOB avx512_sources CONFIGURE_DEPENDS src/kernel/avx512/*.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  # Sanitizers would take minutes to compile their many unrolled tiles.
   set_source_files_properties(${avx512_sources} PROPERTIES COMPILE_OPTIONS
-    "-mfma;-mf16c;-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
+    "-fno-sanitize=all;-mfma;-mf16c;-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
 else()
   list(REMOVE_ITEM sources ${avx2_sources} ${avx512_sources})
 endif()

@@ -160,7 +160,8 @@ static void the_largest_sums_do_not_overflow(void **state) {
     } cases[] = {{HR_Q8, -128, -128}, {HR_Q8, 127, 127}, {HR_Q4, 0, -8}, {HR_Q4, 0xff, 7}};
     for (size_t i = 0; i < 2 * HR_COUNT(cases); i++) {
         hr_type type = cases[i / 2].type;
-        int input = (i % 2 ? 1 : -1) * limits[tested.input_form[type]];
+        int input = (i % 2 ? 1 : -1) * limits[tested.input_form[type]],
+            weight = cases[i / 2].weight;
         uint16_t *block = borrow(1, hr_types[type].block_bytes);
         memset(block, cases[i / 2].byte, hr_types[type].block_bytes);
         for (int row = 0; row < HR_PANEL; row++)
@@ -171,8 +172,7 @@ static void the_largest_sums_do_not_overflow(void **state) {
         product p = {type, MOST_ROWS, 1, HR_BLOCK, .a = inputs, .b = (const uint8_t *)block};
         const float *c = run(&tested, &p);
         for (int j = 0; j < MOST_ROWS * HR_PANEL; j++)
-            assert_near(c[j / HR_PANEL * c_row(&p) + j % HR_PANEL],
-                        HR_BLOCK * input * cases[i / 2].weight, 0);
+            assert_near(c[j / HR_PANEL * c_row(&p) + j % HR_PANEL], HR_BLOCK * input * weight, 0);
     }
 }
 
