@@ -126,7 +126,7 @@ def test_a_terminal_gets_a_live_line_and_ctrl_c(toy):
         r"step \d+/100000  reward \d\.\d\d  utilisation \d+%  \d+ tokens/s  \w+ left"
         r"(  success \d+%)?(  \d+ episodes)?"
     )
-    for line in live.findall(bytes(screen)):
+    for line in live.findall(bytes(screen).replace(b"^C", b"")):  # the terminal's own echo
         assert len(line) < 80
         assert re.fullmatch(whole_fields, line.decode())
     assert b"failed" not in screen
