@@ -1,6 +1,6 @@
 // usage: layout
 // What the tile layout itself gains. The same quantised weights, inputs and instructions, from
-// huge pages and with the same prefetching, are multiplied as tiles and as GGUF's rows.
+// huge pages and with prefetching, are multiplied as tiles and as GGUF's rows.
 #include "base/clock.h"
 #include "base/random.h"
 #include "median.h"
