@@ -31,7 +31,9 @@ static bool evaluate(const hr_args *args, hr_run_config *config, hr_team *team, 
     json_t *result = NULL;
     bool ok = base || hr_args_checkpoint(args, config->run, &record, &trained, &step, err);
     config->started = record.started;
-    ok = ok && config->task->evaluate(config, base ? NULL : &trained, team, &result, err);
+    ok = ok && config->task->evaluate(
+                   config, &(hr_evaluation){.trained = base ? NULL : &trained, .team = team},
+                   &result, err);
     json_decref(record.identity);
     if (!ok)
         return false;

@@ -1,5 +1,6 @@
 // The output head, which runs only on the rows that are asked for.
 #include "lm/pass_state.h"
+#include "lm/targets.h"
 #include "nn/softmax.h"
 
 static const float *final_row(const hr_pass *pass, int row) {

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "lm/layout.h"
 #include "lm/names.h"
+#include "lm/sharing.h"
 #include "lm/tiles.h"
 #include "nn/tiler.h"
 
@@ -133,7 +134,7 @@ static bool choose_mapping(bool *map, hr_error *err) {
            hr_reject(err, "HEADRACE_TILES is '%s', but must be map or copy", choice);
 }
 
-bool hr_model_load(hr_model *model, hr_team *team, hr_error *err) {
+static bool fill(hr_model *model, hr_team *team, hr_error *err) {
     hr_weights *weights = &model->weights;
     const hr_tiles *tiles = hr_tiles_of(&model->package);
     const uint8_t *image = tiles ? hr_tiles_image(tiles, weights) : NULL;
@@ -150,8 +151,12 @@ bool hr_model_load(hr_model *model, hr_team *team, hr_error *err) {
     return hr_tiles_verify(tiles, team, NULL, true, err);
 }
 
+bool hr_model_load(hr_model *model, hr_team *team, hr_error *err) {
+    return model->sharing ? hr_sharing_load(model, fill, team, err) : fill(model, team, err);
+}
+
 void hr_model_close(hr_model *model) {
-    if (!model)
+    if (!model || (model->sharing && !hr_sharing_leave(model)))
         return;
     hr_package_close(&model->package);
     hr_weights_free(&model->weights);

@@ -28,7 +28,7 @@ typedef struct {
     int rows[HR_MAX_PARTS], columns[HR_MAX_PARTS];
 } hr_projection_shape;
 
-typedef struct {
+typedef struct hr_model {
     hr_lm_config config;
     hr_package package; // {0} for a model with no file behind it
     hr_weights weights;
@@ -37,9 +37,10 @@ typedef struct {
     int embedding, positions, head;
     hr_module final_norm;
     hr_layer *layers;
-    uint64_t fingerprint; // of the stored weights' shapes and first values
-    hr_source *source;    // the package's
-    bool writable;        // set before loading by a caller that will change the weights
+    uint64_t fingerprint;       // of the stored weights' shapes and first values
+    hr_source *source;          // the package's
+    bool writable;              // set before loading by a caller that will change the weights
+    struct hr_sharing *sharing; // NULL unless it was opened as shared
 } hr_model;
 
 // As a type for matrices: each keeps the one that it has in the file, so nothing is rounded.
@@ -52,6 +53,11 @@ static inline hr_type hr_table_type(hr_type type) {
 
 // `name` is as for hr_package_open. A quantised file stays as it is, whatever `type` says.
 bool hr_model_open(hr_model **out, const char *name, hr_type type, hr_error *err);
+// The same for weights that never change. Callers with one name and type get one model, which the
+// first of them to load it fills, and the last to close it frees. Safe from any thread.
+bool hr_model_open_shared(hr_model **out, const char *name, hr_type type, hr_error *err);
+// The memory that the weights add: none if another caller has them open.
+size_t hr_model_own_bytes(const hr_model *model);
 // With no file behind it, for a caller that allocates and fills the weights itself.
 bool hr_model_create(hr_model **out, const hr_lm_config *config, hr_type type, hr_error *err);
 bool hr_model_load(hr_model *model, hr_team *team, hr_error *err);

@@ -3,7 +3,7 @@
 #ifndef HR_LM_PACKER_H
 #define HR_LM_PACKER_H
 
-#include "lm/pass.h"
+#include "lm/targets.h"
 
 typedef struct {
     const int32_t *tokens;

@@ -53,6 +53,9 @@ static void lay_out_gradients(hr_pass *pass) {
     hr_arena *arena = &pass->arena;
     int rows = pass->plan.rows;
     int by_head = config->shape.heads * hr_round_up(config->shape.head_dim, HR_PANEL);
+    pass->unrounded = pass->kv.type == HR_F32 ? pass->kv : take_one_page(pass, HR_F32);
+    pass->workers.words =
+        hr_arena_take(arena, hr_matmul_words_bytes(hr_max(rows, pass->plan.logit_rows)), 1);
     pass->swapped = take_one_page(pass, HR_F32);
     pass->d_stream = hr_view_take(arena, rows, config->hidden);
     if (has_branches(config))
@@ -90,9 +93,9 @@ static void lay_out(hr_pass *pass, int threads) {
     if (config->family->local_rotary)
         pass->local_angles = hr_view_take(arena, plan->rows, config->shape.head_dim);
     pass->quantized = hr_quantized_take(arena, hr_max(plan->rows, plan->logit_rows), widest);
-    pass->kv = plan->cache
-                   ? *plan->cache
-                   : take_one_page(pass, training ? HR_F32 : hr_model_cache_type(pass->model));
+    // Training rounds keys as a cache does, so that it finds the log-probabilities that were
+    // sampled.
+    pass->kv = plan->cache ? *plan->cache : take_one_page(pass, hr_model_cache_type(pass->model));
     pass->head_input = hr_view_take(arena, plan->logit_rows, config->hidden);
     pass->logit_rows = hr_arena_take(arena, plan->logit_rows, sizeof *pass->logit_rows);
     pass->first_target = hr_arena_take(arena, plan->logit_rows + 1, sizeof *pass->first_target);

@@ -113,8 +113,9 @@ static void attention_backward(const layer_work *work, bool to_input) {
     const hr_norm *norm = &work->blocks.attention_norm;
     hr_heads heads = heads_of(work);
     hr_attention attention = attention_of(work);
+    attention.kv = &pass->unrounded;
     join_backward(work, HR_ATTENTION_OUT, pass->d_attended, state->attended);
-    hr_heads_forward(work->team, &heads, pass->queries, &work->kv, &pass->swapped);
+    hr_heads_forward(work->team, &heads, pass->queries, &pass->unrounded, &pass->swapped);
     hr_attention_backward(&pass->workers, &attention,
                           &(hr_attention_gradients){work->rows, &pass->swapped, pass->d_attended,
                                                     pass->d_qkv, pass->d_keys, pass->d_values});

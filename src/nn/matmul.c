@@ -163,6 +163,10 @@ static void backward_chunk(void *context, int chunk, int thread) {
     }
 }
 
+size_t hr_matmul_words_bytes(int rows) {
+    return (size_t)rows * 4224;
+}
+
 void hr_matmul_backward(const hr_workers *workers, const hr_matrix *weight, int rows, hr_view d_in,
                         hr_view d_out, bool accumulate) {
     hr_tiling tiling = split(rows, 4 * TILE_ROWS, hr_ceil_div(weight->cols, HR_PANEL),

@@ -39,6 +39,8 @@ static inline int hr_tiling_count(const hr_tiling *tiling) {
 void hr_matmul_tile(const hr_matrix *weight, hr_tile tile, hr_view out, hr_view in,
                     const hr_quantized *quantized, bool accumulate);
 
+// For hr_workers.words.
+size_t hr_matmul_words_bytes(int rows);
 // d_in[rows, W.cols] = d_out[rows, W.rows] W
 void hr_matmul_backward(const hr_workers *workers, const hr_matrix *weight, int rows, hr_view d_in,
                         hr_view d_out, bool accumulate);

@@ -56,6 +56,7 @@ typedef struct {
 typedef struct {
     hr_team *team;
     hr_view scratch;
+    void *words; // hr_matmul_words_bytes for them all, or NULL to compute every gradient in f32
 } hr_workers;
 
 typedef void hr_row_fn(const void *context, int row);

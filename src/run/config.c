@@ -24,6 +24,7 @@ static const hr_setting shared_rows[] = {
     {"learn.steps", HR_SETTING_INT, FIELD(steps), NULL, 1, .max = 1e9},
     {"learn.minutes", HR_SETTING_REAL, FIELD(minutes), .above_min = true},
     {"learn.batch", HR_SETTING_INT, FIELD(batch), "4", 1, .max = 65536},
+    {"learn.updates", HR_SETTING_INT, FIELD(updates), "1", 1, .max = 1000},
     {"learn.optimizer", HR_SETTING_CHOICE, FIELD(optimizer.kind), "adamw", .choices = optimizers},
     {"learn.lr", HR_SETTING_REAL, FIELD(rate), .fallback = "1.0e-4"},
     {"learn.schedule", HR_SETTING_CHOICE, FIELD(schedule), "constant", .choices = schedules},
@@ -76,12 +77,15 @@ static bool apply_tables(hr_run_config *config, const char *path, hr_error *err)
     const hr_setting first_rows[] = {task_row,
                                      {"run", HR_SETTING_PATH, FIELD(run), .fallback = run.data}};
     config->task_settings = calloc(1, config->task->settings_size);
-    const hr_settings_table tables[] = {
-        {first_rows, HR_COUNT(first_rows), config},
-        {config->task->settings, config->task->setting_count, config->task_settings},
-        {shared_rows, HR_COUNT(shared_rows), config}};
+    hr_settings_table tables[HR_TASK_TABLES + 2] = {{first_rows, HR_COUNT(first_rows), config}};
+    size_t count = 1;
+    for (size_t i = 0; i < HR_TASK_TABLES && config->task->settings[i]; i++)
+        tables[count++] =
+            (hr_settings_table){config->task->settings[i]->rows, config->task->settings[i]->count,
+                                config->task_settings};
+    tables[count++] = (hr_settings_table){shared_rows, HR_COUNT(shared_rows), config};
     bool ok = hr_buf_check(&run, err) && (config->task_settings || hr_no_memory(err)) &&
-              hr_settings_apply(config->settings, tables, HR_COUNT(tables), err);
+              hr_settings_apply(config->settings, tables, count, err);
     hr_buf_free(&run);
     return ok;
 }

@@ -22,7 +22,7 @@ typedef struct {
     int64_t actor_threads, learner_threads; // 0 shares one pool
     int64_t steps;                          // 0 if only `minutes` ends the run
     double minutes;                         // or 0
-    int64_t batch, max_staleness, checkpoint_every, keep_checkpoints, patience;
+    int64_t batch, updates, max_staleness, checkpoint_every, keep_checkpoints, patience;
     hr_optimizer_settings optimizer;
     double rate;
     hr_schedule schedule;

@@ -23,16 +23,20 @@ bool hr_learner_open(hr_learner *learner, const hr_run_config *config, hr_team *
     if (!calls->open(&learner->task, config, team, bytes, err))
         return false;
     learner->parameters = calls->parameters(learner->task);
-    size_t published = parameter_count(learner) *
-                       hr_panel_bytes(calls->published_type(learner->task), 1) / HR_PANEL;
+    size_t published = calls->published_type
+                           ? parameter_count(learner) *
+                                 hr_panel_bytes(calls->published_type(learner->task), 1) / HR_PANEL
+                           : 0;
     // The published weights are held as they are written, and again as the actor fetched them.
     *bytes += hr_optimizer_bytes(&config->optimizer, parameter_count(learner)) + 2 * published;
     return true;
 }
 
-static bool serialize(hr_learner *learner, hr_error *err) {
-    hr_write_options options = {.type =
-                                    learner->config->task->learner->published_type(learner->task)};
+static bool serialize(hr_learner *learner, int64_t step, hr_error *err) {
+    const hr_learner_calls *calls = learner->config->task->learner;
+    if (!calls->published_type || (step == 0 && calls->starts_untrained(learner->task)))
+        return true;
+    hr_write_options options = {.type = calls->published_type(learner->task)};
     hr_buf_truncate(&learner->published, 0);
     return hr_weights_append(learner->parameters, learner->parameters->data, &options,
                              &learner->published, err);
@@ -58,7 +62,7 @@ bool hr_learner_load(hr_learner *learner, hr_error *err) {
     }
     return hr_store_begin_epoch(learner->store, step, &epoch, err) &&
            hr_metrics_open(&learner->metrics, config->run, step, err) &&
-           (step == 0 || serialize(learner, err)) &&
+           serialize(learner, step, err) &&
            hr_store_publish(learner->store, learner->published.data, learner->published.size, err);
 }
 
@@ -133,16 +137,23 @@ static bool compute(hr_learner *learner, json_t *metrics, hr_step_commit *commit
     double rate = hr_run_learning_rate(config, learner->position.step, learner->position.elapsed_s);
     hr_team_enter(learner->team);
     double start = hr_now(), norm = NAN;
-    bool ok = config->task->learner->compute(learner->task, learner->groups, (size_t)config->batch,
-                                             learner->optimizer.gradient, metrics, err);
-    if (ok)
-        norm = hr_optimizer_step(&learner->optimizer, learner->team,
-                                 (float *)learner->parameters->data, rate);
+    bool ok = true;
+    int applied = 0;
+    // An update that is not finite changes nothing, and ends the batch.
+    for (; ok && applied < config->updates; applied++) {
+        ok = config->task->learner->compute(learner->task, learner->groups, (size_t)config->batch,
+                                            applied, learner->optimizer.gradient, metrics, err);
+        if (ok)
+            norm = hr_optimizer_step(&learner->optimizer, learner->team,
+                                     (float *)learner->parameters->data, rate);
+        if (!isfinite(norm))
+            break;
+    }
     hr_team_leave(learner->team);
     double end = hr_now();
     *commit = (hr_step_commit){
         .step = learner->position.step + 1,
-        .skipped = !isfinite(norm),
+        .skipped = applied == 0,
         .busy_s = end - start,
         .wall_s = end - (learner->last_step_end > 0 ? learner->last_step_end : start)};
     set_number(metrics, "grad_norm", norm);
@@ -156,7 +167,7 @@ static bool commit_step(hr_learner *learner, hr_step_commit *commit, hr_error *e
     if (commit->skipped) {
         hr_log("step %" PRId64 " is skipped: its gradient is not finite", commit->step);
     } else {
-        if (!serialize(learner, err))
+        if (!serialize(learner, commit->step, err))
             return false;
         commit->weights = learner->published.data;
         commit->weights_size = learner->published.size;

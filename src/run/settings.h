@@ -39,6 +39,11 @@ typedef struct {
 typedef struct {
     const hr_setting *rows;
     size_t count;
+} hr_setting_rows;
+
+typedef struct {
+    const hr_setting *rows;
+    size_t count;
     void *target; // the struct to fill in; NULL only checks and resolves
 } hr_settings_table;
 

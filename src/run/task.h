@@ -7,6 +7,8 @@
 #include "run/config.h"
 #include "store/store.h"
 
+#include <stdatomic.h>
+
 // A role is opened, which checks its input and plans `bytes` of memory, and then loaded.
 // It is closed even after a failure.
 typedef struct {
@@ -18,11 +20,15 @@ typedef struct {
     hr_weights *(*parameters)(void *learner);
     // By config key, what a resumed run may not change. The caller owns the object.
     json_t *(*identity)(void *learner);
-    // Adds to `gradient`, and sets "loss" and whatever else is of interest in `metrics`.
-    bool (*compute)(void *learner, const hr_stored_group *groups, size_t count, float *gradient,
-                    json_t *metrics, hr_error *err);
-    // The type in which actors get the parameters.
+    // Adds to `gradient`, and sets "loss" and whatever else is of interest in `metrics`. A batch
+    // is given learn.updates times, with a step of the optimizer after each; `update` counts from
+    // 0.
+    bool (*compute)(void *learner, const hr_stored_group *groups, size_t count, int update,
+                    float *gradient, json_t *metrics, hr_error *err);
+    // The type in which actors get the parameters. NULL if they need none.
     hr_type (*published_type)(void *learner);
+    // Whether the starting values are the untrained model, which actors have. NULL likewise.
+    bool (*starts_untrained)(void *learner);
 } hr_learner_calls;
 
 typedef struct {
@@ -30,7 +36,7 @@ typedef struct {
                  hr_error *err);
     bool (*load)(void *actor, hr_error *err);
     void (*close)(void *actor);
-    // The parameters as safetensors, or no bytes for their starting values.
+    // The parameters as safetensors, or no bytes for the untrained model.
     bool (*set_weights)(void *actor, const hr_buf *weights, int64_t step, hr_error *err);
     bool (*has_room)(void *actor);
     bool (*start)(void *actor, int64_t group, hr_error *err);
@@ -48,22 +54,35 @@ typedef struct {
 } hr_trained;
 
 typedef struct {
+    const hr_trained *trained; // NULL for the untrained model
+    hr_team *team;
+    // Given during training. Then nothing is drawn, memory was planned already, and once it is set
+    // the evaluation ends with no result.
+    const atomic_bool *stop;
+} hr_evaluation;
+
+typedef struct {
     const char *folder;
     const char *gguf; // the file to write in that folder, or NULL for safetensors
     bool merge;
     hr_type type;
 } hr_export_options;
 
+enum { HR_TASK_TABLES = 3 };
+
 struct hr_task {
     const char *name;
-    const hr_setting *settings; // fill in config->task_settings
-    size_t setting_count, settings_size;
+    const hr_setting_rows *settings[HR_TASK_TABLES]; // fill in config->task_settings
+    size_t settings_size;
     const hr_learner_calls *learner;
     const hr_actor_calls *actor;
     int64_t (*group_size)(const hr_run_config *config);
-    // `trained` is NULL for the untrained model. The caller owns *result.
-    bool (*evaluate)(const hr_run_config *config, const hr_trained *trained, hr_team *team,
-                     json_t **result, hr_error *err);
+    // The memory that an evaluation needs beside the open roles.
+    bool (*plan_evaluation)(const hr_run_config *config, hr_team *team, size_t *bytes,
+                            hr_error *err);
+    // The caller owns *result. It has "episodes", and "reward_mean" or else "loss".
+    bool (*evaluate)(const hr_run_config *config, const hr_evaluation *evaluation, json_t **result,
+                     hr_error *err);
     bool (*export)(const hr_run_config *config, const hr_trained *trained,
                    const hr_export_options *options, hr_team *team, hr_error *err);
     // Appends to `episodes` an object for each one of the group.

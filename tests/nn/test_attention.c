@@ -33,7 +33,8 @@ static hr_view attend(const problem *p, hr_random *random, int first, int count,
                             hr_row(p->values, at) + head * HEAD_DIM);
     }
     size_t scratch = hr_attention_scratch(shape, LENGTH);
-    hr_workers workers = {team_of(threads), {borrow(threads * scratch, sizeof(float)), scratch}};
+    hr_workers workers = {
+        team_of(threads), {borrow(threads * scratch, sizeof(float)), scratch}, NULL};
     hr_query_block block = {first, count, first, 0};
     hr_view out = random_view(random, LENGTH, HEADS * HEAD_DIM);
     hr_attention_forward(

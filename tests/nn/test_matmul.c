@@ -32,7 +32,7 @@ static weight random_weight(hr_type type, int rows, int cols) {
 static hr_workers workers_of(int threads) {
     hr_view scratch = {borrow(threads, HR_MATMUL_SCRATCH * sizeof(float)), HR_MATMUL_SCRATCH};
     memset(scratch.data, 0xff, threads * scratch.stride * sizeof(float));
-    return (hr_workers){team_of(threads), scratch};
+    return (hr_workers){team_of(threads), scratch, NULL};
 }
 
 // `input_error` is how far rounding may have moved each value of `a`.

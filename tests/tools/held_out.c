@@ -3,7 +3,8 @@
 // then answers each JSON line of standard input with the environment's reply:
 //   {"episode"}                       starts that episode
 //   {"episode","text","cut","last"}   takes a turn, whose tool calls are read from the text
-#include "task/agent/source.h"
+#include "task/agent/agent.h"
+#include "task/common/source.h"
 #include "task/tasks.h"
 #include "text/toolcall.h"
 

@@ -22,8 +22,7 @@ typedef struct {
     hr_episode_group groups[MAX_GROUPS];
     size_t count;
     hr_pool *pool;
-    hr_model *model;
-    hr_adapter *adapter;
+    hr_trainee trainee;
     hr_policy *policy;
     float *gradient;
 } step;
@@ -83,20 +82,23 @@ static hr_type type_named(const char *name) {
 
 static bool open_step(step *self, const json_t *request, hr_error *err) {
     const char *adapter = hr_json_string_at(request, "adapter");
-    hr_policy_plan plan = {.bucket = (int)number(request, "bucket"),
-                           .recompute = json_is_true(json_object_get(request, "recompute"))};
+    hr_pass_mode mode = json_is_true(json_object_get(request, "recompute"))
+                            ? HR_PASS_TRAIN_RECOMPUTE
+                            : HR_PASS_TRAIN;
     if (!hr_pool_open(&self->pool, (int)number(request, "threads"), -1, err))
         return false;
-    hr_team *team = hr_pool_team(self->pool, 0);
-    return hr_model_open(&self->model, hr_json_string_at(request, "model"),
+    hr_team *team = self->trainee.team = hr_pool_team(self->pool, 0);
+    return hr_model_open(&self->trainee.model, hr_json_string_at(request, "model"),
                          type_named(hr_json_string_at(request, "quant")), err) &&
-           hr_model_load(self->model, team, err) &&
-           (!adapter || hr_adapter_load(&self->adapter, self->model, adapter, team, err)) &&
-           hr_policy_open(&self->policy, self->model, self->adapter, plan, team, err);
+           hr_model_load(self->trainee.model, team, err) &&
+           (!adapter ||
+            hr_adapter_load(&self->trainee.adapter, self->trainee.model, adapter, team, err)) &&
+           hr_trainee_open_passes(&self->trainee, (int)number(request, "bucket"), mode, err) &&
+           hr_policy_open(&self->policy, &self->trainee, err);
 }
 
 static bool run_step(step *self, const char *output, hr_error *err) {
-    const hr_weights *trained = self->adapter ? &self->adapter->weights : &self->model->weights;
+    const hr_weights *trained = hr_trainee_parameters(&self->trainee);
     self->gradient = aligned_alloc(64, trained->size);
     if (!self->gradient)
         return hr_no_memory(err);
@@ -125,8 +127,7 @@ int main(int argc, char **argv) {
         hr_log("%s", err.message);
     free(self.gradient);
     hr_policy_close(self.policy);
-    hr_adapter_close(self.adapter);
-    hr_model_close(self.model);
+    hr_trainee_close(&self.trainee);
     hr_pool_close(self.pool);
     json_decref(request);
     return ok ? 0 : (int)err.status;

@@ -21,9 +21,10 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
     agent_actor *self = *out = calloc(1, sizeof *self);
     if (!self)
         return hr_no_memory(err);
-    if (!check_held_out_rows(hr_agent_settings_of(config)->eval_data, err) ||
-        !hr_player_open(&self->player, config, HR_SPLIT_TRAIN, team, bytes, err) ||
-        !hr_agent_adapter(&self->adapter, hr_agent_settings_of(config), self->player.model, err))
+    if (!check_held_out_rows(hr_lm_settings_of(config)->eval_data, err) ||
+        !hr_player_open(&self->player, config, HR_SPLIT_TRAIN,
+                        hr_lm_settings_of(config)->lora_rank > 0, team, bytes, err) ||
+        !hr_lm_adapter(&self->adapter, hr_lm_settings_of(config), self->player.model, err))
         return false;
     *bytes += self->adapter ? self->adapter->weights.size : 0;
     return true;
@@ -31,7 +32,6 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
 
 static bool load(void *actor, hr_error *err) {
     agent_actor *self = actor;
-    self->player.model->writable = !self->adapter;
     return hr_model_load(self->player.model, self->player.team, err) &&
            (!self->adapter || hr_weights_allocate(&self->adapter->weights, err)) &&
            hr_player_load(&self->player, self->adapter ? self->adapter->shape.rank : 0, err);

@@ -74,7 +74,7 @@ static bool conclude(const hr_player *player, const tally *sums, json_t **result
 }
 
 static int64_t episode_count(const hr_player *player) {
-    int64_t asked = hr_agent_settings_of(player->config)->eval_episodes;
+    int64_t asked = hr_lm_settings_of(player->config)->eval_episodes;
     int64_t rows = (int64_t)player->tasks.count;
     if (rows && asked > rows)
         hr_log("there are only %" PRId64 " held-out rows, so they repeat, with other seeds", rows);
@@ -83,20 +83,31 @@ static int64_t episode_count(const hr_player *player) {
 
 // Adding `eval` to a config after the run does not take back the rows that it trained on.
 static void warn_of_trained_rows(const hr_run_config *config) {
-    const hr_agent_settings *settings = hr_agent_settings_of(config);
+    const hr_lm_settings *settings = hr_lm_settings_of(config);
     if (!settings->data || settings->eval_data || !hr_settings_given(config->settings, "eval"))
         return;
     hr_run_config saved;
     hr_error ignored;
     if (hr_run_config_open_saved(&saved, config->run, config->tasks, &ignored) &&
         saved.task == config->task &&
-        (!hr_settings_given(saved.settings, "eval") || hr_agent_settings_of(&saved)->eval_data))
+        (!hr_settings_given(saved.settings, "eval") || hr_lm_settings_of(&saved)->eval_data))
         hr_log("the run trained on every row of its data, so these are not held-out ones");
     hr_run_config_close(&saved);
 }
 
-bool hr_agent_evaluate(const hr_run_config *config, const hr_trained *trained, hr_team *team,
+bool hr_agent_plan_evaluation(const hr_run_config *config, hr_team *team, size_t *bytes,
+                              hr_error *err) {
+    hr_player player;
+    bool ok = hr_player_open(&player, config, HR_SPLIT_EVAL,
+                             hr_lm_settings_of(config)->lora_rank > 0, team, bytes, err);
+    hr_player_close(&player);
+    return ok;
+}
+
+bool hr_agent_evaluate(const hr_run_config *config, const hr_evaluation *evaluation,
                        json_t **result, hr_error *err) {
+    const hr_trained *trained = evaluation->trained;
+    hr_team *team = evaluation->team;
     hr_player player;
     hr_adapter *adapter = NULL;
     tally sums = {0};
@@ -104,12 +115,13 @@ bool hr_agent_evaluate(const hr_run_config *config, const hr_trained *trained, h
     if (trained)
         warn_of_trained_rows(config);
     bool ok =
-        hr_player_open(&player, config, HR_SPLIT_EVAL, team, &bytes, err) &&
+        hr_player_open(&player, config, HR_SPLIT_EVAL, !trained || hr_trained_has_adapter(trained),
+                       team, &bytes, err) &&
         (bytes <= hr_memory_available() ||
          hr_fail(err,
                  "this needs %.1f GiB of memory, more than is free; lower rollout.cache_tokens",
                  hr_gibibytes(bytes))) &&
-        (trained ? hr_agent_load_trained(player.model, &adapter, trained, team, err)
+        (trained ? hr_lm_load_trained(player.model, &adapter, trained, team, err)
                  : hr_model_load(player.model, team, err)) &&
         hr_player_load(&player, adapter ? adapter->shape.rank : 0, err);
     if (ok) {

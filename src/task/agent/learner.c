@@ -1,93 +1,58 @@
-#include "base/log.h"
 #include "task/agent/agent.h"
 #include "task/agent/policy.h"
 
 #include <stdlib.h>
 
-// Smaller batches pay more for reading the weights, and larger ones gain nothing.
-enum { LEAST_AUTO_BUCKET = 768, BUCKET_MULTIPLE = 256 };
-
 typedef struct {
     const hr_run_config *config;
-    hr_team *team;
-    hr_model *model;
-    hr_adapter *adapter;
-    hr_policy_plan plan;
+    hr_trainee trainee;
     hr_policy *policy;
     hr_episode_group *groups;
 } agent_learner;
 
-static size_t policy_bytes(const agent_learner *self) {
-    return hr_policy_bytes(self->model, self->adapter, self->plan, hr_team_threads(self->team));
-}
-
 static bool open_learner(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
                          hr_error *err) {
-    const hr_agent_settings *settings = hr_agent_settings_of(config);
     agent_learner *self = *out = calloc(1, sizeof *self);
     if (!self)
         return hr_no_memory(err);
-    *self = (agent_learner){.config = config, .team = team};
-    int length;
-    if (!hr_agent_open_base(&self->model, settings, settings->lora_rank > 0, err) ||
-        !hr_pass_check_trains(self->model, err) ||
-        !hr_agent_max_length(settings, self->model, &length, err) ||
-        !hr_agent_adapter(&self->adapter, settings, self->model, err))
-        return false;
-    if (settings->bucket && settings->bucket < length)
-        return hr_reject(err,
-                         "learn.bucket is %d, but must hold an episode of rollout.max_length, %d",
-                         (int)settings->bucket, length);
-    self->plan.bucket = settings->bucket
-                            ? (int)settings->bucket
-                            : hr_max(LEAST_AUTO_BUCKET, hr_round_up(length, BUCKET_MULTIPLE));
-    if (policy_bytes(self) > hr_memory_available() / 3) {
-        self->plan.recompute = true;
-        hr_log("memory is short, so activations are computed again for the backward pass");
-    }
-    *bytes = self->model->weights.size + (self->adapter ? self->adapter->weights.size : 0) +
-             policy_bytes(self);
-    return true;
+    self->config = config;
+    hr_trainee_needs needs = {.base = hr_agent_rollout_type(hr_agent_settings_of(config)),
+                              .sequences = 1};
+    return hr_trainee_open(&self->trainee, config, &needs, team, bytes, err);
 }
 
 static bool load(void *learner, hr_error *err) {
     agent_learner *self = learner;
     self->groups = calloc((size_t)self->config->batch, sizeof *self->groups);
-    if (!self->groups)
-        return hr_no_memory(err);
-    if (self->adapter) {
-        if (!hr_weights_allocate(&self->adapter->weights, err))
-            return false;
-        hr_adapter_randomize(self->adapter, (uint64_t)self->config->seed);
-    }
-    self->model->writable = !self->adapter;
-    return hr_model_load(self->model, self->team, err) &&
-           hr_policy_open(&self->policy, self->model, self->adapter, self->plan, self->team, err);
+    return (self->groups || hr_no_memory(err)) && hr_trainee_load(&self->trainee, err) &&
+           hr_policy_open(&self->policy, &self->trainee, err);
 }
 
 static void close_learner(void *learner) {
     agent_learner *self = learner;
     free(self->groups);
     hr_policy_close(self->policy);
-    hr_adapter_close(self->adapter);
-    hr_model_close(self->model);
+    hr_trainee_close(&self->trainee);
     free(self);
 }
 
 static hr_weights *parameters(void *learner) {
-    agent_learner *self = learner;
-    return self->adapter ? &self->adapter->weights : &self->model->weights;
+    return hr_trainee_parameters(&((agent_learner *)learner)->trainee);
 }
 
 static json_t *identity(void *learner) {
     const agent_learner *self = learner;
-    return hr_agent_identity(self->model, self->adapter);
+    return hr_lm_identity(self->trainee.model, self->trainee.adapter);
+}
+
+static bool starts_untrained(void *learner) {
+    return !hr_lm_settings_of(((agent_learner *)learner)->config)->adapter;
 }
 
 static hr_type published_type(void *learner) {
     const agent_learner *self = learner;
     hr_type rollout = hr_agent_rollout_type(hr_agent_settings_of(self->config));
-    return self->adapter || rollout == HR_F32 ? HR_F32 : HR_BF16;
+    return self->trainee.adapter || rollout == HR_F32 ? HR_F32 : HR_BF16;
 }
 
 // Episodes stored before rollout.max_length was lowered may not fit the planned bucket.
@@ -97,11 +62,9 @@ static bool fit_bucket(agent_learner *self, size_t count, hr_error *err) {
         for (size_t j = 0; j < self->groups[i].count; j++)
             if (self->groups[i].episodes[j].trace.length > longest)
                 longest = self->groups[i].episodes[j].trace.length;
-    if (longest <= (size_t)self->plan.bucket || longest > (size_t)self->model->config.context)
-        return true;
-    self->plan = (hr_policy_plan){hr_round_up((int)longest, BUCKET_MULTIPLE), .recompute = true};
-    hr_policy_close(self->policy);
-    return hr_policy_open(&self->policy, self->model, self->adapter, self->plan, self->team, err);
+    return longest <= (size_t)self->trainee.plan.rows ||
+           longest > (size_t)self->trainee.model->config.context ||
+           hr_trainee_open_passes(&self->trainee, (int)longest, HR_PASS_TRAIN_RECOMPUTE, err);
 }
 
 static bool report(json_t *metrics, const hr_policy_stats *stats, hr_error *err) {
@@ -117,8 +80,9 @@ static bool report(json_t *metrics, const hr_policy_stats *stats, hr_error *err)
     return ok;
 }
 
-static bool compute(void *learner, const hr_stored_group *groups, size_t count, float *gradient,
-                    json_t *metrics, hr_error *err) {
+static bool compute(void *learner, const hr_stored_group *groups, size_t count, int update,
+                    float *gradient, json_t *metrics, hr_error *err) {
+    (void)update;
     agent_learner *self = learner;
     hr_policy_stats stats;
     bool ok = true;
@@ -136,5 +100,6 @@ static bool compute(void *learner, const hr_stored_group *groups, size_t count, 
 }
 
 const hr_learner_calls hr_agent_learner = {
-    open_learner, load, close_learner, parameters, identity, compute, published_type,
+    open_learner, load,    close_learner,  parameters,
+    identity,     compute, published_type, starts_untrained,
 };

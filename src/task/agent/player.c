@@ -44,16 +44,16 @@ static int cache_tokens(const hr_player *player) {
 
 static bool load_chat(hr_player *player, hr_error *err) {
     const hr_agent_settings *settings = hr_agent_settings_of(player->config);
-    hr_chat_options options = {settings->chat_template, settings->template_args,
+    hr_chat_options options = {settings->lm.chat_template, settings->lm.template_args,
                                player->config->started};
     return hr_package_chat(&player->model->package, &player->chat, &options, err) &&
            (hr_chat_has_template(player->chat) ||
             hr_reject(err, "%s has no chat template; give one with `chat_template: FILE`",
-                      settings->model));
+                      settings->lm.model));
 }
 
-bool hr_player_open(hr_player *player, const hr_run_config *config, hr_split split, hr_team *team,
-                    size_t *bytes, hr_error *err) {
+bool hr_player_open(hr_player *player, const hr_run_config *config, hr_split split, bool lora,
+                    hr_team *team, size_t *bytes, hr_error *err) {
     const hr_agent_settings *settings = hr_agent_settings_of(config);
     bool training = split == HR_SPLIT_TRAIN;
     *player = (hr_player){
@@ -61,20 +61,20 @@ bool hr_player_open(hr_player *player, const hr_run_config *config, hr_split spl
         .split = split,
         .team = team,
         .group_size = training ? (int)settings->group_size : 1,
-        .temperature = training ? settings->temperature : settings->eval_temperature,
+        .temperature = training ? settings->temperature : settings->lm.eval_temperature,
     };
     player->most_playing = hr_max(
         player->group_size, settings->concurrency ? (int)settings->concurrency : AUTO_PLAYING);
     if (!hr_task_source_open(&player->tasks, config, split, err) || !open_env(player, err) ||
-        !hr_model_open(&player->model, settings->model, hr_agent_rollout_type(settings), err) ||
-        !hr_agent_max_length(settings, player->model, &player->plan.max_length, err) ||
+        !hr_lm_open(&player->model, &settings->lm, hr_agent_rollout_type(settings), lora, err) ||
+        !hr_lm_max_length(&settings->lm, player->model, &player->plan.max_length, err) ||
         !load_chat(player, err))
         return false;
     player->plan.sequences = settings->concurrency ? player->most_playing : AUTO_GENERATING;
     player->plan.cache_tokens = cache_tokens(player);
-    player->plan.rank = (int)settings->lora_rank;
+    player->plan.rank = (int)settings->lm.lora_rank;
     player->plan.stop = hr_stop_tokens(&player->model->config, player->chat);
-    *bytes = player->model->weights.size +
+    *bytes = hr_model_own_bytes(player->model) +
              hr_engine_bytes(player->model, &player->plan, hr_team_threads(team));
     return true;
 }

@@ -6,7 +6,8 @@
 
 #include "engine/engine.h"
 #include "store/episode.h"
-#include "task/agent/source.h"
+#include "task/agent/agent.h"
+#include "task/common/source.h"
 #include "text/chat.h"
 
 typedef struct hr_played_group hr_played_group;
@@ -32,9 +33,10 @@ typedef struct {
     hr_error last_fault;
 } hr_player;
 
-// Plans `bytes` of memory, the model's included. Close it even after a failure.
-bool hr_player_open(hr_player *player, const hr_run_config *config, hr_split split, hr_team *team,
-                    size_t *bytes, hr_error *err);
+// Plans `bytes` of memory, the model's included, which `lora` lets other roles share. Close it even
+// after a failure.
+bool hr_player_open(hr_player *player, const hr_run_config *config, hr_split split, bool lora,
+                    hr_team *team, size_t *bytes, hr_error *err);
 // `rank` is that of the adapters to come.
 bool hr_player_load(hr_player *player, int rank, hr_error *err);
 void hr_player_close(hr_player *player);

@@ -1,12 +1,8 @@
 #include "task/agent/policy.h"
 
-#include "lm/packer.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-
-enum { LOGIT_ROWS = 192 };
 
 static const double importance_cap = 2, deviation_floor = 1e-6;
 
@@ -16,9 +12,7 @@ typedef struct {
 } lesson;
 
 struct hr_policy {
-    const hr_model *model;
-    hr_pass *pass;
-    hr_packer packer;
+    hr_trainee *trainee;
     // One of each for every episode of the step.
     hr_packed_sequence *sequences;
     lesson *lessons;
@@ -26,42 +20,17 @@ struct hr_policy {
     int64_t trained_tokens;
 };
 
-static hr_pass_plan pass_plan(const hr_adapter *adapter, hr_policy_plan plan) {
-    return (hr_pass_plan){.mode = plan.recompute ? HR_PASS_TRAIN_RECOMPUTE : HR_PASS_TRAIN,
-                          .rows = plan.bucket,
-                          .context = plan.bucket,
-                          .logit_rows = hr_min(LOGIT_ROWS, plan.bucket),
-                          .rank = adapter ? adapter->shape.rank : 0};
-}
-
-size_t hr_policy_bytes(const hr_model *model, const hr_adapter *adapter, hr_policy_plan plan,
-                       int threads) {
-    hr_pass_plan pass = pass_plan(adapter, plan);
-    return hr_pass_bytes(model, &pass, threads);
-}
-
-bool hr_policy_open(hr_policy **out, const hr_model *model, const hr_adapter *adapter,
-                    hr_policy_plan plan, hr_team *team, hr_error *err) {
-    hr_policy *policy = *out = calloc(1, sizeof *policy);
-    if (!policy)
+bool hr_policy_open(hr_policy **out, hr_trainee *trainee, hr_error *err) {
+    *out = calloc(1, sizeof **out);
+    if (!*out)
         return hr_no_memory(err);
-    policy->model = model;
-    hr_pass_plan pass = pass_plan(adapter, plan);
-    if (!hr_pass_open(&policy->pass, model, &pass, team, err) ||
-        !hr_packer_open(&policy->packer, plan.bucket, err)) {
-        hr_policy_close(policy);
-        *out = NULL;
-        return false;
-    }
-    hr_pass_set_adapter(policy->pass, adapter);
+    (*out)->trainee = trainee;
     return true;
 }
 
 void hr_policy_close(hr_policy *policy) {
     if (!policy)
         return;
-    hr_pass_close(policy->pass);
-    hr_packer_close(&policy->packer);
     free(policy->sequences);
     free(policy->lessons);
     free(policy);
@@ -83,7 +52,7 @@ static void measure_rewards(const hr_episode_group *group, double *mean, double 
 
 static bool count_episode(const hr_policy *policy, const hr_episode *episode,
                           hr_policy_stats *stats, hr_error *err) {
-    const hr_lm_config *config = &policy->model->config;
+    const hr_lm_config *config = &policy->trainee->model->config;
     const hr_trace *trace = &episode->trace;
     bool fits = trace->length <= (size_t)config->context;
     for (size_t i = 0; i < trace->length; i++) {
@@ -140,10 +109,11 @@ static float token_slope(const void *context, const hr_target *target) {
 }
 
 static void train_batch(hr_policy *policy, hr_policy_stats *stats) {
-    hr_packer *packer = &policy->packer;
-    hr_pass_forward(policy->pass, &packer->batch);
-    hr_pass_targets(policy->pass, packer->targets, packer->target_count, token_slope, policy);
-    hr_pass_backward(policy->pass);
+    hr_packer *packer = &policy->trainee->packer;
+    hr_pass_forward(policy->trainee->pass, &packer->batch);
+    hr_pass_targets(policy->trainee->pass, packer->targets, packer->target_count, token_slope,
+                    policy);
+    hr_pass_backward(policy->trainee->pass);
     for (size_t i = 0; i < packer->target_count; i++) {
         double weight = importance_weight(policy, &packer->targets[i]);
         stats->loss += token_slope(policy, &packer->targets[i]);
@@ -163,10 +133,11 @@ bool hr_policy_gradient(hr_policy *policy, const hr_episode_group *groups, size_
             return false;
     stats->reward_mean /= fmax((double)stats->episodes, 1);
     policy->trained_tokens = stats->trained_tokens;
-    hr_pass_set_gradient(policy->pass, gradient);
-    hr_packer_start(&policy->packer, policy->sequences, policy->count);
+    hr_pass_set_gradient(policy->trainee->pass, gradient);
+    hr_packer_start(&policy->trainee->packer, policy->sequences, policy->count);
     bool ok;
-    while ((ok = hr_packer_next(&policy->packer, err)) && policy->packer.batch.rows > 0)
+    while ((ok = hr_packer_next(&policy->trainee->packer, err)) &&
+           policy->trainee->packer.batch.rows > 0)
         train_batch(policy, stats);
     return ok;
 }

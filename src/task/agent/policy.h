@@ -8,15 +8,10 @@
 #ifndef HR_TASK_AGENT_POLICY_H
 #define HR_TASK_AGENT_POLICY_H
 
-#include "lm/pass.h"
 #include "store/episode.h"
+#include "task/common/trainee.h"
 
 typedef struct hr_policy hr_policy;
-
-typedef struct {
-    int bucket; // the most rows in one batch; an episode must fit
-    bool recompute;
-} hr_policy_plan;
 
 typedef struct {
     double loss, reward_mean;
@@ -26,11 +21,7 @@ typedef struct {
     int64_t rows, batches;          // computed
 } hr_policy_stats;
 
-// `adapter` is what trains. With NULL the model does, and must be f32.
-size_t hr_policy_bytes(const hr_model *model, const hr_adapter *adapter, hr_policy_plan plan,
-                       int threads);
-bool hr_policy_open(hr_policy **out, const hr_model *model, const hr_adapter *adapter,
-                    hr_policy_plan plan, hr_team *team, hr_error *err);
+bool hr_policy_open(hr_policy **out, hr_trainee *trainee, hr_error *err);
 void hr_policy_close(hr_policy *policy);
 
 // Adds to `gradient`, which has the layout of the weights that train. Failed episodes are left out.

@@ -1,6 +1,6 @@
 // Stored episodes as the lines of `headrace episodes`.
 #include "store/episode.h"
-#include "task/agent/agent.h"
+#include "task/common/trained.h"
 
 static json_t *mask_of(const hr_trace *trace) {
     json_t *mask = json_array();
@@ -29,7 +29,7 @@ static json_t *describe(const hr_stored_group *stored, const hr_episode *episode
     return line;
 }
 
-bool hr_agent_describe(const hr_stored_group *stored, json_t *episodes, hr_error *err) {
+bool hr_lm_describe(const hr_stored_group *stored, json_t *episodes, hr_error *err) {
     hr_episode_group group;
     bool ok = hr_episode_group_decode(&group, stored->record.data, stored->record.size, err);
     for (size_t i = 0; ok && i < group.count; i++) {

@@ -1,10 +1,10 @@
 // Which row of the data, and which seed, each group gets.
-#ifndef HR_TASK_AGENT_SOURCE_H
-#define HR_TASK_AGENT_SOURCE_H
+#ifndef HR_TASK_COMMON_SOURCE_H
+#define HR_TASK_COMMON_SOURCE_H
 
 #include "base/rows.h"
 #include "env/env.h"
-#include "task/agent/agent.h"
+#include "task/common/settings.h"
 
 typedef struct {
     hr_split split;

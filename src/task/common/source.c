@@ -1,4 +1,4 @@
-#include "task/agent/source.h"
+#include "task/common/source.h"
 
 #include "base/log.h"
 #include "base/random.h"
@@ -16,7 +16,7 @@ static bool is_held_out(size_t row, size_t total) {
 
 bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr_split split,
                          hr_error *err) {
-    const hr_agent_settings *settings = hr_agent_settings_of(config);
+    const hr_lm_settings *settings = hr_lm_settings_of(config);
     bool eval = split == HR_SPLIT_EVAL;
     *source =
         (hr_task_source){.split = split,

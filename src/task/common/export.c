@@ -1,7 +1,7 @@
 // A run's weights as transformers and PEFT load them, or llama.cpp and Ollama.
 #include "lm/gguf/export.h"
 #include "engine/stop.h"
-#include "task/agent/agent.h"
+#include "task/common/trained.h"
 
 #include <sys/stat.h>
 
@@ -39,7 +39,7 @@ static bool write_tokenizer(const hr_package *package, const char *folder, hr_er
 }
 
 // The template is the one that the run trained with, and never one that an earlier export left.
-static bool copy_companions(const hr_agent_settings *settings, const hr_model *model,
+static bool copy_companions(const hr_lm_settings *settings, const hr_model *model,
                             const char *folder, hr_error *err) {
     for (size_t i = 0; i < HR_COUNT(companions); i++) {
         hr_path from = hr_path_join(model->package.path.text, companions[i]);
@@ -96,7 +96,7 @@ static bool check_not_foreign(const char *folder, hr_error *err) {
     return true;
 }
 
-static bool mark_as_export(const hr_agent_settings *settings, const char *folder, hr_error *err) {
+static bool mark_as_export(const hr_lm_settings *settings, const char *folder, hr_error *err) {
     json_t *mark =
         json_pack("{s:i,s:O*}", "format", 1, "template_args", (json_t *)settings->template_args);
     bool ok = (mark || hr_no_memory(err)) && hr_folder_make(folder, err) &&
@@ -117,23 +117,26 @@ static bool check_destination(const hr_model *model, const char *folder, bool wh
                      whole ? "an adapter" : "a whole model");
 }
 
-static bool has_adapter(const hr_trained *trained) {
-    return json_integer_value(json_object_get(trained->identity, "learn.lora_rank")) > 0;
+// An adapter is merged into the weights as they are stored, whatever it was trained over.
+static bool open_base(hr_model **out, const hr_lm_settings *settings, const hr_trained *trained,
+                      hr_error *err) {
+    return hr_model_open(out, settings->model,
+                         hr_trained_has_adapter(trained) ? HR_AS_STORED : HR_F32, err);
 }
 
 static bool export_gguf(const hr_run_config *config, const hr_trained *trained,
                         const hr_export_options *options, hr_team *team, hr_error *err) {
-    const hr_agent_settings *settings = hr_agent_settings_of(config);
+    const hr_lm_settings *settings = hr_lm_settings_of(config);
     hr_chat_options rendering = {settings->chat_template, settings->template_args, config->started};
     hr_model *model;
     hr_adapter *adapter = NULL;
     hr_chat *chat = NULL;
-    bool ok = hr_agent_open_base(&model, settings, has_adapter(trained), err) &&
+    bool ok = open_base(&model, settings, trained, err) &&
               (!same_file(options->gguf, model->package.path.text) ||
                hr_reject(err, "%s is the base model itself; choose another file with --to",
                          options->gguf)) &&
               hr_package_chat(&model->package, &chat, &rendering, err) &&
-              hr_agent_load_trained(model, &adapter, trained, team, err);
+              hr_lm_load_trained(model, &adapter, trained, team, err);
     if (ok) {
         hr_gguf_contents contents = {.model = model,
                                      .adapter = adapter,
@@ -150,19 +153,18 @@ static bool export_gguf(const hr_run_config *config, const hr_trained *trained,
     return ok;
 }
 
-bool hr_agent_export(const hr_run_config *config, const hr_trained *trained,
-                     const hr_export_options *options, hr_team *team, hr_error *err) {
+bool hr_lm_export(const hr_run_config *config, const hr_trained *trained,
+                  const hr_export_options *options, hr_team *team, hr_error *err) {
     if (options->gguf)
         return export_gguf(config, trained, options, team, err);
-    const hr_agent_settings *settings = hr_agent_settings_of(config);
-    bool lora = has_adapter(trained);
-    bool whole = options->merge || !lora;
+    const hr_lm_settings *settings = hr_lm_settings_of(config);
+    bool whole = options->merge || !hr_trained_has_adapter(trained);
     hr_model *model;
     hr_adapter *adapter = NULL;
-    bool ok = hr_agent_open_base(&model, settings, lora, err) &&
+    bool ok = open_base(&model, settings, trained, err) &&
               check_destination(model, options->folder, whole, err) &&
               check_not_foreign(options->folder, err) &&
-              hr_agent_load_trained(model, &adapter, trained, team, err) &&
+              hr_lm_load_trained(model, &adapter, trained, team, err) &&
               mark_as_export(settings, options->folder, err) &&
               copy_companions(settings, model, options->folder, err);
     if (ok && whole) {

@@ -1,0 +1,139 @@
+#include "task/common/trainee.h"
+
+#include "base/log.h"
+
+// Smaller batches pay more for reading the weights, and larger ones gain nothing.
+enum { LEAST_AUTO_BUCKET = 768, BUCKET_MULTIPLE = 256, LOGIT_ROWS = 192 };
+
+static hr_pass_plan plan_for(const hr_adapter *adapter, int rows, hr_pass_mode mode) {
+    return (hr_pass_plan){.mode = mode,
+                          .rows = rows,
+                          .context = rows,
+                          .logit_rows = hr_min(LOGIT_ROWS, rows),
+                          .rank = adapter ? adapter->shape.rank : 0};
+}
+
+static size_t pass_bytes(const hr_trainee *trainee, const hr_model *model, hr_pass_plan plan) {
+    return hr_pass_bytes(model, &plan, hr_team_threads(trainee->team));
+}
+
+static size_t weight_bytes(const hr_model *model, const hr_adapter *adapter) {
+    return hr_model_own_bytes(model) + (adapter ? adapter->weights.size : 0);
+}
+
+static bool open_model(hr_trainee *trainee, hr_type base, hr_error *err) {
+    const hr_lm_settings *settings = hr_lm_settings_of(trainee->config);
+    bool lora = settings->lora_rank > 0;
+    hr_type type = hr_quant_type(settings->learn_quant, lora ? base : HR_F32);
+    if (!lora && type != HR_F32)
+        return hr_reject(err,
+                         "learn.quant is %s, but learn.lora_rank 0 trains every weight, in f32; "
+                         "remove one of the two",
+                         hr_types[type].name);
+    return hr_lm_open(&trainee->model, settings, type, lora, err) &&
+           (lora || hr_model_type(trainee->model) == HR_F32 ||
+            hr_reject(err,
+                      "%s is quantised, but learn.lora_rank 0 trains every weight; use the "
+                      "unquantised model, or a rank above 0",
+                      settings->model));
+}
+
+static bool plan_batches(hr_trainee *trainee, int sequences, hr_error *err) {
+    const hr_lm_settings *settings = hr_lm_settings_of(trainee->config);
+    int least = sequences * trainee->max_length;
+    if (settings->bucket && settings->bucket < least)
+        return hr_reject(err,
+                         "learn.bucket is %d, but must hold %s of rollout.max_length, %d; raise it "
+                         "or remove it",
+                         (int)settings->bucket, sequences > 1 ? "a pair" : "an episode",
+                         trainee->max_length);
+    int rows = settings->bucket ? (int)settings->bucket
+                                : hr_max(LEAST_AUTO_BUCKET, hr_round_up(least, BUCKET_MULTIPLE));
+    trainee->plan = plan_for(trainee->adapter, rows, HR_PASS_TRAIN);
+    bool is_short = settings->recompute == HR_RECOMPUTE_AUTO &&
+                    pass_bytes(trainee, trainee->model, trainee->plan) > hr_memory_available() / 3;
+    if (is_short)
+        hr_log("memory is short, so activations are computed again for the backward pass");
+    if (is_short || settings->recompute == HR_RECOMPUTE_ALWAYS)
+        trainee->plan.mode = HR_PASS_TRAIN_RECOMPUTE;
+    return true;
+}
+
+static bool open_frozen(hr_trainee *trainee, const hr_trainee_needs *needs, size_t *bytes,
+                        hr_error *err) {
+    const hr_lm_settings *settings = hr_lm_settings_of(trainee->config);
+    hr_frozen *frozen = &trainee->frozen;
+    hr_type type = needs->teacher     ? needs->teacher_type
+                   : trainee->adapter ? hr_quant_type(settings->learn_quant, needs->base)
+                                      : HR_AS_STORED;
+    if (!hr_model_open_shared(&frozen->model, needs->teacher ? needs->teacher : settings->model,
+                              type, err) ||
+        (!needs->teacher && settings->adapter &&
+         !hr_lm_adapter(&frozen->adapter, settings, frozen->model, err)))
+        return false;
+    *bytes += weight_bytes(frozen->model, frozen->adapter) +
+              pass_bytes(trainee, frozen->model,
+                         plan_for(frozen->adapter, trainee->plan.rows, HR_PASS_INFER));
+    return true;
+}
+
+bool hr_trainee_open(hr_trainee *trainee, const hr_run_config *config,
+                     const hr_trainee_needs *needs, hr_team *team, size_t *bytes, hr_error *err) {
+    const hr_lm_settings *settings = hr_lm_settings_of(config);
+    *trainee = (hr_trainee){.config = config, .team = team};
+    if (!open_model(trainee, needs->base, err) ||
+        !hr_lm_max_length(settings, trainee->model, &trainee->max_length, err) ||
+        !hr_lm_adapter(&trainee->adapter, settings, trainee->model, err) ||
+        !plan_batches(trainee, needs->sequences, err))
+        return false;
+    *bytes = weight_bytes(trainee->model, trainee->adapter) +
+             pass_bytes(trainee, trainee->model, trainee->plan);
+    return !(needs->reference || needs->teacher) || open_frozen(trainee, needs, bytes, err);
+}
+
+static bool load_weights(const hr_trainee *trainee, hr_model *model, hr_adapter *adapter,
+                         hr_error *err) {
+    return hr_model_load(model, trainee->team, err) &&
+           (!adapter || hr_lm_start_adapter(adapter, trainee->config, trainee->team, err));
+}
+
+bool hr_trainee_load(hr_trainee *trainee, hr_error *err) {
+    hr_frozen *frozen = &trainee->frozen;
+    return load_weights(trainee, trainee->model, trainee->adapter, err) &&
+           (!frozen->model || load_weights(trainee, frozen->model, frozen->adapter, err)) &&
+           hr_trainee_open_passes(trainee, trainee->plan.rows, trainee->plan.mode, err);
+}
+
+static void close_passes(hr_trainee *trainee) {
+    hr_pass_close(trainee->pass);
+    hr_pass_close(trainee->frozen.pass);
+    trainee->pass = trainee->frozen.pass = NULL;
+    hr_packer_close(&trainee->packer);
+}
+
+bool hr_trainee_open_passes(hr_trainee *trainee, int rows, hr_pass_mode mode, hr_error *err) {
+    hr_frozen *frozen = &trainee->frozen;
+    hr_pass_plan scoring = plan_for(frozen->adapter, rows, HR_PASS_INFER);
+    close_passes(trainee);
+    trainee->plan = plan_for(trainee->adapter, rows, mode);
+    if (!hr_pass_open(&trainee->pass, trainee->model, &trainee->plan, trainee->team, err) ||
+        (frozen->model &&
+         !hr_pass_open(&frozen->pass, frozen->model, &scoring, trainee->team, err)))
+        return false;
+    hr_pass_set_adapter(trainee->pass, trainee->adapter);
+    if (frozen->pass)
+        hr_pass_set_adapter(frozen->pass, frozen->adapter);
+    return hr_packer_open(&trainee->packer, rows, err);
+}
+
+void hr_trainee_close(hr_trainee *trainee) {
+    close_passes(trainee);
+    hr_adapter_close(trainee->frozen.adapter);
+    hr_model_close(trainee->frozen.model);
+    hr_adapter_close(trainee->adapter);
+    hr_model_close(trainee->model);
+}
+
+hr_weights *hr_trainee_parameters(hr_trainee *trainee) {
+    return trainee->adapter ? &trainee->adapter->weights : &trainee->model->weights;
+}

@@ -1,0 +1,46 @@
+// A language model under training, with its pass and its packer: what every loss builds on.
+#ifndef HR_TASK_COMMON_TRAINEE_H
+#define HR_TASK_COMMON_TRAINEE_H
+
+#include "lm/packer.h"
+#include "task/common/trained.h"
+
+// A model that only scores the trainee's batches: its reference, or a teacher.
+typedef struct {
+    hr_model *model;
+    hr_adapter *adapter; // or NULL
+    hr_pass *pass;
+} hr_frozen;
+
+typedef struct {
+    hr_type base;         // under LoRA, unless learn.quant says otherwise
+    int sequences;        // of the greatest length, that one batch must hold together
+    bool reference;       // `frozen` is the model as the run began
+    const char *teacher;  // or it is this model, or with neither there is none
+    hr_type teacher_type; // of the teacher's weights
+} hr_trainee_needs;
+
+typedef struct {
+    const hr_run_config *config;
+    hr_team *team;
+    hr_model *model;
+    hr_adapter *adapter; // NULL if all weights train
+    int max_length;
+    hr_pass_plan plan;
+    hr_pass *pass;
+    hr_packer packer;
+    hr_frozen frozen;
+} hr_trainee;
+
+// Plans `bytes` of memory. Close it even after a failure.
+bool hr_trainee_open(hr_trainee *trainee, const hr_run_config *config,
+                     const hr_trainee_needs *needs, hr_team *team, size_t *bytes, hr_error *err);
+bool hr_trainee_load(hr_trainee *trainee, hr_error *err);
+void hr_trainee_close(hr_trainee *trainee);
+
+hr_weights *hr_trainee_parameters(hr_trainee *trainee);
+// Opens the passes and the packer anew, for batches of `rows`. Loading does this; records stored
+// before rollout.max_length was lowered may need it again.
+bool hr_trainee_open_passes(hr_trainee *trainee, int rows, hr_pass_mode mode, hr_error *err);
+
+#endif
