@@ -98,6 +98,7 @@ typedef struct {
     hr_scales scales;
     int window;         // the positions that a sliding layer sees, its own included
     hr_mixture mixture; // of a sparse layer; `count` is 0 in other families
+    double balance;     // the coefficient of a mixture's balancing loss in pretraining
     bool sliding[HR_MAX_LAYERS], sparse[HR_MAX_LAYERS];
     hr_stop_set stop;
 } hr_lm_config;

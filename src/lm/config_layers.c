@@ -5,6 +5,8 @@
 
 enum { MAX_EXPERTS = 4096 };
 
+static const double usual_balance = 0.001; // transformers' default
+
 static bool is_index(const json_t *value) {
     double number = json_number_value(value);
     return json_is_number(value) && number >= 0 && number == floor(number);
@@ -90,6 +92,9 @@ bool hr_config_read_mixture(hr_lm_config *config, const json_t *json, hr_error *
     hr_mixture *mixture = &config->mixture;
     if (config->family->experts == HR_EXPERTS_NONE)
         return true;
+    // Tuned models often have 0 there, which would leave a router that starts anew unbalanced.
+    double balance = json_number_value(hr_config_member(json, "router_aux_loss_coef"));
+    config->balance = balance > 0 ? balance : usual_balance;
     // transformers takes either name in each of these families.
     const char *key = hr_config_member(json, "num_experts") ? "num_experts" : "num_local_experts";
     if (!hr_config_size(json, key, 0, MAX_EXPERTS, &mixture->count, err) ||

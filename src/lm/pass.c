@@ -151,6 +151,11 @@ void hr_pass_set_gradient(hr_pass *pass, float *gradient) {
     pass->gradient = gradient;
 }
 
+void hr_pass_set_balance(hr_pass *pass, hr_balance_weight *weight, void *context) {
+    pass->balance_weight = weight;
+    pass->balance_context = context;
+}
+
 // Some tensors, and the memory that holds them from byte `offset` of their layout on.
 typedef struct {
     const hr_tensor *tensors;

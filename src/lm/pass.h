@@ -54,6 +54,11 @@ void hr_pass_set_adapter(hr_pass *pass, const hr_adapter *adapter);
 // the model's, which must then be f32.
 void hr_pass_set_gradient(hr_pass *pass, float *gradient);
 
+// The balancing loss of a mixture is transformers' load_balancing_loss_func over the rows of one
+// batch. hr_pass_backward passes it to this function, and adds its gradient times the result.
+typedef double hr_balance_weight(void *context, double loss);
+void hr_pass_set_balance(hr_pass *pass, hr_balance_weight *weight, void *context);
+
 // The batch must stay as it is until the last of the calls below.
 void hr_pass_forward(hr_pass *pass, const hr_batch *batch);
 // [count, vocab] for these rows of the batch, valid until the next call.

@@ -33,6 +33,8 @@ struct hr_pass {
     size_t *first_target; // of each row of logits, and one more
 
     // Training only.
+    hr_balance_weight *balance_weight; // or NULL
+    void *balance_context;
     hr_kv unrounded, swapped; // f32, for the backward pass
     hr_view d_stream, d_branch, d_normed, d_activated, d_attended, d_qkv, d_keys, d_values,
         d_low_rank;

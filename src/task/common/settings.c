@@ -2,16 +2,17 @@
 
 #include "lm/adapter.h"
 
+#include <strings.h>
+
 enum { DEFAULT_MAX_LENGTH = 2048 };
 
 #define FIELD(name) offsetof(hr_lm_settings, name)
 
 static const char *const quant_names[] = {"auto", "f32", "bf16", "q8", "q4", NULL};
 static const hr_type quant_types[] = {HR_AS_STORED, HR_F32, HR_BF16, HR_Q8, HR_Q4};
-static const char *const recompute_names[] = {[HR_RECOMPUTE_AUTO] = "auto",
-                                              [HR_RECOMPUTE_ALWAYS] = "always",
-                                              [HR_RECOMPUTE_NEVER] = "never",
-                                              NULL};
+static const char *const recompute_names[] = {
+    [HR_RECOMPUTE_AUTO] = "auto", [HR_RECOMPUTE_ALWAYS] = "always", [HR_RECOMPUTE_NEVER] = "never",
+    [HR_RECOMPUTE_TRUE] = "true", [HR_RECOMPUTE_FALSE] = "false",   NULL};
 
 static const hr_setting rows[] = {
     {"model", HR_SETTING_MODEL, FIELD(model), .required = true},
@@ -33,12 +34,23 @@ static const hr_setting rows[] = {
     {"learn.lora_targets", HR_SETTING_TEXT_LIST, FIELD(lora_targets), .fallback = "all-linear"},
     {"learn.bucket", HR_SETTING_INT, FIELD(bucket), "auto", 1, 1 << 24, .allow_auto = true},
     {"learn.recompute", HR_SETTING_CHOICE, FIELD(recompute), "auto", .choices = recompute_names},
+    {"learn.balance", HR_SETTING_REAL, FIELD(balance), "auto", .max = 1e3, .allow_auto = true},
 };
 
 const hr_setting_rows hr_lm_setting_rows = {rows, HR_COUNT(rows)};
 
 hr_type hr_quant_type(int quant, hr_type otherwise) {
     return quant ? quant_types[quant] : otherwise;
+}
+
+// The field holds 0 for both auto and off, so only the spelling tells them apart.
+bool hr_lm_balance(const hr_run_config *config, double otherwise, double *balance, hr_error *err) {
+    static const hr_setting as_text = {"learn.balance", HR_SETTING_TEXT, .fallback = "auto"};
+    const char *text;
+    if (!hr_settings_peek(config->settings, &as_text, &text, err))
+        return false;
+    *balance = strcasecmp(text, "auto") == 0 ? otherwise : hr_lm_settings_of(config)->balance;
+    return true;
 }
 
 bool hr_lm_max_length(const hr_lm_settings *settings, const hr_model *model, int *length,

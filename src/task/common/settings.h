@@ -5,7 +5,13 @@
 #include "lm/model.h"
 #include "run/config.h"
 
-typedef enum { HR_RECOMPUTE_AUTO, HR_RECOMPUTE_ALWAYS, HR_RECOMPUTE_NEVER } hr_recompute;
+typedef enum {
+    HR_RECOMPUTE_AUTO,
+    HR_RECOMPUTE_ALWAYS,
+    HR_RECOMPUTE_NEVER,
+    HR_RECOMPUTE_TRUE, // as always
+    HR_RECOMPUTE_FALSE // as never
+} hr_recompute;
 
 // The first member of such a task's own settings.
 typedef struct {
@@ -21,6 +27,7 @@ typedef struct {
     int64_t lora_rank;
     double lora_alpha; // or 0
     hr_text_list lora_targets;
+    double balance; // read it with hr_lm_balance
 } hr_lm_settings;
 
 extern const hr_setting_rows hr_lm_setting_rows;
@@ -31,6 +38,8 @@ static inline const hr_lm_settings *hr_lm_settings_of(const hr_run_config *confi
 
 // The type that a `quant` key names, or `otherwise` for auto.
 hr_type hr_quant_type(int quant, hr_type otherwise);
+// The coefficient of the balancing loss: learn.balance, or `otherwise` for auto.
+bool hr_lm_balance(const hr_run_config *config, double otherwise, double *balance, hr_error *err);
 // The longest sequence: rollout.max_length, which must fit the model's context.
 bool hr_lm_max_length(const hr_lm_settings *settings, const hr_model *model, int *length,
                       hr_error *err);

@@ -54,7 +54,8 @@ static bool plan_batches(hr_trainee *trainee, int sequences, hr_error *err) {
                     pass_bytes(trainee, trainee->model, trainee->plan) > hr_memory_available() / 3;
     if (is_short)
         hr_log("memory is short, so activations are computed again for the backward pass");
-    if (is_short || settings->recompute == HR_RECOMPUTE_ALWAYS)
+    if (is_short || settings->recompute == HR_RECOMPUTE_ALWAYS ||
+        settings->recompute == HR_RECOMPUTE_TRUE)
         trainee->plan.mode = HR_PASS_TRAIN_RECOMPUTE;
     return true;
 }
@@ -84,6 +85,8 @@ bool hr_trainee_open(hr_trainee *trainee, const hr_run_config *config,
     if (!open_model(trainee, needs->base, err) ||
         !hr_lm_max_length(settings, trainee->model, &trainee->max_length, err) ||
         !hr_lm_adapter(&trainee->adapter, settings, trainee->model, err) ||
+        !hr_lm_balance(config, needs->balance ? trainee->model->config.balance : 0,
+                       &trainee->balance.coefficient, err) ||
         !plan_batches(trainee, needs->sequences, err))
         return false;
     *bytes = weight_bytes(trainee->model, trainee->adapter) +
@@ -111,6 +114,23 @@ static void close_passes(hr_trainee *trainee) {
     hr_packer_close(&trainee->packer);
 }
 
+void hr_trainee_begin_step(hr_trainee *trainee, size_t targets, json_t *metrics) {
+    trainee->balance.loss = 0;
+    trainee->balance.targets = targets;
+    trainee->balance.metrics = metrics;
+}
+
+static double weigh_balance(void *context, double loss) {
+    hr_trainee *trainee = context;
+    if (trainee->balance.targets == 0)
+        return 0;
+    double share = (double)trainee->packer.target_count / (double)trainee->balance.targets;
+    trainee->balance.loss += share * loss;
+    json_object_set_new(trainee->balance.metrics, "balance_loss",
+                        hr_json_float((float)trainee->balance.loss));
+    return share * trainee->balance.coefficient;
+}
+
 bool hr_trainee_open_passes(hr_trainee *trainee, int rows, hr_pass_mode mode, hr_error *err) {
     hr_frozen *frozen = &trainee->frozen;
     hr_pass_plan scoring = plan_for(frozen->adapter, rows, HR_PASS_INFER);
@@ -121,6 +141,7 @@ bool hr_trainee_open_passes(hr_trainee *trainee, int rows, hr_pass_mode mode, hr
          !hr_pass_open(&frozen->pass, frozen->model, &scoring, trainee->team, err)))
         return false;
     hr_pass_set_adapter(trainee->pass, trainee->adapter);
+    hr_pass_set_balance(trainee->pass, weigh_balance, trainee);
     if (frozen->pass)
         hr_pass_set_adapter(frozen->pass, frozen->adapter);
     return hr_packer_open(&trainee->packer, rows, err);

@@ -18,6 +18,7 @@ typedef struct {
     bool reference;       // `frozen` is the model as the run began
     const char *teacher;  // or it is this model, or with neither there is none
     hr_type teacher_type; // of the teacher's weights
+    bool balance;         // learn.balance: auto is the model's router_aux_loss_coef, and not 0
 } hr_trainee_needs;
 
 typedef struct {
@@ -30,6 +31,11 @@ typedef struct {
     hr_pass *pass;
     hr_packer packer;
     hr_frozen frozen;
+    struct {
+        double coefficient, loss;
+        size_t targets;
+        json_t *metrics; // NULL until a step begins
+    } balance;
 } hr_trainee;
 
 // Plans `bytes` of memory. Close it even after a failure.
@@ -39,6 +45,11 @@ bool hr_trainee_load(hr_trainee *trainee, hr_error *err);
 void hr_trainee_close(hr_trainee *trainee);
 
 hr_weights *hr_trainee_parameters(hr_trainee *trainee);
+// A loss makes this one call in `compute`, before its first hr_pass_backward, with the number of
+// targets that the packer will give it over the whole step. For a mixture of experts, each
+// hr_pass_backward then adds the gradient of the balancing loss, weighted by the packer's present
+// share of those targets, and keeps "balance_loss" in `metrics` up to date.
+void hr_trainee_begin_step(hr_trainee *trainee, size_t targets, json_t *metrics);
 // Opens the passes and the packer anew, for batches of `rows`. Loading does this; records stored
 // before rollout.max_length was lowered may need it again.
 bool hr_trainee_open_passes(hr_trainee *trainee, int rows, hr_pass_mode mode, hr_error *err);
