@@ -13,6 +13,7 @@ build_packages=(
     "pkgconf command -v pkg-config"
     "protobuf-c-compiler command -v protoc-c"
     "ca-certificates has_certificates"
+    "libcsv-dev has_header csv.h"
     "libcurl4-openssl-dev pkg-config libcurl"
     "libjansson-dev pkg-config jansson"
     "libmicrohttpd-dev pkg-config libmicrohttpd"
@@ -24,6 +25,7 @@ build_packages=(
     "libuv1-dev pkg-config libuv"
     "libxxhash-dev pkg-config libxxhash"
     "libyaml-dev pkg-config yaml-0.1"
+    "zlib1g-dev pkg-config zlib"
 )
 test_packages=(
     "clang-format command -v clang-format"

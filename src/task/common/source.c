@@ -25,6 +25,7 @@ bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr
     const char *path = eval && settings->eval_data ? settings->eval_data : settings->data;
     if (!path)
         return true;
+    source->path = path;
     if (!hr_rows_open(&source->rows, path, err))
         return false;
     bool divided = !settings->eval_data && hr_settings_given(config->settings, "eval");
@@ -72,5 +73,16 @@ bool hr_task_source_get(hr_task_source *source, int64_t index, uint64_t *seed, j
     int64_t count = (int64_t)source->count;
     if (source->pass != index / count)
         shuffle(source, index / count);
+    source->line = hr_rows_line(source->rows, source->order[index % count]);
     return hr_rows_get(source->rows, source->order[index % count], row, err);
+}
+
+bool hr_task_source_open_chunked(hr_task_source *source, const hr_run_config *config,
+                                 hr_split split, size_t chunk_bytes, hr_error *err) {
+    (void)chunk_bytes; // JSON Lines has no chunks
+    return hr_task_source_open(source, config, split, err);
+}
+
+hr_path hr_task_source_place(const hr_task_source *source) {
+    return hr_path_format("%s:%zu", source->path, source->line);
 }

@@ -2,7 +2,9 @@
 #ifndef HR_TASK_COMMON_SOURCE_H
 #define HR_TASK_COMMON_SOURCE_H
 
+#include "base/file.h"
 #include "base/rows.h"
+#include "base/rows/cell.h"
 #include "env/env.h"
 #include "task/common/settings.h"
 
@@ -14,11 +16,17 @@ typedef struct {
     uint32_t *order; // `count` rows of the file, as shuffled for `pass`
     uint32_t *chosen;
     int64_t pass;
+    const char *path;
+    size_t line;
 } hr_task_source;
 
 // Close it even after a failure.
 bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr_split split,
                          hr_error *err);
+// The same, but a plain-text file comes as {"text"} rows of whole lines, with their newlines and
+// about `chunk_bytes` each. A longer line is cut between characters. Other formats are unaffected.
+bool hr_task_source_open_chunked(hr_task_source *source, const hr_run_config *config,
+                                 hr_split split, size_t chunk_bytes, hr_error *err);
 void hr_task_source_close(hr_task_source *source);
 
 // Depends on the index alone, so a resumed run neither skips nor repeats a task. Rows are
@@ -26,5 +34,7 @@ void hr_task_source_close(hr_task_source *source);
 // The caller owns *row, which may be NULL.
 bool hr_task_source_get(hr_task_source *source, int64_t index, uint64_t *seed, json_t **row,
                         hr_error *err);
+// "FILE:LINE" of the row that was got last, for messages.
+hr_path hr_task_source_place(const hr_task_source *source);
 
 #endif
