@@ -23,6 +23,7 @@ static void use_avx2(hr_kernel_set *set) {
     hr_kernels_avx2_gemm_quantized(set);
     hr_kernels_avx2_quantize(set);
     hr_kernels_avx2_vector(set);
+    hr_kernels_avx2_words(set);
 }
 
 static bool has_avx512(void) {
@@ -34,6 +35,7 @@ static bool has_avx512(void) {
 static void use_avx512(hr_kernel_set *set) {
     hr_kernels_avx512_gemm(set);
     hr_kernels_avx512_gemm_quantized(set);
+    hr_kernels_avx512_words(set);
 }
 #elif defined(__aarch64__)
 static void use_neon(hr_kernel_set *set) {

@@ -5,7 +5,7 @@
 #define HR_KERNEL_KERNEL_H
 
 #include "base/error.h"
-#include "kernel/types.h"
+#include "kernel/words.h"
 
 // c[row][panel][0..16) = the sum over k of a[row][k] * b[panel][k][0..16).
 // Strides are in bytes for b and in floats for a and c. They make this one product serve for
@@ -42,6 +42,10 @@ typedef struct {
     hr_input_form input_form[HR_TYPE_COUNT]; // the one to use
     // Pads the last block with zeros. A value that is not finite makes its block's scale so.
     void (*quantize[HR_INPUT_FORMS])(void *out, const float *in, int count);
+    void (*gemm_words)(const hr_word_gemm *job);
+    void (*round_row)(hr_word_row *out, const float *in, int depth);
+    void (*round_panel)(hr_word_panel *out, const float *in, int depth); // from [depth][16]
+    bool words_are_faster;                                               // than the f32 product
     // Widens a panel's columns, from the start of a block, to [cols][16]. `out` has room for
     // whole blocks.
     void (*unpack[HR_TYPE_COUNT])(float *out, const void *panel, int cols);
@@ -72,8 +76,10 @@ void hr_kernels_avx2_gemm(hr_kernel_set *set);
 void hr_kernels_avx2_gemm_quantized(hr_kernel_set *set);
 void hr_kernels_avx2_quantize(hr_kernel_set *set);
 void hr_kernels_avx2_vector(hr_kernel_set *set);
+void hr_kernels_avx2_words(hr_kernel_set *set);
 void hr_kernels_avx512_gemm(hr_kernel_set *set);
 void hr_kernels_avx512_gemm_quantized(hr_kernel_set *set);
+void hr_kernels_avx512_words(hr_kernel_set *set);
 void hr_kernels_neon_gemm(hr_kernel_set *set);
 void hr_kernels_neon_gemm_quantized(hr_kernel_set *set);
 void hr_kernels_neon_quantize(hr_kernel_set *set);

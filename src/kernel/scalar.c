@@ -124,6 +124,49 @@ static void quantize_bytes(void *out, const float *in, int count) {
     }
 }
 
+static void gemm_words(const hr_word_gemm *job) {
+    for (int row = 0; row < job->rows; row++) {
+        for (int column = 0; column < job->panels * HR_PANEL; column++) {
+            const hr_word_panel *b = &job->b[column / HR_PANEL];
+            int32_t sum = 0;
+            for (int k = 0; k < job->depth; k++)
+                sum += job->a[row].values[k] * b->values[k / 2][column % HR_PANEL][k % 2];
+            float *c = job->c + row * job->c_row + column;
+            *c = (float)sum * b->scales[column % HR_PANEL] * job->a[row].scale +
+                 (job->accumulate ? *c : 0);
+        }
+    }
+}
+
+// Returns the scale.
+static float round_stretch(int16_t *levels, const float *in, size_t step, int depth) {
+    uint32_t largest = 0;
+    for (int k = 0; k < depth; k++) {
+        uint32_t bits = hr_bits_from_float(fabsf(in[k * step]));
+        largest = bits > largest ? bits : largest;
+    }
+    float unit = hr_word_unit(largest), squares = 0;
+    for (int k = 0; k < depth; k++)
+        squares += in[k * step] / unit * (in[k * step] / unit);
+    float scale = hr_word_scale(squares, unit);
+    for (int k = 0; k < depth + depth % 2; k++)
+        levels[k] = (int16_t)(k < depth && isfinite(scale) ? lrintf(in[k * step] / scale) : 0);
+    return scale;
+}
+
+static void round_row(hr_word_row *out, const float *in, int depth) {
+    out->scale = round_stretch(out->values, in, 1, depth);
+}
+
+static void round_panel(hr_word_panel *out, const float *in, int depth) {
+    for (int i = 0; i < HR_PANEL; i++) {
+        int16_t levels[HR_WORD_DEPTH];
+        out->scales[i] = round_stretch(levels, in + i, HR_PANEL, depth);
+        for (int k = 0; k < depth + depth % 2; k++)
+            out->values[k / 2][i][k % 2] = levels[k];
+    }
+}
+
 static void unpack_f32(float *out, const void *panel, int cols) {
     memcpy(out, panel, cols * (HR_PANEL * sizeof *out));
 }
@@ -200,6 +243,9 @@ void hr_kernels_scalar(hr_kernel_set *set) {
              [HR_Q4] = {[HR_INPUT_BYTES] = gemm_q4_bytes}},
         .input_form = {[HR_Q8] = HR_INPUT_WORDS, [HR_Q4] = HR_INPUT_BYTES},
         .quantize = {[HR_INPUT_WORDS] = quantize_words, [HR_INPUT_BYTES] = quantize_bytes},
+        .gemm_words = gemm_words,
+        .round_row = round_row,
+        .round_panel = round_panel,
         .unpack = {[HR_F32] = unpack_f32,
                    [HR_F16] = unpack_f16,
                    [HR_BF16] = unpack_bf16,

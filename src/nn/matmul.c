@@ -7,16 +7,8 @@ enum {
     TILE_ROWS = 384,
     ROW_MULTIPLE = 12, // whole strips for every kernel
     FORWARD_DEPTH = 768,
-    BACKWARD_DEPTH = 512,
-    BACKWARD_PANELS = 6,
-    GRADIENT_DEPTH = 256,
-    GRADIENT_PANELS = 12,
     CHUNKS_A_THREAD = 4,
 };
-
-_Static_assert(HR_MATMUL_SCRATCH >= BACKWARD_PANELS * BACKWARD_DEPTH * HR_PANEL &&
-                   HR_MATMUL_SCRATCH >= GRADIENT_PANELS * GRADIENT_DEPTH * HR_PANEL,
-               "the packed blocks must fit the scratch");
 
 hr_quantized hr_quantized_take(hr_arena *arena, int rows, int most_cols) {
     hr_quantized scratch;
@@ -32,7 +24,7 @@ hr_quantized hr_quantized_from(hr_quantized all, int row, int cols) {
     return all;
 }
 
-static hr_tiling split(int rows, int most_rows, int panels, int most_panels, int threads) {
+hr_tiling hr_tiling_split(int rows, int most_rows, int panels, int most_panels, int threads) {
     hr_tiling tiling = {rows, panels, hr_ceil_div(rows, most_rows),
                         hr_ceil_div(panels, most_panels)};
     if (threads == 1 || rows == 0)
@@ -58,7 +50,7 @@ hr_tiling hr_matmul_tiling(const hr_matrix *weight, int rows, int threads) {
     int most_rows = hr_is_quantized(weight->type)
                         ? hr_max(4 * ROW_MULTIPLE, TILE_BYTES / 2 / weight->cols)
                         : TILE_ROWS;
-    return split(rows, most_rows, hr_matrix_panels(weight), most_panels, threads);
+    return hr_tiling_split(rows, most_rows, hr_matrix_panels(weight), most_panels, threads);
 }
 
 static int boundary(int total, int part, int parts) {
@@ -109,121 +101,6 @@ void hr_matmul_tile(const hr_matrix *weight, hr_tile tile, hr_view out, hr_view 
             .depth = hr_min(step, weight->cols - col),
             .accumulate = accumulate || col > 0,
         });
-}
-
-typedef struct {
-    const hr_matrix *weight;
-    hr_tiling tiling;
-    hr_view scratch, in, d_out;
-    int rows;
-    bool accumulate;
-} backward_job;
-
-// Makes f32 panels of Wᵀ, [tile.panels][BACKWARD_DEPTH][16], from W's rows first to first + depth.
-// Doing this on the fly costs about 1% and saves a second copy of the model.
-static void pack_transposed(float *packed, const hr_matrix *weight, hr_tile tile, int first,
-                            int depth) {
-    int col = tile.panel * HR_PANEL, end = hr_min(weight->cols, col + tile.panels * HR_PANEL);
-    int start = col / HR_BLOCK * HR_BLOCK;
-    _Alignas(64) float wide[(BACKWARD_PANELS * HR_PANEL + 2 * HR_BLOCK) * HR_PANEL];
-    memset(wide + (end - start) * HR_PANEL, 0, sizeof(float) * HR_PANEL * HR_PANEL);
-    for (int row = 0; row < depth; row += HR_PANEL) {
-        hr_kernels.unpack[weight->type](wide, hr_matrix_at(weight, (first + row) / HR_PANEL, start),
-                                        end - start);
-        for (int panel = 0; panel < tile.panels; panel++)
-            hr_kernels.transpose(packed + (panel * BACKWARD_DEPTH + row) * HR_PANEL,
-                                 wide + (col - start + panel * HR_PANEL) * HR_PANEL);
-    }
-}
-
-static void backward_chunk(void *context, int chunk, int thread) {
-    const backward_job *job = context;
-    hr_tile tile = hr_tiling_tile(&job->tiling, chunk);
-    float *packed = hr_row(job->scratch, thread);
-    int total = job->weight->rows;
-    int step = hr_round_up(hr_ceil_div(total, hr_ceil_div(total, BACKWARD_DEPTH)), HR_PANEL);
-    for (int first = 0; first < total; first += step) {
-        int depth = hr_min(step, total - first);
-        pack_transposed(packed, job->weight, tile, first, depth);
-        hr_kernels.gemm[HR_F32](&(hr_gemm){
-            .a = hr_row(job->d_out, tile.row) + first,
-            .a_row = job->d_out.stride,
-            .a_step = 1,
-            .b = packed,
-            .b_panel = hr_panel_bytes(HR_F32, BACKWARD_DEPTH),
-            .b_step = hr_panel_bytes(HR_F32, 1),
-            .c = hr_row(job->in, tile.row) + tile.panel * HR_PANEL,
-            .c_row = job->in.stride,
-            .c_panel = HR_PANEL,
-            .rows = tile.rows,
-            .panels = tile.panels,
-            .depth = depth,
-            .accumulate = job->accumulate || first > 0,
-        });
-    }
-}
-
-size_t hr_matmul_words_bytes(int rows) {
-    return (size_t)rows * 4224;
-}
-
-void hr_matmul_backward(const hr_workers *workers, const hr_matrix *weight, int rows, hr_view d_in,
-                        hr_view d_out, bool accumulate) {
-    hr_tiling tiling = split(rows, 4 * TILE_ROWS, hr_ceil_div(weight->cols, HR_PANEL),
-                             BACKWARD_PANELS, hr_team_threads(workers->team));
-    backward_job job = {weight, tiling, workers->scratch, d_in, d_out, rows, accumulate};
-    hr_team_run(workers->team, hr_tiling_count(&tiling), backward_chunk, &job);
-}
-
-// Zeros in the padding keep the padded rows of W at zero through training.
-static void pack_outputs(float *packed, const backward_job *job, hr_tile tile, int first,
-                         int depth) {
-    for (int row = 0; row < depth; row++) {
-        for (int panel = 0; panel < tile.panels; panel++) {
-            int column = (tile.panel + panel) * HR_PANEL, used = job->weight->rows - column;
-            float *out = packed + (panel * GRADIENT_DEPTH + row) * HR_PANEL;
-            memcpy(out, hr_row(job->d_out, first + row) + column, HR_PANEL * sizeof *out);
-            if (used < HR_PANEL)
-                memset(out + used, 0, (HR_PANEL - used) * sizeof *out);
-        }
-    }
-}
-
-// The tile's rows are columns of W, and the sum runs over the rows of the batch.
-static void gradient_chunk(void *context, int chunk, int thread) {
-    const backward_job *job = context;
-    hr_tile tile = hr_tiling_tile(&job->tiling, chunk);
-    float *packed = hr_row(job->scratch, thread);
-    size_t panel_floats = (size_t)job->weight->cols * HR_PANEL;
-    for (int first = 0; first < job->rows; first += GRADIENT_DEPTH) {
-        int depth = hr_min(GRADIENT_DEPTH, job->rows - first);
-        pack_outputs(packed, job, tile, first, depth);
-        hr_kernels.gemm[HR_F32](&(hr_gemm){
-            .a = hr_row(job->in, first) + tile.row,
-            .a_row = 1,
-            .a_step = job->in.stride,
-            .b = packed,
-            .b_panel = hr_panel_bytes(HR_F32, GRADIENT_DEPTH),
-            .b_step = hr_panel_bytes(HR_F32, 1),
-            .c = job->weight->gradient + tile.panel * panel_floats + tile.row * HR_PANEL,
-            .c_row = HR_PANEL,
-            .c_panel = panel_floats,
-            .rows = tile.rows,
-            .panels = tile.panels,
-            .depth = depth,
-            .accumulate = true,
-        });
-    }
-}
-
-void hr_matmul_gradient(const hr_workers *workers, const hr_matrix *weight, int rows, hr_view d_out,
-                        hr_view in) {
-    if (!weight->gradient)
-        return;
-    hr_tiling tiling = split(weight->cols, 2 * TILE_ROWS, hr_matrix_panels(weight), GRADIENT_PANELS,
-                             hr_team_threads(workers->team));
-    backward_job job = {weight, tiling, workers->scratch, in, d_out, rows, true};
-    hr_team_run(workers->team, hr_tiling_count(&tiling), gradient_chunk, &job);
 }
 
 void hr_matrix_read_row(const hr_matrix *matrix, int row, float *out) {

@@ -6,7 +6,7 @@
 #include "nn/view.h"
 
 // The floats of scratch that each thread needs.
-enum { HR_MATMUL_SCRATCH = 56 * 1024 };
+enum { HR_MATMUL_SCRATCH = 76 * 1024 };
 
 // Scratch for the inputs of quantised matrices: [rows, blocks] in each form.
 typedef struct {
@@ -26,7 +26,9 @@ typedef struct {
     int rows, panels, row_parts, panel_parts;
 } hr_tiling;
 
-// Tiles whose weights fit L2, and enough of them to keep the threads level.
+// Tiles of at most this size, and enough of them to keep the threads level.
+hr_tiling hr_tiling_split(int rows, int most_rows, int panels, int most_panels, int threads);
+// Tiles whose weights fit L2.
 hr_tiling hr_matmul_tiling(const hr_matrix *weight, int rows, int threads);
 hr_tile hr_tiling_tile(const hr_tiling *tiling, int index);
 
@@ -42,6 +44,7 @@ void hr_matmul_tile(const hr_matrix *weight, hr_tile tile, hr_view out, hr_view 
 // For hr_workers.words.
 size_t hr_matmul_words_bytes(int rows);
 // d_in[rows, W.cols] = d_out[rows, W.rows] W
+// With a quantised W, whose own rounding is far coarser, it is done in words where they are faster.
 void hr_matmul_backward(const hr_workers *workers, const hr_matrix *weight, int rows, hr_view d_in,
                         hr_view d_out, bool accumulate);
 // W.gradient += d_outᵀ in. Does nothing for a frozen matrix.

@@ -98,8 +98,10 @@ static void check_packing(fixture *f) {
     float largest = hr_kernels.max(alone.gradient, count);
     require(largest > 0);
     // The same terms in another order: a rounding for each row, at the most.
+    // Over a quantised base, those terms are themselves rounded to words.
+    double error = hr_is_quantized(hr_model_type(f->model)) ? 0x1p-11 : BUCKET * 0x1p-24;
     for (int i = 0; i < count; i++)
-        assert_near(packed.gradient[i], alone.gradient[i], BUCKET * 0x1p-24 * largest);
+        assert_near(packed.gradient[i], alone.gradient[i], error * largest);
 }
 
 static void packed_sequences_give_what_each_gives_alone(void **state) {

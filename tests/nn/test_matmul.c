@@ -9,9 +9,9 @@ typedef struct {
 } shape;
 
 // The last ones each pass some of the blocking constants.
-static const shape shapes[] = {{1, 1, 1},     {0, 5, 5},     {7, 17, 33},
-                               {13, 48, 31},  {100, 35, 70}, {3, 530, 113},
-                               {2, 150, 801}, {1550, 3, 5},  {61, 5, 3100}};
+static const shape shapes[] = {{1, 1, 1},     {0, 5, 5},     {7, 17, 33},   {13, 48, 31},
+                               {100, 35, 70}, {3, 530, 113}, {2, 150, 801}, {1550, 3, 5},
+                               {61, 5, 3100}, {8, 2601, 20}};
 
 typedef struct {
     hr_weights weights;
@@ -29,22 +29,23 @@ static weight random_weight(hr_type type, int rows, int cols) {
     return w;
 }
 
-static hr_workers workers_of(int threads) {
+static hr_workers workers_of(int threads, int rows) {
     hr_view scratch = {borrow(threads, HR_MATMUL_SCRATCH * sizeof(float)), HR_MATMUL_SCRATCH};
     memset(scratch.data, 0xff, threads * scratch.stride * sizeof(float));
-    return (hr_workers){team_of(threads), scratch, NULL};
+    return (hr_workers){team_of(threads), scratch, borrow(1, hr_matmul_words_bytes(rows))};
 }
 
 // `input_error` is how far rounding may have moved each value of `a`.
 static void check_sum(float actual, double start, const float *a, size_t a_step, const float *b,
-                      size_t b_step, int count, double input_error) {
+                      size_t b_step, int count, double input_error, double other_error) {
     double sum = start, magnitudes = fabs(start), weights = 0;
     for (int i = 0; i < count; i++) {
         sum += (double)a[i * a_step] * b[i * b_step];
         magnitudes += fabsf(a[i * a_step] * b[i * b_step]);
         weights += fabsf(b[i * b_step]);
     }
-    assert_near(actual, sum, (count + 2) * FLT_EPSILON * magnitudes + input_error * weights);
+    assert_near(actual, sum,
+                (count + 2) * FLT_EPSILON * magnitudes + input_error * weights + other_error);
 }
 
 static void assert_same_rows(hr_view a, hr_view b, int rows, int width) {
@@ -83,7 +84,7 @@ static void check_forward(shape size, weight *w) {
     for (int i = 0; i < size.batch; i++)
         for (int row = 0; row < size.rows; row++)
             check_sum(hr_row(out, i)[row], 0, hr_row(in, i), 1, hr_row(w->plain, row), 1, size.cols,
-                      hr_is_quantized(w->matrix.type) ? 0.501 / limit : 0);
+                      hr_is_quantized(w->matrix.type) ? 0.501 / limit : 0, 0);
     for (int threads = 2; threads <= 5; threads += 3)
         assert_same_rows(forward(threads, w, size.batch, in), out, size.batch, size.rows);
     if (size.batch > 0)
@@ -97,10 +98,27 @@ static void forward_matches_plain_loops_at_any_thread_count(void **state) {
 }
 
 static hr_view backward(int threads, const weight *w, int batch, hr_view d_out, bool accumulate) {
-    hr_workers workers = workers_of(threads);
+    hr_workers workers = workers_of(threads, batch);
     hr_view d_in = random_view(&(hr_random){2}, batch, w->matrix.cols);
     hr_matmul_backward(&workers, &w->matrix, batch, d_in, d_out, accumulate);
     return d_in;
+}
+
+static double length_of(const float *values, size_t step, int count) {
+    double squares = 0;
+    for (int i = 0; i < count; i++)
+        squares += pow(values[i * step], 2);
+    return sqrt(squares);
+}
+
+// Each operand in words moves by at most half a step a value, so the sum by that share of the
+// product of their lengths, twice.
+static double word_error(const weight *w, const float *d_out, int col) {
+    int count = w->matrix.rows;
+    if (!hr_is_quantized(w->matrix.type) || !hr_kernels.words_are_faster)
+        return 0;
+    return sqrt(hr_min(count, HR_WORD_DEPTH)) / HR_WORD_LENGTH * length_of(d_out, 1, count) *
+           length_of(w->plain.data + col, w->plain.stride, count);
 }
 
 static void check_backward(shape size, weight *w) {
@@ -111,7 +129,8 @@ static void check_backward(shape size, weight *w) {
     for (int i = 0; i < size.batch; i++)
         for (int col = 0; col < size.cols; col++)
             check_sum(hr_row(d_in, i)[col], accumulate ? hr_row(before, i)[col] : 0,
-                      hr_row(d_out, i), 1, w->plain.data + col, w->plain.stride, size.rows, 0);
+                      hr_row(d_out, i), 1, w->plain.data + col, w->plain.stride, size.rows, 0,
+                      word_error(w, hr_row(d_out, i), col));
     for (int threads = 2; threads <= 5; threads += 3)
         assert_same_rows(backward(threads, w, size.batch, d_out, accumulate), d_in, size.batch,
                          size.cols);
@@ -123,7 +142,7 @@ static void backward_matches_plain_loops_at_any_thread_count(void **state) {
 }
 
 static float *gradient(int threads, weight *w, int batch, hr_view d_out, hr_view in) {
-    hr_workers workers = workers_of(threads);
+    hr_workers workers = workers_of(threads, batch);
     size_t count = (size_t)hr_round_up(w->matrix.rows, HR_PANEL) * w->matrix.cols;
     w->matrix.gradient = borrow(count, sizeof(float));
     for (size_t i = 0; i < count; i++)
@@ -142,7 +161,8 @@ static void check_gradient(shape size, weight *w) {
     for (int row = 0; row < padded; row++)
         for (int col = 0; col < size.cols; col++)
             check_sum(*tensor_value(w->weights.tensors, sums, row, col), 1, d_out.data + row,
-                      d_out.stride, in.data + col, in.stride, row < size.rows ? size.batch : 0, 0);
+                      d_out.stride, in.data + col, in.stride, row < size.rows ? size.batch : 0, 0,
+                      0);
     for (int threads = 2; threads <= 5; threads += 3)
         assert_memory_equal(gradient(threads, w, size.batch, d_out, in), sums,
                             sizeof *sums * padded * size.cols);
