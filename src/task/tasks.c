@@ -1,5 +1,6 @@
 #include "task/tasks.h"
 
 #include "task/agent/agent.h"
+#include "task/supervised/supervised.h"
 
-const hr_task *const hr_tasks[] = {&hr_agent_task, NULL};
+const hr_task *const hr_tasks[] = {&hr_agent_task, &hr_sft_task, NULL};

@@ -92,7 +92,10 @@ bool hr_chat_render_with(const hr_chat *chat, const json_t *messages, const json
               (!tokens || hr_tokenizer_encode_guarded(chat->tokenizer, hr_buf_text(&rendered),
                                                       rendered.size, false, tokens, err));
     if (ok && text) {
-        hr_guard_strip(text, hr_buf_text(&rendered), rendered.size);
+        if (flags & HR_CHAT_KEEP_GUARDS)
+            hr_buf_append(text, hr_buf_text(&rendered), rendered.size);
+        else
+            hr_guard_strip(text, hr_buf_text(&rendered), rendered.size);
         ok = hr_buf_check(text, err);
     }
     hr_buf_free(&rendered);

@@ -44,6 +44,8 @@ enum {
     // A special token spelled in the messages or tools is encoded as ordinary text.
     // Without this flag the result is that of transformers' apply_chat_template.
     HR_CHAT_GUARDED = 2,
+    // The text keeps its guards, for hr_tokenizer_encode_guarded.
+    HR_CHAT_KEEP_GUARDS = 4,
 };
 
 // Appends to `text` and to `tokens`. Either may be NULL.

@@ -1,0 +1,70 @@
+#include "task/supervised/messages.h"
+
+#include <string.h>
+
+const json_t *hr_column(const json_t *row, const char *name) {
+    const json_t *value = json_object_get(row, name);
+    return json_is_null(value) ? NULL : value;
+}
+
+// ShareGPT has names of its own.
+static const char *role_of(const char *speaker) {
+    static const char *const names[][2] = {
+        {"human", "user"}, {"gpt", "assistant"}, {"observation", "tool"}};
+    for (size_t i = 0; i < HR_COUNT(names); i++)
+        if (strcmp(speaker, names[i][0]) == 0)
+            return names[i][1];
+    return speaker;
+}
+
+// Tables give each message the keys of all, as nulls, which a template would take for values.
+static json_t *tidied(const json_t *message) {
+    const char *speaker = hr_json_string_at(message, "from"), *key;
+    if (speaker && !hr_column(message, "role"))
+        return json_pack("{ss sO*}", "role", role_of(speaker), "content",
+                         json_object_get(message, "value"));
+    json_t *copy = json_object(), *value;
+    json_object_foreach((json_t *)message, key, value) {
+        if (!json_is_null(value))
+            json_object_set(copy, key, value);
+    }
+    if (hr_column(copy, "tool_calls") && !hr_column(copy, "content"))
+        json_object_set_new(copy, "content", json_string(""));
+    return copy;
+}
+
+bool hr_messages_add(json_t *messages, const json_t *row, const char *column, const char *role,
+                     hr_error *err) {
+    const json_t *given = hr_column(row, column);
+    if (role && json_is_string(given))
+        return json_array_append_new(messages,
+                                     json_pack("{ss sO}", "role", role, "content", given)) == 0 ||
+               hr_no_memory(err);
+    if (!json_is_array(given))
+        return hr_reject(err, "\"%s\" must be %sa list of messages", column,
+                         role ? "text or " : "");
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        json_t *message = tidied(json_array_get(given, i));
+        if (json_array_append_new(messages, message) != 0)
+            return hr_no_memory(err);
+        const json_t *content = hr_column(message, "content");
+        if (!hr_json_string_at(message, "role") ||
+            !(json_is_string(content) || json_is_array(content) || json_is_object(content)))
+            return hr_reject(err,
+                             "message %zu of \"%s\" must have a role and content, like "
+                             "{\"role\": \"user\", \"content\": \"Hello\"}",
+                             i + 1, column);
+    }
+    return true;
+}
+
+bool hr_row_tools(const json_t *row, json_t **tools, hr_error *err) {
+    const json_t *given = hr_column(row, "tools");
+    *tools = NULL;
+    if (json_is_string(given))
+        return json_string_length(given) == 0 ||
+               hr_json_parse(json_string_value(given), json_string_length(given), tools, err) ||
+               hr_fail_in(err, "\"tools\"");
+    *tools = json_incref((json_t *)given);
+    return true;
+}

@@ -1,0 +1,146 @@
+// Templates rewrite earlier turns, so the render of a conversation's start need not start the
+// render of the whole. A turn is found by rendering the whole again with a mark in its place.
+#include "text/chat_turns.h"
+
+#include "text/guard.h"
+
+#include <string.h>
+
+enum { RENDER = HR_CHAT_GUARDED | HR_CHAT_KEEP_GUARDS };
+
+typedef struct {
+    const hr_chat *chat;
+    const json_t *messages, *tools;
+    const hr_tokens *tokens;
+    hr_mark mark;
+    hr_buf whole, other, turn_end;
+    hr_tokens scratch;
+} conversation;
+
+bool hr_message_is_from(const json_t *message, const char *role) {
+    const char *own = hr_json_string_at(message, "role");
+    return own && strcmp(own, role) == 0;
+}
+
+// Into self->other. Takes over `messages`.
+static bool render_other(conversation *self, json_t *messages, unsigned flags, hr_error *err) {
+    hr_buf_truncate(&self->other, 0);
+    bool ok =
+        (messages || hr_no_memory(err)) &&
+        hr_chat_render(self->chat, messages, self->tools, RENDER | flags, &self->other, NULL, err);
+    json_decref(messages);
+    return ok;
+}
+
+static json_t *with_mark_at(const conversation *self, size_t turn) {
+    json_t *messages = json_copy((json_t *)self->messages);
+    json_array_set_new(messages, turn,
+                       json_pack("{ss ss}", "role", "assistant", "content", self->mark.text));
+    return messages;
+}
+
+static json_t *before(const conversation *self, size_t turn) {
+    json_t *messages = json_array();
+    for (size_t i = 0; i < turn; i++)
+        json_array_append(messages, json_array_get(self->messages, i));
+    return messages;
+}
+
+static size_t shared_start(const hr_buf *a, const hr_buf *b) {
+    size_t size = 0;
+    while (size < a->size && size < b->size && a->data[size] == b->data[size])
+        size++;
+    return size;
+}
+
+static size_t shared_end(const hr_buf *a, const hr_buf *b, size_t most) {
+    size_t size = 0;
+    while (size < most && size < a->size &&
+           a->data[a->size - 1 - size] == b->data[b->size - 1 - size])
+        size++;
+    return size;
+}
+
+// The bytes of `after` that close the turn. Without a special token, a line's end does.
+static size_t closing_size(const conversation *self, const char *after, size_t size) {
+    size_t blank = strspn(after, " \n");
+    const hr_buf *end = &self->turn_end;
+    if (end->size && size - blank >= end->size && memcmp(after + blank, end->data, end->size) == 0)
+        return blank + end->size;
+    size_t line = strcspn(after, "\n");
+    return line + (line < size);
+}
+
+static bool find_turn(conversation *self, size_t turn, size_t *start, size_t *end, hr_error *err) {
+    const hr_buf *whole = &self->whole, *other = &self->other;
+    if (!render_other(self, with_mark_at(self, turn), 0, err))
+        return false;
+    size_t length = strlen(self->mark.text);
+    const char *mark = memmem(hr_buf_text(other), other->size, self->mark.text, length);
+    if (!mark)
+        return hr_reject(err,
+                         "the chat template leaves out message %zu, the assistant's; set "
+                         "`chat_template: FILE` to another",
+                         turn + 1);
+    size_t mark_at = (size_t)(mark - other->data), rest = other->size - mark_at - length;
+    rest -= closing_size(self, mark + length, rest);
+    *end = whole->size - shared_end(whole, other, rest);
+    *start = shared_start(whole, other);
+    *start = *start < mark_at ? *start : mark_at;
+    // What the template writes between the generation prompt and the content, such as an empty
+    // thought, the model must write as well.
+    hr_error ignored;
+    if (turn > 0 && render_other(self, before(self, turn), HR_CHAT_GENERATION_PROMPT, &ignored) &&
+        shared_start(whole, other) == other->size && other->size < *end)
+        *start = other->size;
+    return true;
+}
+
+// The tokens that end at or before this byte. *split tells whether the next one lies across it.
+static bool count_tokens(conversation *self, size_t offset, size_t *count, bool *split,
+                         hr_error *err) {
+    const char *text = hr_buf_text(&self->whole);
+    while (offset > 0 && (text[offset] & 0xC0) == 0x80)
+        offset--;
+    hr_tokens *head = &self->scratch;
+    head->count = 0;
+    if (!hr_tokenizer_encode_guarded(hr_chat_tokenizer(self->chat), text, offset, false, head, err))
+        return false;
+    for (*count = 0; *count < head->count && *count < self->tokens->count &&
+                     head->ids[*count] == self->tokens->ids[*count];)
+        ++*count;
+    *split = *count < head->count && *count < self->tokens->count;
+    return true;
+}
+
+static bool mask_turn(conversation *self, size_t turn, char *mask, hr_error *err) {
+    size_t start, end;
+    bool split;
+    if (!find_turn(self, turn, &start, &end, err) ||
+        !count_tokens(self, start, &start, &split, err) ||
+        !count_tokens(self, end, &end, &split, err))
+        return false;
+    for (size_t i = start; i < end + split; i++)
+        mask[i] = 1;
+    return true;
+}
+
+bool hr_chat_mask_turns(const hr_chat *chat, const json_t *messages, const json_t *tools,
+                        size_t first, hr_tokens *tokens, hr_buf *mask, hr_error *err) {
+    conversation self = {.chat = chat, .messages = messages, .tools = tools, .tokens = tokens};
+    int32_t turn_end = hr_chat_turn_end(chat);
+    hr_tokenizer_decode(hr_chat_tokenizer(chat), &turn_end, turn_end >= 0, 0, &self.turn_end);
+    bool ok = hr_mark_make(&self.mark, err) &&
+              hr_chat_render(chat, messages, tools, RENDER, &self.whole, tokens, err) &&
+              (hr_buf_extend(mask, tokens->count) || hr_no_memory(err));
+    if (ok)
+        memset(mask->data, 0, mask->size);
+    for (size_t i = first; ok && i < json_array_size(messages); i++)
+        if (hr_message_is_from(json_array_get(messages, i), "assistant"))
+            ok = mask_turn(&self, i, mask->data, err);
+    hr_buf_free(&self.whole);
+    hr_buf_free(&self.other);
+    hr_buf_free(&self.turn_end);
+    hr_tokens_free(&self.scratch);
+    return ok;
+}

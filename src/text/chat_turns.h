@@ -1,0 +1,15 @@
+// Which tokens of a rendered conversation are the assistant's, with any template.
+#ifndef HR_TEXT_CHAT_TURNS_H
+#define HR_TEXT_CHAT_TURNS_H
+
+#include "text/chat.h"
+
+// Fills the empty `tokens` as hr_chat_render does, guarded, and the empty `mask` with a byte for
+// each. It is 1 in the assistant's turns from message `first` on: from where the model would begin
+// to write, through the token that ends the turn.
+bool hr_chat_mask_turns(const hr_chat *chat, const json_t *messages, const json_t *tools,
+                        size_t first, hr_tokens *tokens, hr_buf *mask, hr_error *err);
+
+bool hr_message_is_from(const json_t *message, const char *role);
+
+#endif
