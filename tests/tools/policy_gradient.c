@@ -2,14 +2,19 @@
 //
 // The request has model, quant, adapter (optional), bucket, recompute, threads, output and groups.
 // A group is {temperature, episodes}, and an episode {tokens, mask, logprobs, reward, failed}.
+//
+// `settings` may list overrides of a config, such as learn.algorithm=ppo. `weights` may list files
+// of all that trains, to load before each update; the result is that of the last. `reference` is
+// the model of a KL term.
 #include "base/log.h"
 #include "kernel/kernel.h"
+#include "task/agent/agent.h"
 #include "task/agent/policy.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MAX_GROUPS = 8, MAX_EPISODES = 16, MAX_TOKENS = 1024 };
+enum { MAX_GROUPS = 8, MAX_EPISODES = 16, MAX_TOKENS = 1024, MAX_SETTINGS = 32 };
 
 static struct {
     hr_episode episodes[MAX_EPISODES];
@@ -22,7 +27,9 @@ typedef struct {
     hr_episode_group groups[MAX_GROUPS];
     size_t count;
     hr_pool *pool;
+    hr_method method;
     hr_trainee trainee;
+    hr_critic critic;
     hr_policy *policy;
     float *gradient;
 } step;
@@ -80,54 +87,102 @@ static hr_type type_named(const char *name) {
     return HR_F32;
 }
 
+static bool read_method(hr_method *method, const json_t *settings, hr_error *err) {
+    static const hr_task *const tasks[] = {&hr_agent_task, NULL};
+    const char *overrides[MAX_SETTINGS] = {"model=unused", "rollout.max_length=1024"};
+    size_t count = 2;
+    for (size_t i = 0; i < json_array_size(settings) && count < MAX_SETTINGS; i++)
+        overrides[count++] = json_string_value(json_array_get(settings, i));
+    hr_run_config config;
+    bool ok = hr_run_config_open(&config, "/dev/null", overrides, count, tasks, err) &&
+              hr_method_resolve(method, &config, err);
+    if (ok)
+        method->max_length = hr_lm_settings_of(&config)->max_length;
+    hr_run_config_close(&config);
+    return ok;
+}
+
+static bool load_model(hr_model **out, const json_t *request, const char *key, hr_team *team,
+                       hr_error *err) {
+    return hr_model_open(out, hr_json_string_at(request, key),
+                         type_named(hr_json_string_at(request, "quant")), err) &&
+           hr_model_load(*out, team, err);
+}
+
 static bool open_step(step *self, const json_t *request, hr_error *err) {
     const char *adapter = hr_json_string_at(request, "adapter");
+    hr_trainee *trainee = &self->trainee;
     hr_pass_mode mode = json_is_true(json_object_get(request, "recompute"))
                             ? HR_PASS_TRAIN_RECOMPUTE
                             : HR_PASS_TRAIN;
     if (!hr_pool_open(&self->pool, (int)number(request, "threads"), -1, err))
         return false;
-    hr_team *team = self->trainee.team = hr_pool_team(self->pool, 0);
-    return hr_model_open(&self->trainee.model, hr_json_string_at(request, "model"),
-                         type_named(hr_json_string_at(request, "quant")), err) &&
-           hr_model_load(self->trainee.model, team, err) &&
-           (!adapter ||
-            hr_adapter_load(&self->trainee.adapter, self->trainee.model, adapter, team, err)) &&
-           hr_trainee_open_passes(&self->trainee, (int)number(request, "bucket"), mode, err) &&
-           hr_policy_open(&self->policy, &self->trainee, err);
+    hr_team *team = trainee->team = hr_pool_team(self->pool, 0);
+    return read_method(&self->method, json_object_get(request, "settings"), err) &&
+           load_model(&trainee->model, request, "model", team, err) &&
+           (self->method.kl_coef == 0 ||
+            load_model(&trainee->frozen.model, request, "reference", team, err)) &&
+           (!adapter || hr_adapter_load(&trainee->adapter, trainee->model, adapter, team, err)) &&
+           hr_trainee_open_passes(trainee, (int)number(request, "bucket"), mode, err) &&
+           (!hr_method_has_critic(&self->method) ||
+            (hr_critic_open(&self->critic, trainee, err) && hr_critic_load(&self->critic, err))) &&
+           hr_policy_open(&self->policy, &self->method, trainee, &self->critic, err);
 }
 
-static bool run_step(step *self, const char *output, hr_error *err) {
-    const hr_weights *trained = hr_trainee_parameters(&self->trainee);
+static bool read_weights(hr_weights *trained, const char *path, hr_team *team, hr_error *err) {
+    hr_safetensors *file;
+    bool ok = hr_safetensors_open(&file, path, err) &&
+              hr_weights_read(trained, trained->data, file, team, err);
+    hr_safetensors_close(file);
+    return ok;
+}
+
+static bool print_figures(const hr_policy *policy, const hr_policy_stats *stats, hr_error *err) {
+    json_t *figures =
+        json_pack("{s:o,s:I,s:I}", "weight_mean", hr_json_number(stats->weight), "rows",
+                  (json_int_t)stats->rows, "batches", (json_int_t)stats->batches);
+    bool ok = hr_policy_report(policy, stats, figures, err) && json_dumpf(figures, stdout, 0) == 0;
+    json_decref(figures);
+    return ok;
+}
+
+static bool run_step(step *self, const json_t *request, hr_error *err) {
+    hr_weights *trained = hr_method_has_critic(&self->method)
+                              ? &self->critic.parameters
+                              : hr_trainee_parameters(&self->trainee);
     self->gradient = aligned_alloc(64, trained->size);
     if (!self->gradient)
         return hr_no_memory(err);
-    memset(self->gradient, 0, trained->size);
-    hr_policy_stats stats;
-    if (!hr_policy_gradient(self->policy, self->groups, self->count, self->gradient, &stats, err) ||
-        !hr_weights_save(trained, self->gradient, &(hr_write_options){.type = HR_F32}, output, err))
+    if (!hr_policy_take(self->policy, self->groups, self->count, err))
         return false;
-    printf("{\"loss\": %.9g, \"weight_mean\": %.9g, \"capped_share\": %.9g, "
-           "\"trained_tokens\": %d, \"tokens\": %d, \"rows\": %d, \"batches\": %d}\n",
-           stats.loss, stats.weight_mean, stats.capped_share, (int)stats.trained_tokens,
-           (int)stats.tokens, (int)stats.rows, (int)stats.batches);
-    return true;
+    const json_t *files = json_object_get(request, "weights");
+    hr_policy_stats stats;
+    for (size_t update = 0; update == 0 || update < json_array_size(files); update++) {
+        const char *path = json_string_value(json_array_get(files, update));
+        memset(self->gradient, 0, trained->size);
+        if ((path && !read_weights(trained, path, self->trainee.team, err)) ||
+            !hr_policy_gradient(self->policy, self->gradient, &stats, err))
+            return false;
+    }
+    return hr_weights_save(trained, self->gradient, &(hr_write_options){.type = HR_F32},
+                           hr_json_string_at(request, "output"), err) &&
+           print_figures(self->policy, &stats, err);
 }
 
 int main(int argc, char **argv) {
     step self = {0};
     json_t *request = NULL;
-    hr_error err;
+    hr_error err = {0};
     bool ok = (argc == 2 || hr_reject(&err, "usage: policy_gradient REQUEST.json")) &&
               hr_kernels_init(&err) && hr_json_load(argv[1], &request, &err) &&
               read_groups(&self, json_object_get(request, "groups"), &err) &&
-              open_step(&self, request, &err) &&
-              run_step(&self, hr_json_string_at(request, "output"), &err);
+              open_step(&self, request, &err) && run_step(&self, request, &err);
     if (!ok)
         hr_log("%s", err.message);
     free(self.gradient);
     hr_policy_close(self.policy);
     hr_trainee_close(&self.trainee);
+    hr_critic_close(&self.critic);
     hr_pool_close(self.pool);
     json_decref(request);
     return ok ? 0 : (int)err.status;

@@ -1,10 +1,11 @@
+#include "task/agent/advantage.h"
 #include "task/agent/player.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 typedef struct {
     hr_player player;
+    hr_method method;
     hr_adapter *adapter; // NULL if all weights train
 } agent_actor;
 
@@ -24,8 +25,10 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
     if (!check_held_out_rows(hr_lm_settings_of(config)->eval_data, err) ||
         !hr_player_open(&self->player, config, HR_SPLIT_TRAIN,
                         hr_lm_settings_of(config)->lora_rank > 0, team, bytes, err) ||
+        !hr_method_resolve(&self->method, config, err) ||
         !hr_lm_adapter(&self->adapter, hr_lm_settings_of(config), self->player.model, err))
         return false;
+    self->method.max_length = self->player.plan.max_length;
     *bytes += self->adapter ? self->adapter->weights.size : 0;
     return true;
 }
@@ -82,35 +85,32 @@ static void count_episode(hr_group_header *header, const hr_episode *episode) {
     }
 }
 
-static hr_group_header summarize(const hr_episode_group *group) {
+static hr_group_header summarize(const hr_method *method, const hr_episode_group *group) {
     hr_group_header header = {
         .id = group->id, .episodes = (int64_t)group->count, .oldest_version = INT32_MAX};
-    double lowest = INFINITY, highest = -INFINITY;
     for (size_t i = 0; i < group->count; i++) {
         const hr_episode *episode = &group->episodes[i];
         header.failed += episode->failed;
-        if (episode->failed)
-            continue;
-        count_episode(&header, episode);
-        lowest = fmin(lowest, episode->reward);
-        highest = fmax(highest, episode->reward);
+        if (!episode->failed)
+            count_episode(&header, episode);
     }
     if (header.sampled_tokens == 0)
         header.oldest_version = 0;
-    header.verdict = header.failed == header.episodes ? HR_VERDICT_FAILED
-                     : highest > lowest               ? HR_VERDICT_USABLE
-                                                      : HR_VERDICT_NO_SIGNAL;
+    header.verdict = header.failed == header.episodes     ? HR_VERDICT_FAILED
+                     : hr_group_has_signal(method, group) ? HR_VERDICT_USABLE
+                                                          : HR_VERDICT_NO_SIGNAL;
     return header;
 }
 
 static bool collect(void *actor, hr_group_header *header, hr_buf *record, bool *finished,
                     hr_error *err) {
+    agent_actor *self = actor;
     const hr_episode_group *group;
-    if (!hr_player_collect(&((agent_actor *)actor)->player, &group, err))
+    if (!hr_player_collect(&self->player, &group, err))
         return false;
     *finished = group != NULL;
     if (group)
-        *header = summarize(group);
+        *header = summarize(&self->method, group);
     return !group || hr_episode_group_encode(group, record, err);
 }
 

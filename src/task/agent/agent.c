@@ -9,7 +9,7 @@ static const hr_setting rows[] = {
     {"env.options", HR_SETTING_MAP, FIELD(env_options), .fallback = NULL},
     {"env.max_turns", HR_SETTING_INT, FIELD(max_turns), "4", 1, .max = 1e6},
     {"env.timeout", HR_SETTING_REAL, FIELD(timeout), "60", .max = 1e6, .above_min = true},
-    {"rollout.group_size", HR_SETTING_INT, FIELD(group_size), "8", 2, .max = HR_MAX_GROUP_SIZE},
+    {"rollout.group_size", HR_SETTING_INT, FIELD(group_size), "8", 1, .max = HR_MAX_GROUP_SIZE},
     {"rollout.concurrency", HR_SETTING_INT, FIELD(concurrency), "auto", 1, 1e6, .allow_auto = true},
     {"rollout.max_tokens", HR_SETTING_INT, FIELD(max_tokens), "512", 1, .max = 1 << 24},
     {"rollout.temperature", HR_SETTING_REAL, FIELD(temperature), "1.0", 0.001, .max = 100},

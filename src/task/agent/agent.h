@@ -12,7 +12,7 @@ enum { HR_MAX_GROUP_SIZE = 1000 };
 
 typedef struct {
     hr_lm_settings lm;
-    hr_method_settings method;
+    hr_method method; // only what the config gives; see hr_method_resolve
     const char *env_name, *env_folder;
     hr_text_list env_command;
     const json_t *env_options;

@@ -5,9 +5,11 @@
 
 typedef struct {
     const hr_run_config *config;
+    hr_method method;
     hr_trainee trainee;
+    hr_critic critic;
     hr_policy *policy;
-    hr_episode_group *groups;
+    hr_episode_group *groups; // of the batch, through all its updates
 } agent_learner;
 
 static bool open_learner(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
@@ -16,33 +18,57 @@ static bool open_learner(void **out, const hr_run_config *config, hr_team *team,
     if (!self)
         return hr_no_memory(err);
     self->config = config;
+    if (!hr_method_resolve(&self->method, config, err))
+        return false;
+    hr_method_warn_of_idle_keys(&self->method, config);
     hr_trainee_needs needs = {.base = hr_agent_rollout_type(hr_agent_settings_of(config)),
-                              .sequences = 1};
-    return hr_trainee_open(&self->trainee, config, &needs, team, bytes, err);
+                              .sequences = 1,
+                              .reference = self->method.kl_coef > 0};
+    if (!hr_trainee_open(&self->trainee, config, &needs, team, bytes, err))
+        return false;
+    self->method.max_length = self->trainee.max_length;
+    return !hr_method_has_critic(&self->method) ||
+           hr_critic_open(&self->critic, &self->trainee, err);
 }
 
 static bool load(void *learner, hr_error *err) {
     agent_learner *self = learner;
     self->groups = calloc((size_t)self->config->batch, sizeof *self->groups);
     return (self->groups || hr_no_memory(err)) && hr_trainee_load(&self->trainee, err) &&
-           hr_policy_open(&self->policy, &self->trainee, err);
+           (!hr_method_has_critic(&self->method) || hr_critic_load(&self->critic, err)) &&
+           hr_policy_open(&self->policy, &self->method, &self->trainee, &self->critic, err);
+}
+
+static void free_groups(agent_learner *self) {
+    for (int64_t i = 0; self->groups && i < self->config->batch; i++) {
+        hr_episode_group_free(&self->groups[i]);
+        self->groups[i] = (hr_episode_group){0};
+    }
 }
 
 static void close_learner(void *learner) {
     agent_learner *self = learner;
+    free_groups(self);
     free(self->groups);
     hr_policy_close(self->policy);
     hr_trainee_close(&self->trainee);
+    hr_critic_close(&self->critic);
     free(self);
 }
 
 static hr_weights *parameters(void *learner) {
-    return hr_trainee_parameters(&((agent_learner *)learner)->trainee);
+    agent_learner *self = learner;
+    return hr_method_has_critic(&self->method) ? &self->critic.parameters
+                                               : hr_trainee_parameters(&self->trainee);
 }
 
 static json_t *identity(void *learner) {
     const agent_learner *self = learner;
-    return hr_lm_identity(self->trainee.model, self->trainee.adapter);
+    json_t *fixed = hr_lm_identity(self->trainee.model, self->trainee.adapter);
+    json_object_set_new(fixed, "learn.algorithm",
+                        json_sprintf("one %s a value head",
+                                     hr_method_has_critic(&self->method) ? "with" : "without"));
+    return fixed;
 }
 
 static bool starts_untrained(void *learner) {
@@ -67,36 +93,23 @@ static bool fit_bucket(agent_learner *self, size_t count, hr_error *err) {
            hr_trainee_open_passes(&self->trainee, (int)longest, HR_PASS_TRAIN_RECOMPUTE, err);
 }
 
-static bool report(json_t *metrics, const hr_policy_stats *stats, hr_error *err) {
-    json_t *own =
-        json_pack("{s:o,s:o,s:o,s:o,s:I,s:I,s:I}", "loss", hr_json_float((float)stats->loss),
-                  "batch_reward", hr_json_float((float)stats->reward_mean), "importance_weight",
-                  hr_json_float((float)stats->weight_mean), "capped_share",
-                  hr_json_float((float)stats->capped_share), "tokens", (json_int_t)stats->tokens,
-                  "trained_tokens", (json_int_t)stats->trained_tokens, "computed_tokens",
-                  (json_int_t)stats->rows);
-    bool ok = json_object_update(metrics, own) == 0 || hr_no_memory(err);
-    json_decref(own);
-    return ok;
+static bool take_batch(agent_learner *self, const hr_stored_group *groups, size_t count,
+                       hr_error *err) {
+    free_groups(self);
+    for (size_t i = 0; i < count; i++)
+        if (!hr_episode_group_decode(&self->groups[i], groups[i].record.data, groups[i].record.size,
+                                     err))
+            return false;
+    return fit_bucket(self, count, err) && hr_policy_take(self->policy, self->groups, count, err);
 }
 
 static bool compute(void *learner, const hr_stored_group *groups, size_t count, int update,
                     float *gradient, json_t *metrics, hr_error *err) {
-    (void)update;
     agent_learner *self = learner;
     hr_policy_stats stats;
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++)
-        ok = hr_episode_group_decode(&self->groups[i], groups[i].record.data, groups[i].record.size,
-                                     err);
-    ok = ok && fit_bucket(self, count, err) &&
-         hr_policy_gradient(self->policy, self->groups, count, gradient, &stats, err) &&
-         report(metrics, &stats, err);
-    for (size_t i = 0; i < count; i++) {
-        hr_episode_group_free(&self->groups[i]);
-        self->groups[i] = (hr_episode_group){0};
-    }
-    return ok;
+    return (update > 0 || take_batch(self, groups, count, err)) &&
+           hr_policy_gradient(self->policy, gradient, &stats, err) &&
+           hr_policy_report(self->policy, &stats, metrics, err);
 }
 
 const hr_learner_calls hr_agent_learner = {

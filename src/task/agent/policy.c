@@ -1,30 +1,46 @@
 #include "task/agent/policy.h"
 
+#include "task/agent/advantage.h"
+#include "task/agent/objective.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-static const double importance_cap = 2, deviation_floor = 1e-6;
+// What the first update finds out about a sampled token.
+typedef struct {
+    float old, reference, old_value, advantage;
+} token_note;
 
 typedef struct {
-    const float *recorded;
-    double advantage;
+    const hr_trace *trace;
+    size_t first_note; // there is one for each position
+    int64_t trained_tokens;
+    double reward, advantage;
+    double log_ratio; // the mean in this update, if the method uses it
+    bool estimated;   // its notes have the critic's advantages
 } lesson;
 
 struct hr_policy {
+    const hr_method *method;
     hr_trainee *trainee;
+    const hr_critic *critic;
     // One of each for every episode of the step.
     hr_packed_sequence *sequences;
     lesson *lessons;
-    size_t count, sequence_capacity, lesson_capacity;
-    int64_t trained_tokens;
+    token_note *notes;
+    float *scratch; // a number for each target of a batch
+    size_t sequence_capacity, lesson_capacity, note_capacity, scratch_capacity;
+    hr_policy_stats step; // what is known before any pass
+    int update;
 };
 
-bool hr_policy_open(hr_policy **out, hr_trainee *trainee, hr_error *err) {
-    *out = calloc(1, sizeof **out);
+bool hr_policy_open(hr_policy **out, const hr_method *method, hr_trainee *trainee,
+                    const hr_critic *critic, hr_error *err) {
+    *out = malloc(sizeof **out);
     if (!*out)
         return hr_no_memory(err);
-    (*out)->trainee = trainee;
+    **out = (hr_policy){.method = method, .trainee = trainee, .critic = critic};
     return true;
 }
 
@@ -33,111 +49,247 @@ void hr_policy_close(hr_policy *policy) {
         return;
     free(policy->sequences);
     free(policy->lessons);
+    free(policy->notes);
+    free(policy->scratch);
     free(policy);
 }
 
-// The deviation has Bessel's correction.
-static void measure_rewards(const hr_episode_group *group, double *mean, double *deviation) {
-    double count = 0, sum = 0, squares = 0;
-    for (size_t i = 0; i < group->count; i++) {
-        count += !group->episodes[i].failed;
-        sum += group->episodes[i].failed ? 0 : group->episodes[i].reward;
-    }
-    *mean = sum / fmax(count, 1);
-    for (size_t i = 0; i < group->count; i++)
-        if (!group->episodes[i].failed)
-            squares += pow(group->episodes[i].reward - *mean, 2);
-    *deviation = sqrt(squares / fmax(count - 1, 1));
-}
-
-static bool count_episode(const hr_policy *policy, const hr_episode *episode,
-                          hr_policy_stats *stats, hr_error *err) {
+static bool add_episode(hr_policy *policy, const hr_episode_group *group, const hr_episode *episode,
+                        hr_baseline baseline, hr_error *err) {
     const hr_lm_config *config = &policy->trainee->model->config;
     const hr_trace *trace = &episode->trace;
+    hr_policy_stats *step = &policy->step;
+    double reward = hr_shaped_reward(policy->method, episode);
+    lesson *added = &policy->lessons[step->episodes];
+    *added = (lesson){.trace = trace,
+                      .first_note = (size_t)step->tokens,
+                      .reward = reward,
+                      .advantage = (reward - baseline.mean) * baseline.scale};
+    policy->sequences[step->episodes] =
+        (hr_packed_sequence){.tokens = trace->tokens,
+                             .mask = trace->mask,
+                             .length = (int)trace->length,
+                             .temperature = (float)group->temperature,
+                             .group = group->id,
+                             .index = (int32_t)step->episodes};
     bool fits = trace->length <= (size_t)config->context;
     for (size_t i = 0; i < trace->length; i++) {
         fits &= trace->tokens[i] < config->vocab;
-        stats->trained_tokens += i > 0 && trace->mask[i];
+        added->trained_tokens += i > 0 && trace->mask[i];
     }
-    stats->episodes++;
-    stats->tokens += (int64_t)trace->length;
-    stats->reward_mean += episode->reward;
-    stats->successes += episode->success == HR_SUCCESS_YES;
-    stats->judged += episode->success != HR_SUCCESS_UNKNOWN;
-    stats->cut += episode->cut;
+    step->episodes++;
+    step->tokens += (int64_t)trace->length;
+    step->trained_tokens += added->trained_tokens;
+    step->reward += episode->reward;
+    step->penalty += episode->reward - reward;
     return fits || hr_fail(err, "episode %" PRId64 " was played by another model", episode->id);
 }
 
-static bool add_group(hr_policy *policy, const hr_episode_group *group, hr_policy_stats *stats,
-                      hr_error *err) {
-    size_t needed = policy->count + group->count;
+static bool add_group(hr_policy *policy, const hr_episode_group *group, hr_error *err) {
+    size_t needed = (size_t)policy->step.episodes + group->count;
     if (!hr_grow(&policy->sequences, &policy->sequence_capacity, needed,
                  sizeof *policy->sequences) ||
         !hr_grow(&policy->lessons, &policy->lesson_capacity, needed, sizeof *policy->lessons))
         return hr_no_memory(err);
-    double mean, deviation;
-    measure_rewards(group, &mean, &deviation);
-    for (size_t i = 0; i < group->count; i++) {
-        const hr_episode *episode = &group->episodes[i];
-        const hr_trace *trace = &episode->trace;
-        if (episode->failed)
-            continue;
-        if (!count_episode(policy, episode, stats, err))
+    hr_baseline baseline = hr_group_baseline(policy->method, group);
+    for (size_t i = 0; i < group->count; i++)
+        if (!group->episodes[i].failed &&
+            !add_episode(policy, group, &group->episodes[i], baseline, err))
             return false;
-        policy->lessons[policy->count] =
-            (lesson){trace->logprobs, (episode->reward - mean) / (deviation + deviation_floor)};
-        policy->sequences[policy->count] = (hr_packed_sequence){
-            trace->tokens, trace->mask,           (int)trace->length, (float)group->temperature,
-            group->id,     (int32_t)policy->count};
-        policy->count++;
-    }
     return true;
 }
 
-// Unlike fmin, this lets a NaN through to the gradient, where the optimizer looks for it.
-static double importance_weight(const hr_policy *policy, const hr_target *target) {
-    double ratio =
-        exp((double)target->logprob - policy->lessons[target->sequence].recorded[target->position]);
-    return ratio > importance_cap ? importance_cap : ratio;
+bool hr_policy_take(hr_policy *policy, const hr_episode_group *groups, size_t count,
+                    hr_error *err) {
+    hr_policy_stats *step = &policy->step;
+    *step = (hr_policy_stats){0};
+    policy->update = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!add_group(policy, &groups[i], err))
+            return false;
+    step->reward /= fmax((double)step->episodes, 1);
+    step->penalty /= fmax((double)step->episodes, 1);
+    return (hr_grow(&policy->notes, &policy->note_capacity, (size_t)step->tokens,
+                    sizeof *policy->notes) &&
+            hr_grow(&policy->scratch, &policy->scratch_capacity, (size_t)step->trained_tokens,
+                    sizeof *policy->scratch)) ||
+           hr_no_memory(err);
 }
 
-// Since r is 1, this is the token's share of the loss as well.
+static token_note *note_of(const hr_policy *policy, const hr_target *target) {
+    return &policy->notes[policy->lessons[target->sequence].first_note + (size_t)target->position];
+}
+
+// The part of the step's loss that one token makes up. It does not depend on the token's batch.
+static double share_of(const hr_policy *policy, const hr_target *target) {
+    const hr_method *method = policy->method;
+    double episodes = (double)policy->step.episodes;
+    if (method->average == HR_OVER_EPISODES)
+        return 1 / (episodes * (double)policy->lessons[target->sequence].trained_tokens);
+    if (method->average == HR_OVER_MAX_LENGTH)
+        return 1 / (episodes * fmin((double)method->max_length,
+                                    (double)(method->max_turns * method->max_tokens)));
+    return 1 / (double)policy->step.trained_tokens;
+}
+
+static hr_token_view view_of(const hr_policy *policy, const hr_target *target) {
+    const lesson *episode = &policy->lessons[target->sequence];
+    const token_note *note = note_of(policy, target);
+    double now = target->logprob, old = policy->update == 0 ? now : note->old;
+    return (hr_token_view){
+        .now = now,
+        .old = old,
+        .recorded = episode->trace->logprobs[target->position],
+        .reference = policy->method->kl_coef > 0 ? note->reference : now,
+        .log_ratio = policy->method->ratio == HR_EPISODE_RATIO ? episode->log_ratio : now - old,
+        .advantage = episode->estimated ? note->advantage : episode->advantage};
+}
+
 static float token_slope(const void *context, const hr_target *target) {
     const hr_policy *policy = context;
-    return (float)(-importance_weight(policy, target) *
-                   policy->lessons[target->sequence].advantage / (double)policy->trained_tokens);
+    hr_token_view token = view_of(policy, target);
+    return (float)(hr_policy_objective(policy->method, &token).slope * share_of(policy, target));
 }
 
-static void train_batch(hr_policy *policy, hr_policy_stats *stats) {
-    hr_packer *packer = &policy->trainee->packer;
-    hr_pass_forward(policy->trainee->pass, &packer->batch);
-    hr_pass_targets(policy->trainee->pass, packer->targets, packer->target_count, token_slope,
-                    policy);
-    hr_pass_backward(policy->trainee->pass);
+static void score_with_reference(hr_policy *policy, hr_packer *packer) {
+    hr_pass *pass = policy->trainee->frozen.pass;
+    hr_pass_forward(pass, &packer->batch);
+    hr_pass_targets(pass, packer->targets, packer->target_count, NULL, NULL);
+    for (size_t i = 0; i < packer->target_count; i++)
+        note_of(policy, &packer->targets[i])->reference = packer->targets[i].logprob;
+}
+
+// An episode lies whole in one batch, so this costs a run of the head but none of the layers.
+static void measure_episode_ratios(hr_policy *policy, hr_packer *packer) {
+    hr_pass_targets(policy->trainee->pass, packer->targets, packer->target_count, NULL, NULL);
     for (size_t i = 0; i < packer->target_count; i++) {
-        double weight = importance_weight(policy, &packer->targets[i]);
-        stats->loss += token_slope(policy, &packer->targets[i]);
-        stats->weight_mean += weight / (double)policy->trained_tokens;
-        stats->capped_share += (weight == importance_cap) / (double)policy->trained_tokens;
+        const hr_target *target = &packer->targets[i];
+        lesson *episode = &policy->lessons[target->sequence];
+        episode->log_ratio += ((double)target->logprob - note_of(policy, target)->old) /
+                              (double)episode->trained_tokens;
+    }
+}
+
+// GAE from one sampled token to the next, with the whole reward after the last.
+static void estimate_advantages(hr_policy *policy, lesson *episode) {
+    const hr_method *method = policy->method;
+    token_note *notes = policy->notes + episode->first_note;
+    double ahead = episode->reward, advantage = 0;
+    for (size_t i = episode->trace->length - 1; i > 0; i--) {
+        if (!episode->trace->mask[i])
+            continue;
+        advantage = ahead - notes[i].old_value + method->gamma * method->lambda * advantage;
+        notes[i].advantage = (float)advantage;
+        ahead = method->gamma * notes[i].old_value;
+    }
+    episode->estimated = true;
+}
+
+static void train_values(hr_policy *policy, const hr_packer *packer, float *gradient,
+                         hr_policy_stats *stats) {
+    hr_pass *pass = policy->trainee->pass;
+    hr_value_head head = hr_critic_head(policy->critic, gradient);
+    float *values = policy->scratch, *slopes = values;
+    hr_pass_values(pass, &head, packer->targets, packer->target_count, values);
+    for (size_t i = 0; policy->update == 0 && i < packer->target_count; i++)
+        note_of(policy, &packer->targets[i])->old_value = values[i];
+    for (size_t i = 0; i < packer->target_count; i++) {
+        const hr_target *target = &packer->targets[i];
+        if (!policy->lessons[target->sequence].estimated)
+            estimate_advantages(policy, &policy->lessons[target->sequence]);
+        const token_note *note = note_of(policy, target);
+        hr_value_loss value = hr_value_objective(policy->method, values[i], note->old_value,
+                                                 (double)note->old_value + note->advantage);
+        double scale = policy->method->value_coef * share_of(policy, target);
+        stats->loss += scale * value.loss;
+        stats->value_loss += value.loss / (double)stats->trained_tokens;
+        stats->value += values[i] / (double)stats->trained_tokens;
+        slopes[i] = (float)(scale * value.slope);
+    }
+    hr_pass_values_backward(pass, &head, packer->targets, packer->target_count, slopes);
+}
+
+static void count_token(const hr_policy *policy, const hr_target *target, double entropy,
+                        hr_policy_stats *stats) {
+    hr_token_view token = view_of(policy, target);
+    hr_token_loss terms = hr_policy_objective(policy->method, &token);
+    double count = (double)stats->trained_tokens, gap = fabs(token.old - token.recorded);
+    stats->loss +=
+        terms.loss * share_of(policy, target) - policy->method->entropy_coef * entropy / count;
+    stats->weight += terms.weight / count;
+    stats->capped += terms.capped / count;
+    stats->clipped += terms.clipped / count;
+    stats->kl += terms.kl / count;
+    stats->entropy += entropy / count;
+    stats->gap += gap / count;
+    stats->largest_gap = fmax(stats->largest_gap, gap);
+}
+
+static void train_batch(hr_policy *policy, float *gradient, hr_policy_stats *stats) {
+    const hr_method *method = policy->method;
+    hr_packer *packer = &policy->trainee->packer;
+    hr_pass *pass = policy->trainee->pass;
+    if (policy->update == 0 && method->kl_coef > 0)
+        score_with_reference(policy, packer);
+    hr_pass_forward(pass, &packer->batch);
+    if (hr_method_has_critic(method))
+        train_values(policy, packer, gradient, stats);
+    if (policy->update > 0 && method->ratio == HR_EPISODE_RATIO)
+        measure_episode_ratios(policy, packer);
+    hr_target_loss loss = {token_slope, policy, policy->scratch,
+                           (float)(-method->entropy_coef / (double)stats->trained_tokens)};
+    hr_pass_target_loss(pass, packer->targets, packer->target_count, &loss);
+    hr_pass_backward(pass);
+    for (size_t i = 0; i < packer->target_count; i++) {
+        count_token(policy, &packer->targets[i], loss.entropies[i], stats);
+        if (policy->update == 0)
+            note_of(policy, &packer->targets[i])->old = packer->targets[i].logprob;
     }
     stats->rows += packer->batch.rows;
     stats->batches++;
 }
 
-bool hr_policy_gradient(hr_policy *policy, const hr_episode_group *groups, size_t count,
-                        float *gradient, hr_policy_stats *stats, hr_error *err) {
-    *stats = (hr_policy_stats){0};
-    policy->count = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!add_group(policy, &groups[i], stats, err))
-            return false;
-    stats->reward_mean /= fmax((double)stats->episodes, 1);
-    policy->trained_tokens = stats->trained_tokens;
+bool hr_policy_gradient(hr_policy *policy, float *gradient, hr_policy_stats *stats, hr_error *err) {
+    hr_packer *packer = &policy->trainee->packer;
+    *stats = policy->step;
+    for (int64_t i = 0; i < stats->episodes; i++)
+        policy->lessons[i].log_ratio = 0;
     hr_pass_set_gradient(policy->trainee->pass, gradient);
-    hr_packer_start(&policy->trainee->packer, policy->sequences, policy->count);
+    hr_packer_start(packer, policy->sequences, (size_t)stats->episodes);
     bool ok;
-    while ((ok = hr_packer_next(&policy->trainee->packer, err)) &&
-           policy->trainee->packer.batch.rows > 0)
-        train_batch(policy, stats);
+    while ((ok = hr_packer_next(packer, err)) && packer->batch.rows > 0)
+        train_batch(policy, gradient, stats);
+    policy->update++;
     return ok;
+}
+
+bool hr_policy_report(const hr_policy *policy, const hr_policy_stats *stats, json_t *metrics,
+                      hr_error *err) {
+    const hr_method *method = policy->method;
+    const struct {
+        const char *name;
+        double value;
+        bool shown;
+    } figures[] = {
+        {"loss", stats->loss, true},
+        {"batch_reward", stats->reward, true},
+        {"overlong_penalty", stats->penalty, method->overlong_penalty > 0},
+        {"importance_weight", stats->weight, true},
+        {"capped_share", stats->capped, true},
+        {"logprob_gap", stats->gap, true},
+        {"logprob_gap_max", stats->largest_gap, true},
+        {"clip_share", stats->clipped, true},
+        {"entropy", stats->entropy, true},
+        {"kl", stats->kl, method->kl_coef > 0},
+        {"value", stats->value, hr_method_has_critic(method)},
+        {"value_loss", stats->value_loss, hr_method_has_critic(method)},
+    };
+    bool ok = true;
+    for (size_t i = 0; ok && i < HR_COUNT(figures); i++)
+        ok = !figures[i].shown || json_object_set_new(metrics, figures[i].name,
+                                                      hr_json_float((float)figures[i].value)) == 0;
+    json_t *counts =
+        json_pack("{s:I,s:I,s:I}", "tokens", (json_int_t)stats->tokens, "trained_tokens",
+                  (json_int_t)stats->trained_tokens, "computed_tokens", (json_int_t)stats->rows);
+    return (json_object_update_new(metrics, counts) == 0 && ok) || hr_no_memory(err);
 }
