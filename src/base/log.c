@@ -34,20 +34,6 @@ static void draw_status(void) {
     fprintf(stderr, "\r\033[K%.*s", (int)length, status_line);
 }
 
-// Terminals also obey U+0080 to U+009F. Stops early if `safe` is full.
-static void escape(char *safe, size_t size, const char *text, const char *spared) {
-    size_t used = 0;
-    for (const unsigned char *c = (const unsigned char *)text; *c && used + 5 <= size; c++) {
-        bool wide_control = c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0;
-        c += wide_control;
-        if (wide_control || ((*c < ' ' || *c == 0x7f) && !strchr(spared, *c)))
-            used += (size_t)snprintf(safe + used, size - used, "\\x%02x", *c);
-        else
-            safe[used++] = (char)*c;
-    }
-    safe[used] = '\0';
-}
-
 void hr_log(const char *format, ...) {
     char text[LINE_LIMIT];
     va_list args;
@@ -57,13 +43,15 @@ void hr_log(const char *format, ...) {
     size_t size = strlen(text);
     text[size - hr_utf8_unfinished(text, size)] = '\0';
 
-    char safe[4 * LINE_LIMIT];
-    escape(safe, sizeof safe, text, "\n\t");
+    hr_buf safe = {0};
+    hr_utf8_append_printable(&safe, text, strlen(text), "\n\t");
     pthread_mutex_lock(&lock);
-    fprintf(stderr, "%s%s\n", status_line[0] ? "\r\033[K" : "", safe);
+    fprintf(stderr, "%s%s\n", status_line[0] ? "\r\033[K" : "",
+            safe.failed ? "out of memory" : hr_buf_text(&safe));
     if (status_line[0])
         draw_status();
     pthread_mutex_unlock(&lock);
+    hr_buf_free(&safe);
 }
 
 void hr_log_status(const char *line) {
@@ -71,7 +59,10 @@ void hr_log_status(const char *line) {
         return;
     pthread_mutex_lock(&lock);
     if (line[0] || status_line[0]) {
-        escape(status_line, sizeof status_line, line, "");
+        hr_buf safe = {0};
+        hr_utf8_append_printable(&safe, line, strlen(line), "");
+        snprintf(status_line, sizeof status_line, "%s", hr_buf_text(&safe));
+        hr_buf_free(&safe);
         draw_status();
     }
     pthread_mutex_unlock(&lock);

@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include <string.h>
+
 // Returns how many bytes at `text` belong to one character (at least 1), and how many it needs
 // (0 if the first byte starts none). utf8proc does not say where a broken sequence ends.
 static size_t measure(const char *text, size_t size, size_t *needed) {
@@ -40,4 +42,17 @@ size_t hr_utf8_unfinished(const char *text, size_t size) {
         if (measure(text + size - tail, tail, &needed) == tail && needed > tail)
             return tail;
     return 0;
+}
+
+void hr_utf8_append_printable(hr_buf *out, const char *text, size_t size, const char *spared) {
+    for (size_t at = 0, length, needed; at < size; at += length) {
+        length = measure(text + at, size - at, &needed);
+        unsigned char first = (unsigned char)text[at], last = (unsigned char)text[at + length - 1];
+        // Terminals also obey U+0080 to U+009F.
+        bool control = first < ' ' || first == 0x7f || (first == 0xc2 && last < 0xa0);
+        if (control && !(first && strchr(spared, first)))
+            hr_buf_printf(out, "\\x%02x", last);
+        else
+            hr_utf8_append_repaired(out, text + at, length);
+    }
 }

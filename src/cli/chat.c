@@ -48,22 +48,12 @@ static bool encode(const conversation *self, const json_t *messages, hr_tokens *
     return hr_chat_continue(self->talker.chat, self->history, NULL, messages, stop, tokens, err);
 }
 
-// Prints the whole characters after *printed. Control characters are spelled out, as the log does,
-// so that a model cannot steer the terminal.
+// Prints the whole characters after *printed.
 static void print_text(const hr_buf *text, size_t *printed, bool last) {
     size_t end = text->size - (last ? 0 : hr_utf8_unfinished(hr_buf_text(text), text->size));
     hr_buf whole = {0};
-    hr_utf8_append_repaired(&whole, hr_buf_text(text) + *printed, end - *printed);
-    const unsigned char *bytes = (const unsigned char *)hr_buf_text(&whole);
-    for (size_t i = 0; i < whole.size; i++) {
-        bool wide_control = bytes[i] == 0xc2 && bytes[i + 1] < 0xa0;
-        i += wide_control;
-        if (wide_control || bytes[i] == 0x7f ||
-            (bytes[i] < ' ' && bytes[i] != '\n' && bytes[i] != '\t'))
-            printf("\\x%02x", bytes[i]);
-        else
-            putchar(bytes[i]);
-    }
+    hr_utf8_append_printable(&whole, hr_buf_text(text) + *printed, end - *printed, "\n\t");
+    fputs(hr_buf_text(&whole), stdout);
     fflush(stdout);
     hr_buf_free(&whole);
     *printed = end;

@@ -1,10 +1,11 @@
 #include "base/utf8.h"
 #include "cli/commands.h"
-#include "cli/runtime.h"
 #include "cli/sampling.h"
+#include "cli/talker.h"
 #include "engine/stop.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 typedef struct {
     hr_runtime runtime;
@@ -24,6 +25,10 @@ static bool encode_prompt(generator *self, const hr_args *args, hr_error *err) {
     if (!hr_args_text(args, "chat"))
         return hr_tokenizer_encode(hr_chat_tokenizer(self->chat), prompt, strlen(prompt),
                                    HR_ENCODE_ADD_SPECIAL, &self->prompt, err);
+    if (!hr_chat_has_template(self->chat))
+        return hr_reject(
+            err, "%s has no chat template; give one with --chat-template FILE, or leave out --chat",
+            args->subject);
     self->first_decode = HR_DECODE_START;
     json_t *messages = json_pack("[{s:s,s:s}]", "role", "user", "content", prompt);
     bool ok = (messages || hr_no_memory(err)) &&
@@ -59,7 +64,11 @@ static void stream(const generator *self, size_t *printed) {
     if (self->sequence->state == HR_SEQUENCE_GENERATING)
         end -= hr_utf8_unfinished(hr_buf_text(&self->text), end);
     hr_buf whole = {0};
-    hr_utf8_append_repaired(&whole, hr_buf_text(&self->text) + *printed, end - *printed);
+    const char *rest = hr_buf_text(&self->text) + *printed;
+    if (isatty(STDOUT_FILENO))
+        hr_utf8_append_printable(&whole, rest, end - *printed, "\n\t");
+    else
+        hr_utf8_append_repaired(&whole, rest, end - *printed);
     fwrite(hr_buf_text(&whole), 1, whole.size, stdout);
     fflush(stdout);
     hr_buf_free(&whole);
@@ -107,6 +116,9 @@ static bool run(const hr_args *args, hr_error *err) {
     generator self = {.sampling = {.max_tokens = 256, .temperature = 0}};
     if (!hr_args_text(args, "prompt"))
         return hr_reject(err, "--prompt is missing; see `headrace generate --help`");
+    if (hr_args_text(args, "chat-template") && !hr_args_text(args, "chat"))
+        return hr_reject(err,
+                         "--chat-template needs --chat, or the prompt would not pass through it");
     bool ok =
         hr_args_sampling(args, &self.sampling, err) && hr_runtime_open(&self.runtime, args, err) &&
         hr_runtime_chat(&self.runtime, args, &self.chat, err) && encode_prompt(&self, args, err) &&
@@ -132,6 +144,7 @@ const hr_command hr_generate_command = {
               HR_FLAG_TOP_P,
               HR_FLAG_TOP_K,
               {"seed", "N", "for sampling (default: 0)"},
+              HR_FLAG_CHAT_TEMPLATE,
               HR_FLAG_QUANT,
               HR_FLAG_ADAPTER,
               HR_FLAG_THREADS,

@@ -35,6 +35,15 @@ static void finds_an_unfinished_character(void **state) {
     assert_int_equal(hr_utf8_unfinished("\xff", 1), 0);
 }
 
+static void spells_out_control_characters(void **state) {
+    (void)state;
+    static const char text[] = "\0\t\n\033\x7f\xc2\x9b\xc2\xa0é\x9b\xc2";
+    hr_buf out = {0};
+    hr_utf8_append_printable(&out, text, sizeof text - 1, "\n");
+    assert_string_equal(out.data, "\\x00\\x09\n\\x1b\\x7f\\x9b\xc2\xa0é" BAD BAD);
+    hr_buf_free(&out);
+}
+
 static size_t prefix_by_utf8proc(const char *text, size_t size) {
     size_t at = 0;
     while (at < size) {
@@ -76,6 +85,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replaces_each_broken_sequence_once),
         cmocka_unit_test(finds_an_unfinished_character),
+        cmocka_unit_test(spells_out_control_characters),
         cmocka_unit_test(agrees_with_utf8proc_and_streams_in_pieces),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

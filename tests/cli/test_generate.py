@@ -2,10 +2,13 @@
 
 import json
 import math
+import os
+import subprocess
 
 import pytest
 from lm.model_cases import TINY_PROMPT, expected, generate
 from support import tiny_models as tiny
+from support.scripted_model import write_scripted_model
 
 from lm import model_cases as cases
 
@@ -124,3 +127,22 @@ def test_a_tokenizer_with_more_tokens_than_the_model_is_refused(headrace, tmp_pa
     model = tiny.write_model(tmp_path, config={"vocab_size": 200})
     done = headrace("generate", model, "--chat", "--prompt", "a", status=2)
     assert str(tiny.TURN_START) in done.stderr and "vocabulary" in done.stderr
+
+
+def test_another_chat_template(headrace, model, tmp_path):
+    template = tmp_path / "own.jinja"
+    template.write_text("Q: {{ messages[0].content }} A:")
+    words = "generate", model, "--json", "--max-tokens=4", "--prompt"
+    own = *words, "Hi", "--chat-template", template
+    assert headrace(*own, "--chat").stdout == headrace(*words, "Q: Hi A:").stdout
+    assert "needs --chat" in headrace(*own, status=2).stderr
+
+
+def test_only_a_terminal_gets_control_characters_spelled_out(headrace, tmp_path):
+    model = write_scripted_model(tmp_path, {"A": ["\x1b[2J"]})
+    words = "generate", model, "--prompt=A"
+    assert headrace(*words).stdout == "\x1b[2J\n"
+    screen, terminal = os.openpty()
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as output:
+        subprocess.run([*headrace.args, *words], stdout=output, check=True, timeout=60)
+        assert shown.readline() == b"\\x1b[2J\r\n"
