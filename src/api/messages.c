@@ -62,16 +62,17 @@ static json_t *parsed_arguments(json_t *given) {
     return NULL;
 }
 
-static bool prepare_calls(json_t *message, size_t index, hr_api_problem *problem) {
+static bool prepare_calls(json_t *message, size_t index, size_t *room, hr_api_problem *problem) {
     const json_t *calls = hr_api_member(message, "tool_calls");
     if (calls && !json_is_array(calls))
         return hr_api_reject(problem, "messages", "item %zu has tool_calls that are not a list",
                              index);
     for (size_t i = 0; i < json_array_size(calls); i++) {
         json_t *function = json_object_get(json_array_get(calls, i), "function");
-        json_t *arguments = hr_json_string_at(function, "name")
-                                ? parsed_arguments(hr_api_member(function, "arguments"))
-                                : NULL;
+        json_t *given = hr_api_member(function, "arguments");
+        if (!hr_api_afford(json_string_value(given), json_string_length(given), room, problem))
+            return false;
+        json_t *arguments = hr_json_string_at(function, "name") ? parsed_arguments(given) : NULL;
         if (!arguments)
             return hr_api_reject(
                 problem, "messages",
@@ -97,13 +98,13 @@ static void remove_nulls(json_t *message) {
     }
 }
 
-bool hr_api_prepare_messages(json_t *messages, hr_api_problem *problem) {
+bool hr_api_prepare_messages(json_t *messages, size_t *room, hr_api_problem *problem) {
     if (json_array_size(messages) == 0)
         return hr_api_reject(problem, "messages", "must be a list of at least one message");
     for (size_t i = 0; i < json_array_size(messages); i++) {
         json_t *message = json_array_get(messages, i);
         if (!prepare_role(message, i, problem) || !prepare_content(message, i, problem) ||
-            !prepare_calls(message, i, problem))
+            !prepare_calls(message, i, room, problem))
             return false;
         remove_nulls(message);
         if (json_object_get(message, "function_call"))
@@ -129,11 +130,6 @@ bool hr_api_tool_names(const json_t *tools, json_t **names, hr_api_problem *prob
                 "item %zu must be {\"type\": \"function\", \"function\": {\"name\": "
                 "...}}, with a name of at most %d bytes",
                 i, MAX_NAME_BYTES);
-        if (json_is_true(json_object_get(function, "strict")))
-            return hr_api_reject(problem, "tools",
-                                 "item %zu sets `strict`, which is not supported, as arguments are "
-                                 "not held to a schema; set it to false",
-                                 i);
         if (json_array_append_new(*names, json_pack("{sO}", "name", name)) != 0)
             return hr_no_memory(&problem->error);
     }

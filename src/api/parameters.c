@@ -3,6 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+// Templates indent what they show, so depth multiplies their text.
+enum { MAX_DEPTH = 64 };
+
 // A space follows each name.
 static const char on_both_routes[] =
     "max_tokens n logprobs seed stop stream stream_options temperature top_k top_p "
@@ -32,6 +35,19 @@ static const struct {
     {"response_format", "{\"type\":\"text\"}"},
     {"suffix", "\"\""},
 };
+
+bool hr_api_afford(const char *text, size_t size, size_t *room, hr_api_problem *problem) {
+    hr_json_cost cost = hr_json_measure(text, size);
+    if (cost.depth > MAX_DEPTH)
+        return hr_reject(&problem->error, "the request's body is nested %zu deep; the most is %d",
+                         cost.depth, MAX_DEPTH);
+    if (cost.bytes > *room)
+        return hr_api_fail(problem, 413, "request_too_large",
+                           "the request's body has too many JSON values; send fewer, or raise the "
+                           "server's --max-body");
+    *room -= cost.bytes;
+    return true;
+}
 
 static bool is_listed(const char *list, const char *name) {
     size_t length = strlen(name);

@@ -4,6 +4,9 @@
 
 #include "api/problem.h"
 
+// Takes what parsing this JSON would need out of *room, or refuses it.
+bool hr_api_afford(const char *text, size_t size, size_t *room, hr_api_problem *problem);
+
 // Refuses a parameter that the route does not know, or does not implement with that value.
 bool hr_api_check_names(const json_t *body, bool is_chat, hr_api_problem *problem);
 

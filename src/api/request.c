@@ -102,25 +102,61 @@ static bool make_prompts(hr_api_request *request, size_t count, hr_api_problem *
     return request->prompts || hr_no_memory(&problem->error);
 }
 
+static const char *prompt_param(const hr_api_request *request) {
+    return request->is_chat ? "messages" : "prompt";
+}
+
+static bool refuse_length(const hr_api_request *request, size_t length, const char *unit,
+                          hr_api_problem *problem) {
+    problem->code = "context_length_exceeded";
+    return hr_api_reject(problem, prompt_param(request),
+                         "comes to %zu %s, but the maximum context length is %d tokens, "
+                         "with the reply; shorten it, or raise the server's --context",
+                         length, unit, request->model->context);
+}
+
+static bool check_bytes(const hr_api_request *request, size_t bytes, hr_api_problem *problem) {
+    return bytes <= request->model->prompt_bytes || refuse_length(request, bytes, "bytes", problem);
+}
+
 static bool check_prompt(const hr_api_request *request, const hr_tokens *prompt,
                          hr_api_problem *problem) {
-    const char *param = request->is_chat ? "messages" : "prompt";
-    const hr_api_model *model = request->model;
     if (prompt->failed)
         return hr_no_memory(&problem->error);
     if (prompt->count == 0)
-        return hr_api_reject(problem, param, "is empty");
-    if (prompt->count >= (size_t)model->context) {
-        problem->code = "context_length_exceeded";
-        return hr_api_reject(problem, param,
-                             "comes to %zu tokens, but the maximum context length is %d tokens, "
-                             "with the reply; shorten it, or raise the server's --context",
-                             prompt->count, model->context);
-    }
-    return true;
+        return hr_api_reject(problem, prompt_param(request), "is empty");
+    return prompt->count < (size_t)request->model->context ||
+           refuse_length(request, prompt->count, "tokens", problem);
 }
 
-static bool read_messages(hr_api_request *request, const json_t *body, hr_api_problem *problem) {
+// Not the assistant's, whose reasoning a template may drop.
+static size_t content_bytes(const json_t *messages) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        const json_t *message = json_array_get(messages, i);
+        if (!hr_api_is_word(json_object_get(message, "role"), "assistant"))
+            bytes += json_string_length(json_object_get(message, "content"));
+    }
+    return bytes;
+}
+
+// Tokenising costs far more than rendering, so the text is first rendered only to be measured.
+static bool encode_messages(hr_api_request *request, const json_t *messages, const json_t *tools,
+                            const json_t *args, hr_api_problem *problem) {
+    const hr_chat *chat = request->model->chat;
+    hr_buf text = {0};
+    bool ok = check_bytes(request, content_bytes(messages), problem) &&
+              hr_chat_render_with(chat, messages, tools, args, HR_CHAT_GENERATION_PROMPT, &text,
+                                  NULL, &problem->error) &&
+              check_bytes(request, text.size, problem);
+    hr_buf_free(&text);
+    return ok && hr_chat_render_with(chat, messages, tools, args,
+                                     HR_CHAT_GENERATION_PROMPT | HR_CHAT_GUARDED, NULL,
+                                     request->prompts, &problem->error);
+}
+
+static bool read_messages(hr_api_request *request, const json_t *body, size_t room,
+                          hr_api_problem *problem) {
     json_t *messages = hr_api_member(body, "messages");
     const json_t *tools, *args = hr_api_member(body, "chat_template_kwargs");
     if (args && !json_is_object(args))
@@ -128,11 +164,9 @@ static bool read_messages(hr_api_request *request, const json_t *body, hr_api_pr
     if (!hr_chat_has_template(request->model->chat))
         return hr_reject(&problem->error, "the model has no chat template; use /v1/completions, or "
                                           "start the server with --chat-template FILE");
-    return hr_api_prepare_messages(messages, problem) &&
+    return hr_api_prepare_messages(messages, &room, problem) &&
            read_tools(request, body, &tools, problem) && make_prompts(request, 1, problem) &&
-           hr_chat_render_with(request->model->chat, messages, tools, args,
-                               HR_CHAT_GENERATION_PROMPT | HR_CHAT_GUARDED, NULL, request->prompts,
-                               &problem->error) &&
+           encode_messages(request, messages, tools, args, problem) &&
            check_prompt(request, request->prompts, problem);
 }
 
@@ -182,7 +216,8 @@ static bool read_prompts(hr_api_request *request, const json_t *body, hr_api_pro
     for (int i = 0; ok && i < request->prompt_count; i++) {
         json_t *one = several ? json_array_get(given, (size_t)i) : given;
         hr_tokens *prompt = &request->prompts[i];
-        ok = encode_prompt(request->model, one, prompt, problem) &&
+        ok = check_bytes(request, json_string_length(one), problem) &&
+             encode_prompt(request->model, one, prompt, problem) &&
              check_prompt(request, prompt, problem) &&
              (!echo || keep_echo(request, one, prompt, &problem->error));
     }
@@ -199,13 +234,14 @@ static bool check_reply_size(const hr_api_request *request, hr_api_problem *prob
                          most, MAX_LOGPROBS_A_REPLY);
 }
 
-bool hr_api_request_parse(hr_api_request *request, const hr_api_model *model, bool is_chat,
-                          const hr_buf *body, hr_api_problem *problem) {
-    *request = (hr_api_request){.model = model,
-                                .is_chat = is_chat,
-                                .n = 1,
-                                .max_tokens = is_chat ? model->context : COMPLETION_TOKENS};
+bool hr_api_request_parse(hr_api_request *request, const hr_buf *body, size_t room,
+                          hr_api_problem *problem) {
+    bool is_chat = request->is_chat;
+    request->n = 1;
+    request->max_tokens = is_chat ? request->model->context : COMPLETION_TOKENS;
     json_t *json;
+    if (!hr_api_afford(body->data, body->size, &room, problem))
+        return false;
     if (!hr_json_parse(body->data, body->size, &json, &problem->error))
         return hr_fail_in(&problem->error, "the request's body");
     bool ok = (json_is_object(json) ||
@@ -213,7 +249,8 @@ bool hr_api_request_parse(hr_api_request *request, const hr_api_model *model, bo
               hr_api_check_names(json, is_chat, problem) && read_sampling(request, json, problem) &&
               read_logprobs(request, json, problem) && read_delivery(request, json, problem) &&
               read_stops(request, json, problem) &&
-              (is_chat ? read_messages : read_prompts)(request, json, problem) &&
+              (is_chat ? read_messages(request, json, room, problem)
+                       : read_prompts(request, json, problem)) &&
               check_reply_size(request, problem);
     json_decref(json);
     return ok;

@@ -2,19 +2,13 @@
 #ifndef HR_API_REQUEST_H
 #define HR_API_REQUEST_H
 
+#include "api/model.h"
 #include "api/problem.h"
 #include "engine/engine.h"
-#include "text/chat.h"
 
 enum { HR_API_MAX_CHOICES = 128, HR_API_MAX_STOPS = 16, HR_API_MAX_STOP_BYTES = 256 };
 
-// What requests are read against. It must outlive them.
-typedef struct {
-    const char *name;
-    const hr_chat *chat;
-    int vocab, context;
-} hr_api_model;
-
+// Start from the first two members.
 typedef struct {
     const hr_api_model *model;
     bool is_chat;
@@ -31,9 +25,10 @@ typedef struct {
     bool single_call, logprobs, stream, include_usage;
 } hr_api_request;
 
-// For /chat/completions or /completions. Free the request even after a failure.
-bool hr_api_request_parse(hr_api_request *request, const hr_api_model *model, bool is_chat,
-                          const hr_buf *body, hr_api_problem *problem);
+// For /chat/completions or /completions, whose JSON may take up `room` bytes once it is parsed.
+// Safe from any thread. Free the request even after a failure.
+bool hr_api_request_parse(hr_api_request *request, const hr_buf *body, size_t room,
+                          hr_api_problem *problem);
 void hr_api_request_free(hr_api_request *request);
 
 static inline int hr_api_choice_count(const hr_api_request *request) {

@@ -4,11 +4,19 @@
 #include "api/jobs.h"
 #include "api/reply.h"
 #include "base/clock.h"
+#include "base/log.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 // How late an idle server may notice a signal or a client's deadline.
 static const double idle_wait_s = 0.1;
+// And that the reader has finished.
+static const double reader_wait_s = 0.001;
+
+// Parsed JSON may take JSON_GROWTH times the limit on a body. With the template's copies and the
+// tokenizer's work, reading a request takes up to READING_GROWTH times that.
+enum { JSON_GROWTH = 8, LEAST_JSON_ROOM = 16 << 20, READING_GROWTH = 5 };
 
 typedef struct {
     const hr_api_settings *settings;
@@ -98,29 +106,47 @@ static void answer(void *context, hr_exchange *exchange, const hr_buf *body) {
     else if (self->jobs.count >= settings->parallel + settings->queue)
         refuse(self, exchange, 429);
     else
-        hr_api_jobs_add(&self->jobs, exchange, &settings->model, found == CHAT, body);
+        hr_api_jobs_add(&self->jobs, exchange, &settings->model, found == CHAT, body->size);
 }
 
 static void lose(void *context, void *job) {
     hr_api_jobs_cancel(&((service *)context)->jobs, job);
 }
 
+static size_t json_room(hr_server_limits limits) {
+    size_t room = JSON_GROWTH * limits.body_bytes;
+    return room > LEAST_JSON_ROOM ? room : LEAST_JSON_ROOM;
+}
+
+size_t hr_api_bytes(hr_server_limits limits) {
+    return hr_server_bytes(limits) + READING_GROWTH * json_room(limits);
+}
+
+static double wait_for(const hr_api_jobs *jobs) {
+    return jobs->count > jobs->unread ? 0 : jobs->unread ? reader_wait_s : idle_wait_s;
+}
+
 bool hr_api_serve(const hr_api_settings *settings, hr_listener *listener, hr_engine *engine,
                   const atomic_bool *stop, hr_error *err) {
     service self = {.settings = settings,
-                    .jobs = {.engine = engine, .parallel = settings->parallel},
+                    .jobs = {.engine = engine,
+                             .parallel = settings->parallel,
+                             .json_room = json_room(settings->limits)},
                     .started_at = (int64_t)hr_wall_time()};
     hr_server *server;
     bool ok = hr_server_open(&server, listener, settings->limits,
                              (hr_server_handlers){&self, screen, refuse, answer, lose}, err);
     while (ok && !atomic_load(stop)) {
-        hr_server_poll(server, self.jobs.count > 0 ? 0 : idle_wait_s);
-        ok = self.jobs.count == 0 || hr_api_jobs_step(&self.jobs, err);
+        hr_server_poll(server, wait_for(&self.jobs));
+        ok = hr_api_jobs_step(&self.jobs, err);
     }
     hr_api_problem problem = {0};
     self.stopping = true;
     describe_refusal(&self, 503, &problem);
     hr_api_jobs_fail_all(&self.jobs, &problem);
     hr_server_close(server);
+    hr_engine_counters totals = hr_engine_count(engine);
+    hr_log("Stopped: %" PRId64 " tokens computed, %" PRId64 " sampled, %" PRId64 " evictions.",
+           totals.computed_rows, totals.sampled_tokens, totals.evictions);
     return ok;
 }

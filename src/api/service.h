@@ -15,6 +15,9 @@ typedef struct {
     hr_server_limits limits;
 } hr_api_settings;
 
+// What connections and the reading of requests need, beside the engine.
+size_t hr_api_bytes(hr_server_limits limits);
+
 // Serves until *stop is set, and then answers the requests in progress with 503.
 bool hr_api_serve(const hr_api_settings *settings, hr_listener *listener, hr_engine *engine,
                   const atomic_bool *stop, hr_error *err);

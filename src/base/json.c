@@ -100,6 +100,29 @@ bool hr_json_parse(const char *text, size_t size, json_t **value, hr_error *err)
     return hr_reject(err, "not valid JSON at column %d: %s", problem.column, problem.text);
 }
 
+hr_json_cost hr_json_measure(const char *text, size_t size) {
+    // jansson's blocks with malloc's overhead. A key is counted as a string.
+    enum { OBJECT_BYTES = 224, ARRAY_BYTES = 128, STRING_BYTES = 96, ITEM_BYTES = 48 };
+    hr_json_cost cost = {.bytes = ITEM_BYTES};
+    for (size_t at = 0, depth = 0; at < size; at++) {
+        char c = text[at];
+        if (c == '"') {
+            size_t length = string_length(text + at, size - at);
+            cost.bytes += STRING_BYTES + length;
+            at += length - 1;
+        } else if (c == '{' || c == '[') {
+            cost.bytes += ITEM_BYTES + (c == '{' ? OBJECT_BYTES : ARRAY_BYTES);
+            depth++;
+            cost.depth = depth > cost.depth ? depth : cost.depth;
+        } else if (c == '}' || c == ']') {
+            depth -= depth > 0;
+        } else if (c == ',') {
+            cost.bytes += ITEM_BYTES;
+        }
+    }
+    return cost;
+}
+
 bool hr_json_load(const char *path, json_t **object, hr_error *err) {
     hr_buf text = {0};
     *object = NULL;

@@ -10,6 +10,13 @@
 // beyond 64 bits becomes a real. NaN and Infinity, which jansson cannot hold, become null.
 // A lone surrogate becomes U+FFFD. A byte order mark is skipped. The caller owns *value.
 bool hr_json_parse(const char *text, size_t size, json_t **value, hr_error *err);
+// What parsing a text would take, found without allocating.
+typedef struct {
+    size_t bytes; // roughly, and no fewer
+    size_t depth;
+} hr_json_cost;
+
+hr_json_cost hr_json_measure(const char *text, size_t size);
 // The file must hold an object. Errors name the file.
 bool hr_json_load(const char *path, json_t **object, hr_error *err);
 // Indented, and written as hr_file_write does.

@@ -49,31 +49,43 @@ static bool read_limits(const hr_args *args, hr_api_settings *settings, hr_error
     return true;
 }
 
-static bool serve(const hr_talker *talker, hr_api_settings *settings, hr_listener *listener,
-                  hr_error *err) {
-    settings->model.chat = talker->chat;
-    settings->model.vocab = talker->runtime.model->config.vocab;
-    settings->model.context = talker->plan.max_length;
+static bool announce(const hr_api_model *model, const hr_listener *listener, bool as_json,
+                     hr_error *err) {
+    bool ok = true;
+    if (as_json)
+        ok = hr_print_json(json_pack("{s:s+,s:o,s:i}", "url", listener->url, "/v1", "model",
+                                     hr_json_text(model->name, strlen(model->name)), "context",
+                                     model->context),
+                           err);
+    else
+        printf("%s/v1\n", listener->url);
+    return ok && (fflush(stdout) == 0 || hr_fail_errno(err, "cannot write the output"));
+}
+
+static bool serve(const hr_talker *talker, const hr_args *args, hr_api_settings *settings,
+                  hr_listener *listener, hr_error *err) {
+    if (!hr_api_model_init(&settings->model, args->subject, talker->chat,
+                           talker->runtime.model->config.vocab, talker->plan.max_length, err))
+        return false;
     hr_catch_stop_signals();
     hr_log("Serving %s: context %d, cache %d tokens, %d sequences at once, %.1f GiB planned. "
            "Ctrl-C stops.",
            settings->model.name, talker->plan.max_length, talker->plan.cache_tokens,
            settings->parallel, hr_gibibytes(talker->bytes));
-    if (printf("%s/v1\n", listener->url) < 0 || fflush(stdout) != 0)
-        return hr_fail_errno(err, "cannot write the output");
-    return hr_api_serve(settings, listener, talker->engine, &hr_stop_asked, err);
+    return announce(&settings->model, listener, hr_args_text(args, "json"), err) &&
+           hr_api_serve(settings, listener, talker->engine, &hr_stop_asked, err);
 }
 
 static bool run(const hr_args *args, hr_error *err) {
-    hr_api_settings settings = {.model.name = args->subject};
+    hr_api_settings settings = {0};
     hr_address address;
     hr_listener listener = {.fd = -1};
     hr_talker talker = {0};
     bool ok =
         read_key(args, &settings.key, err) && read_address(args, settings.key, &address, err) &&
         read_limits(args, &settings, err) && hr_listener_open(&listener, address, err) &&
-        hr_talker_open(&talker, args, settings.parallel, hr_server_bytes(settings.limits), err) &&
-        serve(&talker, &settings, &listener, err);
+        hr_talker_open(&talker, args, settings.parallel, hr_api_bytes(settings.limits), err) &&
+        serve(&talker, args, &settings, &listener, err);
     hr_talker_close(&talker);
     hr_listener_close(&listener);
     return ok;
@@ -98,6 +110,7 @@ const hr_command hr_serve_command = {
               HR_FLAG_CHAT_TEMPLATE,
               HR_FLAG_QUANT,
               HR_FLAG_ADAPTER,
-              HR_FLAG_THREADS},
+              HR_FLAG_THREADS,
+              {"json", NULL, "print the URL, the model's name and the context as JSON"}},
     .run = run,
 };

@@ -22,7 +22,7 @@ typedef struct {
     void (*screen)(void *context, hr_exchange *exchange);
     // Must reply with the status: 413 for a body over the limit, 429 when too many are coming in.
     void (*refuse)(void *context, hr_exchange *exchange, int status);
-    // Must complete the reply or hold the exchange. The body is gone afterwards.
+    // Must complete the reply or hold the exchange. The body is the exchange's.
     void (*answer)(void *context, hr_exchange *exchange, const hr_buf *body);
     // The client of a held exchange has left, or stopped reading.
     void (*lost)(void *context, void *owner);
@@ -45,6 +45,8 @@ const char *hr_exchange_header(const hr_exchange *exchange, const char *name);
 
 // Keeps the exchange open after `answer` returns. `owner` is not NULL.
 void hr_exchange_hold(hr_exchange *exchange, void *owner);
+// Moves it to the caller. Until then it counts among the bodies that are coming in.
+hr_buf hr_exchange_take_body(hr_exchange *exchange);
 // Both empty the buffer. One that has failed ends the connection.
 void hr_exchange_reply(hr_exchange *exchange, int status, const char *content_type, hr_buf *body);
 // Adds to a reply of server-sent events, with status 200.

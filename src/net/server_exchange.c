@@ -42,9 +42,16 @@ static void resume(hr_exchange *exchange) {
     await_client(exchange);
 }
 
+hr_buf hr_exchange_take_body(hr_exchange *exchange) {
+    hr_buf body = exchange->body;
+    exchange->server->body_bytes -= body.size;
+    exchange->body = (hr_buf){0};
+    return body;
+}
+
 static void free_body(hr_exchange *exchange) {
-    exchange->server->body_bytes -= exchange->body.size;
-    hr_buf_free(&exchange->body);
+    hr_buf body = hr_exchange_take_body(exchange);
+    hr_buf_free(&body);
 }
 
 void hr_exchange_reset(hr_exchange *exchange) {
@@ -197,9 +204,10 @@ enum MHD_Result hr_exchange_advance(void *server, struct MHD_Connection *connect
     }
     if (!exchange->status && !exchange->owner)
         handlers->answer(handlers->context, exchange, &exchange->body);
-    free_body(exchange);
-    if (exchange->status)
+    if (exchange->status) {
+        free_body(exchange);
         return start_reply(exchange);
+    }
     suspend(exchange);
     return MHD_YES;
 }

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -28,8 +29,9 @@ def wait_until(condition):
 
 
 class Server:
-    def __init__(self, process, log, url):
-        self.process, self.log_file, self.url = process, log, url
+    def __init__(self, process, log, announced):
+        self.process, self.log_file, self.announced = process, log, announced
+        self.url = url = announced["url"]
         self.address = urlsplit(url).hostname, urlsplit(url).port
         # No proxy from the environment, so that nothing leaves loopback.
         direct = openai.DefaultHttpxClient(trust_env=False)
@@ -63,6 +65,13 @@ class Server:
     def log(self):
         return os.pread(self.log_file.fileno(), 1 << 20, 0).decode()
 
+    def stop(self):
+        """Returns the totals that it logs last."""
+        self.process.send_signal(signal.SIGINT)
+        assert self.process.wait(PATIENCE) == 0, self.log()
+        last = self.log().splitlines()[-1]
+        return {name: int(count) for count, name in re.findall(r"(\d+) (?:tokens )?(\w+)", last)}
+
 
 @contextlib.contextmanager
 def serve(build, model, *words, key_variable=""):
@@ -77,11 +86,12 @@ def serve(build, model, *words, key_variable=""):
     ):
         try:
             url = process.stdout.readline().strip()
+            announced = json.loads(url) if "--json" in words else {"url": url}
+            url = announced["url"]
             assert url.startswith("http://127.0.0.1:"), os.pread(log.fileno(), 1 << 20, 0)
-            server = Server(process, log, url)
+            server = Server(process, log, announced)
             with server.client:
                 yield server
-            process.send_signal(signal.SIGINT)
-            assert process.wait(PATIENCE) == 0, server.log()
+            server.stop()
         finally:
             process.kill()

@@ -1,6 +1,7 @@
 """Bad requests, bad flags, and who is let in."""
 
 import copy
+import json
 import random
 
 import openai
@@ -42,11 +43,7 @@ def calling(arguments):
     [
         (CHAT, "messages", [None, [], "a", [{"content": "a"}], [{"role": "user"}], user(3)]),
         (CHAT, "messages", [user([{"type": "image_url"}]), calling("{"), calling("[]")]),
-        (
-            CHAT,
-            "tools",
-            [{}, [{"name": "f"}], [{**CALL, "function": {"name": "f", "strict": True}}]],
-        ),
+        (CHAT, "tools", [{}, [{"name": "f"}]]),
         (CHAT, "tool_choice", ["required", {"type": "function"}]),
         (CHAT, "temperature", [-1, "1", True]),
         (CHAT, "top_p", [1.1]),
@@ -112,6 +109,34 @@ def test_an_overlong_prompt(server):
         with pytest.raises(openai.BadRequestError, match="context length is 100") as raised:
             ask("a" * 100, stream=True)
         assert raised.value.code == "context_length_exceeded"
+
+
+def test_a_text_that_cannot_fit_is_refused_by_its_bytes(server):
+    longest = max(tiny.SPECIAL_TOKENS, key=len)
+    assert server.complete(longest * 99).usage.prompt_tokens == 99
+    most = 100 * len(longest)
+    said = [{"role": "assistant", "content": "a" * most}]
+    for body, path, words in (
+        ({"prompt": ["a", "a" * most]}, COMPLETIONS, f"{most} tokens"),
+        ({"prompt": ["a", "a" * (most + 1)]}, COMPLETIONS, f"{most + 1} bytes"),
+        ({"messages": user("a" * most) + user("a")}, CHAT, f"{most + 1} bytes"),
+        ({"messages": said}, CHAT, f"{most + 55} bytes"),
+    ):
+        error = refusal(server, 400, body, path)
+        assert error["code"] == "context_length_exceeded" and words in error["message"]
+
+
+def test_json_that_would_take_much_memory_is_refused_unparsed(build, model):
+    def nested(depth):
+        return [nested(depth - 1)] if depth else 0
+
+    part = {"a": [{}] * 30_000}
+    with serve(build, model, "--threads", 1) as server:
+        for fine in part, nested(63), json.dumps([part] * 3), [0] * 200_000:
+            assert server.ask({"prompt": "a", "metadata": fine})[0] == 200
+        assert "64" in refusal(server, 400, {"prompt": "a", "metadata": nested(64)})["message"]
+        for body in {"metadata": [part] * 3}, {"messages": calling(json.dumps(part)) * 3}:
+            assert "too many JSON values" in refusal(server, 413, body, CHAT)["message"]
 
 
 def test_an_oversized_body_however_it_is_sent(server):

@@ -2,16 +2,19 @@
 
 import contextlib
 import json
+import random
 import select
 import signal
+import sys
 from pathlib import Path
 
 import openai
 import pytest
-from api.serving import PATIENCE, serve, wait_until
+from api.serving import PATIENCE, serve, user, wait_until
 from support import scripted_model
 from support import tiny_models as tiny
 
+CHAT = "/v1/chat/completions"
 ENDLESS = {"prompt": "L", "max_tokens": 10**6}
 ONE_PLACE = "--parallel", 1, "--threads", 1, "--context", scripted_model.CONTEXT
 
@@ -32,18 +35,67 @@ def wait_for_arrival(server):
     server.client.models.list()
 
 
+@contextlib.contextmanager
+def paused(server):
+    """What is sent meanwhile arrives at once, however fast the server is."""
+    server.process.send_signal(signal.SIGSTOP)
+    yield
+    server.process.send_signal(signal.SIGCONT)
+
+
 def test_200_clients_in_a_small_cache_get_what_each_gets_alone(build, tmp_path):
     model = tiny.write_model(tmp_path, "qwen2")
-    bodies = [
-        {"prompt": f"{i % 25} mills " * 3, "seed": i % 25, "max_tokens": 30} for i in range(200)
-    ]
-    with serve(build, model, "--context", 64, "--cache", 128, "--threads", 1) as server:
-        alone = [server.ask(body)[1]["choices"] for body in bodies[:25]]
+    bodies = [{"prompt": [i, *range(20)], "seed": i, "max_tokens": 20} for i in range(200)]
+    options = "--context", 64, "--cache", 128, "--threads", 1
+    with serve(build, model, *options) as server:
+        alone = [server.ask(body)[1] for body in bodies]
+        calm = server.stop()
+        assert "the cache is full" not in server.log()
+    with serve(build, model, *options) as server:
         threads = thread_count(server)
-        connections = [server.send(body) for body in bodies]
-        assert thread_count(server) == threads
+        with paused(server):
+            connections = [server.send(body) for body in bodies]
         replies = [json.load(connection.getresponse()) for connection in connections]
-    assert [reply["choices"] for reply in replies] == alone * 8
+        assert thread_count(server) == threads
+        crowded = server.stop()
+        assert server.log().count("the cache is full") == 1
+    assert [reply["choices"] for reply in replies] == [reply["choices"] for reply in alone]
+    # No two prompts start alike, so only computing again can add to the count.
+    assert calm["computed"] == sum(reply["usage"]["total_tokens"] - 1 for reply in alone)
+    assert crowded["computed"] > calm["computed"] and crowded["sampled"] == calm["sampled"]
+    assert crowded["evictions"] > calm["evictions"] == 0
+
+
+@pytest.mark.slow
+def test_a_request_that_is_slow_to_read_holds_up_no_other(build, reciter, tmp_path):
+    template = tmp_path / "slow.jinja"
+    template.write_text("{% for a in messages %}{% for b in messages %}{% endfor %}{% endfor %}S")
+    with serve(build, reciter, "--threads", 1, "--chat-template", template) as server:
+        slow = server.send({"messages": user("a") * 4000}, CHAT)
+        wait_for_arrival(server)
+        assert server.ask({"prompt": "S"})[0] == 200
+        assert not select.select([slow.sock], [], [], 0)[0]
+        assert json.load(slow.getresponse())["choices"][0]["message"]["content"] == "short"
+
+
+def test_large_requests_are_answered_refused_left_or_stopped_at_any_point(build, reciter):
+    draw = random.Random(1)
+    with serve(build, reciter, "--threads", 1) as server:
+        staying = []
+        for _ in range(40):
+            n = draw.choice([0, 1])
+            connection = server.send({"prompt": "S", "n": n, "metadata": [0] * 10_000})
+            if draw.random() < 0.5:
+                staying.append((connection, 200 if n else 400))
+            else:
+                server.ask(None, "/v1/models", "GET")
+                connection.close()
+        assert all(connection.getresponse().status == status for connection, status in staying)
+        last = [server.send({**ENDLESS, "metadata": [0] * 200_000}) for _ in range(4)]
+        wait_for_arrival(server)
+        server.stop()
+        for connection in last:
+            connection.close()
 
 
 def test_a_full_queue_answers_429_and_the_queued_are_served_later(build, reciter):
@@ -142,3 +194,23 @@ def test_a_request_with_many_choices_does_not_keep_every_place(build, reciter):
         holder.close()
         assert select.select([greedy.sock, modest.sock], [], [], PATIENCE)[0] == [modest.sock]
         greedy.close()
+
+
+def test_the_address_as_json(build, reciter):
+    with serve(build, reciter, "--json", "--context", 50) as server:
+        assert server.announced == {"url": server.url, "model": str(reciter), "context": 50}
+        assert server.complete("S").choices[0].text == "short"
+
+
+@pytest.mark.slow
+def test_the_benchmark_counts_answers_and_refusals(headrace, tmp_path):
+    script = Path(__file__).parents[2] / "bench" / "serve.py"
+    sizes = "--clients=20", "--prompt=8", "--generate=4", "--parallel=2", "--queue=3"
+    model = tiny.write_model(tmp_path)
+    done = headrace.func(
+        sys.executable, script, model, "--headrace", *headrace.args, *sizes, "--json"
+    )
+    idle, few, crowd = json.loads(done.stdout)
+    assert (idle["answered"], few["answered"], few["refused"]) == (0, 4, 0)
+    assert crowd["answered"] + crowd["refused"] == 20 and crowd["answered"] >= 5
+    assert crowd["tokens_per_s"] > 0 and crowd["peak_megabytes"] > idle["peak_megabytes"] > 0

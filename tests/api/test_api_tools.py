@@ -79,6 +79,28 @@ def test_calls_come_apart_from_the_content_whole_or_streamed(server, cue, option
         assert summary(stream.current_completion_snapshot.choices[0]) == wanted
 
 
+def test_the_strict_tools_of_the_clients_helpers_are_accepted(server):
+    class Sum(openai.BaseModel):
+        a: int
+
+    tool = openai.pydantic_function_tool(Sum, name="add")
+    assert tool["function"]["strict"]
+    reply = server.client.chat.completions.parse(model="any", messages=user("B"), tools=[tool])
+    assert reply.choices[0].message.tool_calls[0].function.parsed_arguments.a == 2
+
+
+@pytest.mark.parametrize(("source", "warnings"), [("B", 1), ("{{ tools | tojson }}B", 0)])
+def test_tools_that_the_template_ignores_get_a_warning(build, model, tmp_path, source, warnings):
+    template = tmp_path / "own.jinja"
+    template.write_text(source)
+    with serve(build, model, "--chat-template", template) as server:
+        server.chat("B", tools=[ADD], tool_choice="none")
+        assert "warning" not in server.log()
+        for _ in range(2):
+            server.chat("B", tools=[ADD])
+        assert server.log().count("the chat template ignores them") == warnings
+
+
 def test_a_stream_holds_back_only_what_may_change(server):
     assert pieces(server, "D", tools=[ADD]) == ["If a", " <top, then", " {b}.", " "]
     assert pieces(server, "E") == ["caf", "é ", "🌊", " ", "\ufffd"]

@@ -1,5 +1,8 @@
 #include "base/values.h"
 
+#include <malloc.h>
+#include <stdlib.h>
+
 static bool parses(const char *text, const char *expected) {
     json_t *value;
     if (!hr_json_parse(text, strlen(text), &value, &test_error))
@@ -86,6 +89,40 @@ static void random_values_come_back_equal(void **state) {
     }
 }
 
+static size_t allocated;
+
+static void *counting_malloc(size_t size) {
+    void *block = malloc(size);
+    allocated += malloc_usable_size(block);
+    return block;
+}
+
+static void counting_free(void *block) {
+    allocated -= malloc_usable_size(block);
+    free(block);
+}
+
+static void a_measure_covers_what_a_parsed_value_holds(void **state) {
+    (void)state;
+    hr_random random = {5};
+    for (int trial = 0; trial < 500; trial++) {
+        json_t *value = random_value(&random, 4), *back;
+        hr_buf text = {0};
+        hr_json_append(&text, value);
+        allocated = 0;
+        json_set_alloc_funcs(counting_malloc, counting_free);
+        assert_ok(hr_json_parse(text.data, text.size, &back, &test_error));
+        json_set_alloc_funcs(malloc, free);
+        size_t bytes = hr_json_measure(text.data, text.size).bytes;
+        require(allocated <= bytes && bytes <= 6 * allocated + 100);
+        json_decref(value);
+        json_decref(back);
+        hr_buf_free(&text);
+    }
+    static const char nested[] = "[[],{\"\\\"[[\":[1]}]";
+    assert_int_equal(hr_json_measure(nested, sizeof nested - 1).depth, 3);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_what_python_writes),
@@ -94,6 +131,7 @@ int main(void) {
         cmocka_unit_test(repairs_text),
         cmocka_unit_test(saves_and_loads_objects),
         cmocka_unit_test(random_values_come_back_equal),
+        cmocka_unit_test(a_measure_covers_what_a_parsed_value_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
