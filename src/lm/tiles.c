@@ -2,6 +2,7 @@
 #include "lm/tiles.h"
 
 #include "lm/tiles_format.h"
+#include "lm/tiles_stamp.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -11,7 +12,8 @@
 
 #define WAY_OUT "; copy it again, or make it anew with `headrace convert`"
 
-enum { MOST_ROWS = 1 << 28 };
+// A file of up to ALWAYS_CHECKED_BYTES takes too little time to be worth trusting.
+enum { MOST_ROWS = 1 << 28, ALWAYS_CHECKED_BYTES = 128 << 20 };
 
 typedef struct {
     size_t offset, size;
@@ -21,6 +23,7 @@ typedef struct {
 struct hr_tiles {
     hr_source source;
     hr_path path;
+    hr_stamp stamp; // from before it was mapped
     hr_mapping file, sections[HR_TILES_SECTIONS];
     uint64_t fingerprint;
     hr_tensor *tensors;
@@ -233,6 +236,7 @@ bool hr_tiles_read_package(hr_package *package, hr_error *err) {
     if (!tiles)
         return hr_no_memory(err);
     tiles->path = package->path;
+    tiles->stamp = hr_stamp_take(tiles->path.text);
     tiles->source = (hr_source){&kind, tiles->path.text};
     package->source = &tiles->source;
     package->read_tokenizer = read_tokenizer;
@@ -301,12 +305,21 @@ static void verify_piece(void *context, int index, int thread) {
 }
 
 bool hr_tiles_verify(const hr_tiles *tiles, hr_team *team, void *copy, bool keep, hr_error *err) {
+    const char *path = tiles->path.text;
+    bool large = tiles->file.size > ALWAYS_CHECKED_BYTES;
+    if (large && keep && !copy && hr_stamp_is_trusted(&tiles->stamp, path))
+        return true;
+    bool settled = large && hr_stamp_settle(&tiles->stamp, path);
     verify_job job = {tiles, copy, keep, -1};
     hr_team_enter(team);
     hr_team_run(team, (int)tiles->piece_count, verify_piece, &job);
     hr_team_leave(team);
     int damaged = atomic_load(&job.damaged);
+    if (damaged < 0 && settled)
+        hr_stamp_record(&tiles->stamp, path);
+    if (damaged >= 0 && large)
+        hr_stamp_forget(&tiles->stamp);
     return damaged < 0 ||
-           hr_reject(err, "%s is damaged: the checksum of tensor %s is wrong" WAY_OUT,
-                     tiles->path.text, tiles->tensors[tiles->pieces[damaged].tensor].name);
+           hr_reject(err, "%s is damaged: the checksum of tensor %s is wrong" WAY_OUT, path,
+                     tiles->tensors[tiles->pieces[damaged].tensor].name);
 }

@@ -21,7 +21,8 @@ uint64_t hr_tiles_fingerprint(const hr_tiles *tiles);
 // The mapped weights if they have just these types and offsets, and otherwise NULL.
 const uint8_t *hr_tiles_image(const hr_tiles *tiles, const hr_weights *weights);
 // Checks the weights, and also copies them if `copy` is not NULL. The pages that it reads stay in
-// this process's memory only with `keep`.
+// this process's memory only with `keep`, which also spares a large file that has not changed since
+// it was last found sound.
 bool hr_tiles_verify(const hr_tiles *tiles, hr_team *team, void *copy, bool keep, hr_error *err);
 
 // From a model that is open and need not be loaded, in memory that does not grow with it.

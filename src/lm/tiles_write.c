@@ -119,6 +119,15 @@ static bool write_file(writer *self, const hr_model *model, const char *path, hr
     return hr_file_finish(&self->file, ok ? err : &already_reported);
 }
 
+// So that the first start need not.
+static bool check_written(const char *path, hr_team *team, hr_error *err) {
+    hr_package package = {.path = hr_path_format("%s", path)};
+    bool ok = hr_tiles_read_package(&package, err) &&
+              hr_tiles_verify(hr_tiles_of(&package), team, NULL, false, err);
+    hr_package_close(&package);
+    return ok;
+}
+
 bool hr_tiles_write(const hr_model *model, const char *path, hr_team *team, hr_error *err) {
     writer self = {0};
     hr_json_append(&self.sections[HR_TILES_CONFIG], model->package.config);
@@ -128,5 +137,5 @@ bool hr_tiles_write(const hr_model *model, const char *path, hr_team *team, hr_e
     hr_tiler_close(&self.tiler);
     for (int i = 0; i < HR_TILES_SECTIONS; i++)
         hr_buf_free(&self.sections[i]);
-    return ok;
+    return ok && check_written(path, team, err);
 }
