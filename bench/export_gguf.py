@@ -2,8 +2,7 @@
 """Measures whether llama.cpp keeps the held-out success that a run won.
 
 The run is exported as GGUF, and llama-server plays the held-out episodes of `headrace eval` with
-that file's weights, tokenizer and template. Both decode greedily. The run's environment must be a
-built-in one, such as the calculator.
+that file's weights, tokenizer and template. Both decode greedily.
 
   bench/export_gguf.py runs/calculator --dtypes f16 q8
 """

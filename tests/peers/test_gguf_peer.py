@@ -146,12 +146,15 @@ def test_llama_server_renders_as_the_run_did(toy, headrace, tmp_path, monkeypatc
 
 
 @needs_llama_cpp
-def test_the_benchmark_runs(headrace, build, real_model, tmp_path):
-    config = BENCH.parent / "examples" / "calculator.yaml"
-    brief = ["learn.steps=1", "learn.batch=1", f"model={real_model}", f"run={tmp_path / 'run'}"]
-    headrace("train", config, *brief, timeout=900)
-    programs = ["--headrace", build / "headrace", "--held-out", build / "tests" / "held_out"]
-    command = [sys.executable, BENCH / "export_gguf.py", tmp_path / "run", *programs]
-    flags = ["--episodes=2", "--dtypes=q8", "--json"]
-    rows = json.loads(subprocess.run([*command, *flags], stdout=subprocess.PIPE, check=True).stdout)
-    assert [row["engine"] for row in rows] == ["Headrace", "Headrace", "llama.cpp"]
+def test_llama_cpp_keeps_the_held_out_success_that_training_won(toy, headrace, build):
+    rows = [{"prompt": f"{a}{b}0"} for a in "mill race" for b in "wheel"]
+    settings = {"learn.steps": 60, "learn.max_staleness": 0, "rollout.max_tokens": 1}
+    settings |= {"rollout.group_size": 16, "eval.episodes": 8, "eval.data": "held.jsonl"}
+    run = toy(settings, env={"reward": "toy", "turns": 1}, rows=rows)
+    run.write_rows("held.jsonl", [{"prompt": f"{a}{b}0"} for a in "dust" for b in "on"])
+    run.train()
+    programs = ["--headrace", *headrace.args, "--held-out", build / "tests" / "held_out"]
+    flags = ["--episodes=8", "--threads=1", "--json"]
+    done = headrace.func(sys.executable, BENCH / "export_gguf.py", run.folder, *programs, *flags)
+    untrained, trained, f16, q8 = (row["solved"] for row in json.loads(done.stdout))
+    assert untrained <= 2 and trained == f16 == q8 == 8

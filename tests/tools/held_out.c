@@ -31,10 +31,11 @@ static bool open_table(table *self, const char *run, hr_error *err) {
     if (!hr_run_config_open_saved(&self->config, run, hr_tasks, err))
         return false;
     const hr_agent_settings *settings = hr_agent_settings_of(&self->config);
-    if (!settings->env_name)
-        return hr_reject(err, "%s does not use a built-in environment", run);
-    hr_env_config env = {
-        .name = settings->env_name, .options = settings->env_options, .timeout = settings->timeout};
+    hr_env_config env = {.name = settings->env_name,
+                         .options = settings->env_options,
+                         .command = settings->env_name ? NULL : settings->env_command.items,
+                         .folder = settings->env_folder,
+                         .timeout = settings->timeout};
     if (!hr_task_source_open(&self->tasks, &self->config, HR_SPLIT_EVAL, err) ||
         !hr_env_open(&self->env, &env, err))
         return false;
@@ -70,10 +71,12 @@ static bool take_turn(table *self, int64_t episode, const json_t *order, hr_erro
 static bool answer(table *self, const json_t *order, hr_error *err) {
     int64_t episode = json_integer_value(json_object_get(order, "episode"));
     bool turn = hr_json_string_at(order, "text");
-    hr_env_reply reply;
-    if (!(turn ? take_turn(self, episode, order, err) : start(self, episode, err)) ||
-        !hr_env_poll(self->env, 0, &reply, err))
+    hr_env_reply reply = {.outcome = HR_ENV_NOTHING};
+    if (!(turn ? take_turn(self, episode, order, err) : start(self, episode, err)))
         return false;
+    while (reply.outcome == HR_ENV_NOTHING)
+        if (!hr_env_poll(self->env, 1, &reply, err))
+            return false;
     if (reply.outcome != HR_ENV_REPLY)
         return hr_fail(err, "the environment failed episode %lld", (long long)episode);
     if (!turn) {
