@@ -1,8 +1,11 @@
 #include "env/builtin.h"
 
 #include "base/clock.h"
+#include "base/random.h"
+#include "env/delay.h"
 #include "env/kind.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +15,17 @@ typedef struct {
     const hr_builtin_env *functions;
     void *shared;
     hr_env_episodes *episodes;
+    hr_env_delay delay;
+    double timeout;
 } builtin;
+
+typedef struct {
+    void *own; // the built-in's
+    bool delayed;
+    uint64_t delay_key;
+    json_t *held; // a reply that is due at the episode's deadline
+    bool too_late;
+} builtin_episode;
 
 static const hr_builtin_env *find_builtin(const char *name, hr_error *err) {
     for (size_t i = 0; i < HR_COUNT(builtins); i++)
@@ -35,17 +48,18 @@ static bool open_builtin(void **out, const hr_env_config *config, hr_env_episode
     if (!functions)
         return false;
     builtin *self = calloc(1, sizeof *self);
-    json_t *empty = json_object();
-    bool ok = self && empty
-                  ? functions->open(&self->shared, config->options ? config->options : empty, err)
-                  : hr_no_memory(err);
-    json_decref(empty);
+    json_t *options = config->options ? json_deep_copy(config->options) : json_object();
+    bool ok = ((self && options) || hr_no_memory(err)) &&
+              hr_env_delay_read(&self->delay, options, err) &&
+              functions->open(&self->shared, options, err);
+    json_decref(options);
     if (!ok) {
         free(self);
         return false;
     }
     self->functions = functions;
     self->episodes = episodes;
+    self->timeout = config->timeout > 0 ? config->timeout : INFINITY;
     *out = self;
     return true;
 }
@@ -68,25 +82,64 @@ static bool deliver(builtin *self, hr_env_episode *episode, json_t *reply) {
 static bool reset(void *opaque, hr_env_episode *episode, uint32_t seed, hr_split split,
                   const json_t *task) {
     builtin *self = opaque;
+    builtin_episode *state = episode->state = calloc(1, sizeof *state);
+    if (!state)
+        return false;
+    state->delayed = self->delay.median_s > 0 && (split == HR_SPLIT_TRAIN || self->delay.in_eval);
+    state->delay_key = hr_random_key(seed, (uint64_t)episode->id);
     return deliver(self, episode,
-                   self->functions->reset(self->shared, &episode->state, seed, split, task));
+                   self->functions->reset(self->shared, &state->own, seed, split, task));
 }
 
+// Only a reply with messages is a tool's, so the final score comes at once.
 static bool step(void *opaque, hr_env_episode *episode, const json_t *message,
                  const char *finish_reason) {
     builtin *self = opaque;
-    return deliver(self, episode,
-                   self->functions->step(episode->state, message, finish_reason, episode->last));
+    builtin_episode *state = episode->state;
+    json_t *reply = self->functions->step(state->own, message, finish_reason, episode->last);
+    if (!state->delayed || json_array_size(json_object_get(reply, "messages")) == 0)
+        return deliver(self, episode, reply);
+    state->delay_key = hr_random_key(state->delay_key, 1);
+    double seconds = hr_env_delay_draw(&self->delay, state->delay_key);
+    state->held = reply;
+    state->too_late = seconds > self->timeout;
+    episode->deadline = hr_now() + fmin(seconds, self->timeout);
+    return true;
 }
 
 static void release(void *opaque, hr_env_episode *episode) {
     builtin *self = opaque;
-    self->functions->free_episode(episode->state);
+    builtin_episode *state = episode->state;
+    if (state->own)
+        self->functions->free_episode(state->own);
+    json_decref(state->held);
+    free(state);
 }
 
-// Nothing can arrive, but a caller that idles in poll must not spin.
-static void idle(void *self, double seconds) {
-    (void)self;
+static void end_delay(builtin *self, hr_env_episode *episode) {
+    builtin_episode *state = episode->state;
+    if (state->too_late) {
+        hr_env_episodes_fail(self->episodes, episode,
+                             "no reply to a step within %g s (env.timeout)", self->timeout);
+        episode->timed_out = true;
+    } else {
+        hr_env_episodes_answer(self->episodes, episode, state->held);
+    }
+    json_decref(state->held);
+    state->held = NULL;
+}
+
+static void await_delays(void *opaque, double seconds) {
+    builtin *self = opaque;
+    double now = hr_now();
+    for (size_t i = 0; i < self->episodes->count; i++) {
+        hr_env_episode *episode = &self->episodes->items[i];
+        if (!((const builtin_episode *)episode->state)->held)
+            continue;
+        seconds = fmin(seconds, episode->deadline - now);
+        if (episode->deadline <= now)
+            end_delay(self, episode);
+    }
     if (seconds > 0)
         hr_sleep(seconds);
 }
@@ -96,4 +149,4 @@ const hr_env_kind hr_env_builtin_kind = {.open = open_builtin,
                                          .reset = reset,
                                          .step = step,
                                          .release = release,
-                                         .wait = idle};
+                                         .wait = await_delays};

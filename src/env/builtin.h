@@ -1,5 +1,6 @@
 // Environments compiled into the program. They answer at once, on the thread that uses hr_env,
 // with the protocol's reply objects less the `id`, which are checked as any program's are.
+// Each also takes the options of delay.h, which it never sees.
 #ifndef HR_ENV_BUILTIN_H
 #define HR_ENV_BUILTIN_H
 

@@ -26,7 +26,8 @@ typedef struct {
 static bool open_calculator(void **shared, const json_t *options, hr_error *err) {
     const json_t *corrupt = json_object_get(options, "corrupt_tool");
     if (json_object_size(options) > (size_t)json_is_boolean(corrupt))
-        return hr_reject(err, "the only option of the calculator is corrupt_tool, true or false");
+        return hr_reject(err, "the options of the calculator are corrupt_tool (true or false), "
+                              "delay, delay_tail and delay_eval");
     calculator *self = *shared = malloc(sizeof *self);
     if (!self)
         return hr_no_memory(err);
