@@ -60,19 +60,28 @@ def run(command: Command, stdin: str = "") -> subprocess.CompletedProcess[str]:
     return done
 
 
-def json_lines(command: Command, stdin: str = "") -> list[dict[str, Any]]:
-    """The objects that a command prints, one a line. Ends this script if there are none."""
-    lines = [line for line in run(command, stdin).stdout.splitlines() if line.startswith("{")]
+def objects_in(done: subprocess.CompletedProcess[str]) -> list[dict[str, Any]]:
+    """What a command printed, an object a line. Ends this script if there are none."""
+    lines = [line for line in done.stdout.splitlines() if line.startswith('{"')]
     if not lines:
-        sys.exit(f"{shlex.join(words(command))} printed no JSON")
+        sys.exit(f"{shlex.join(done.args)} printed no JSON")
     return [json.loads(line) for line in lines]
 
 
-def run_measured(command: Command) -> tuple[list[dict[str, Any]], float]:
-    """As json_lines, and the command's peak resident memory in MiB, as GNU time gives it."""
+def json_lines(command: Command, stdin: str = "") -> list[dict[str, Any]]:
+    return objects_in(run(command, stdin))
+
+
+def peak_of(command: Command) -> tuple[subprocess.CompletedProcess[str], float]:
+    """As run, and the command's peak resident memory in MiB, as GNU time gives it."""
     with tempfile.NamedTemporaryFile("r") as report:
-        lines = json_lines(["time", "--format=%M", f"--output={report.name}", *command])
-        return lines, int(report.read()) / 1024
+        done = run(["time", "--format=%M", f"--output={report.name}", *command])
+        return done, int(report.read()) / 1024
+
+
+def run_measured(command: Command) -> tuple[list[dict[str, Any]], float]:
+    done, peak = peak_of(command)
+    return objects_in(done), peak
 
 
 def progress(line: str) -> None:
