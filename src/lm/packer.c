@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+enum { ROWS_A_REPEATED_ROW = 8 };
+
 bool hr_packer_open(hr_packer *packer, int bucket, hr_error *err) {
     *packer = (hr_packer){.path = malloc(bucket * sizeof *packer->path)};
     if (packer->path && hr_batch_open(&packer->batch, bucket, err) &&
@@ -96,11 +98,14 @@ static bool add_sequence(hr_packer *packer, const hr_packed_sequence *sequence, 
     return true;
 }
 
-// Whether the next group would be cut by the end of this batch, though it would fit the next.
+// Whether this batch has enough, or its end would cut the next group, which would fit the next.
 static bool group_should_wait(const hr_packer *packer, int shared) {
     const hr_packed_sequence *first = &packer->sequences[packer->next];
     if (first->group == first[-1].group)
         return false;
+    if (packer->enough &&
+        packer->batch.rows >= hr_max(packer->enough, ROWS_A_REPEATED_ROW * shared))
+        return true;
     int64_t rows = row_count(first);
     for (const hr_packed_sequence *other = first + 1;
          other < packer->sequences + packer->count && other->group == first->group; other++)

@@ -22,6 +22,9 @@ typedef struct {
     size_t target_count, target_capacity;
     hr_packed_sequence *sequences;
     size_t count, next;
+    // If set, a batch of at least this many rows ends before the next group, unless that would
+    // share much with it. Rows that are never filled take no memory.
+    int enough;
     int32_t *path; // the rows of the sequence that was added last
 } hr_packer;
 

@@ -5,7 +5,7 @@ enum { MOST = 24, LONGEST = 20 };
 
 typedef struct {
     hr_packed_sequence given[MOST];
-    int count;
+    int count, enough;
     int batch_of[MOST], hits[MOST][LONGEST];
 } trial;
 
@@ -82,6 +82,7 @@ static int pack(trial *t, int bucket) {
     hr_packed_sequence sorted[MOST];
     memcpy(sorted, t->given, sizeof sorted);
     assert_ok(hr_packer_open(&packer, bucket, &test_error));
+    packer.enough = t->enough;
     hr_packer_start(&packer, sorted, t->count);
     int rows = 0;
     for (int batch = 0; batch == 0 || packer.batch.rows > 0; batch++) {
@@ -124,6 +125,7 @@ static void a_group_is_split_only_if_it_cannot_fit(void **state) {
     for (int i = 0; i < 200; i++) {
         trial t = random_trial(&random, true);
         int bucket = random_int(&random, LONGEST - 1, 60);
+        t.enough = i % 2 * random_int(&random, 1, 30);
         pack(&t, bucket);
         for (int j = 1; j < t.count; j++) {
             if (t.given[j].group == t.given[j - 1].group && t.batch_of[j] != t.batch_of[j - 1]) {
@@ -133,6 +135,21 @@ static void a_group_is_split_only_if_it_cannot_fit(void **state) {
         }
     }
     require(splits > 0);
+}
+
+static void a_batch_with_enough_ends_unless_the_next_group_shares_much(void **state) {
+    (void)state;
+    for (int shared = 0; shared <= 4; shared += 4) {
+        trial t = {.count = 4, .enough = 20};
+        for (int i = 0; i < t.count; i++) {
+            int32_t *tokens = borrow(11, sizeof *tokens);
+            tokens[shared] = i;
+            t.given[i] = (hr_packed_sequence){tokens, NULL, 11, 1, i, i};
+        }
+        pack(&t, 60);
+        for (int i = 0; i < t.count; i++)
+            assert_int_equal(t.batch_of[i], shared ? 0 : i / 2);
+    }
 }
 
 static void a_sequence_longer_than_the_bucket_is_refused(void **state) {
@@ -152,6 +169,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_distinct_prefix_gets_one_row),
         cmocka_unit_test(a_group_is_split_only_if_it_cannot_fit),
+        cmocka_unit_test(a_batch_with_enough_ends_unless_the_next_group_shares_much),
         cmocka_unit_test(a_sequence_longer_than_the_bucket_is_refused),
     };
     return cmocka_run_group_tests(tests, compute_setup, compute_teardown);
