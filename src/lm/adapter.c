@@ -8,6 +8,8 @@
 #include <stdlib.h>
 
 #define PEFT_PREFIX "base_model.model."
+#define EXPERTS_TARGET "experts"
+#define ROUTER_TARGET "router"
 
 // Whether a projection gets an adapter. `module` is its whole name.
 typedef bool choose_fn(const void *context, const char *module);
@@ -31,6 +33,20 @@ static void add_pair(hr_adapter *adapter, int base, choose_fn *choose, const voi
                    PEFT_PREFIX "%s.lora_B.weight", module);
 }
 
+static int expert_tensors(const hr_model *model, const hr_layer *layer) {
+    return layer->router == HR_NO_TENSOR ? 0 : model->config.mixture.count * HR_EXPERT_TENSORS;
+}
+
+static void add_layer(hr_adapter *adapter, const hr_layer *layer, choose_fn *choose,
+                      const void *context) {
+    for (int which = 0; which < HR_PROJECTIONS; which++)
+        for (int i = 0; i < adapter->model->shapes[which].count; i++)
+            add_pair(adapter, layer->projections[which][i].weight, choose, context);
+    add_pair(adapter, layer->router, choose, context);
+    for (int i = 0; i < expert_tensors(adapter->model, layer); i++)
+        add_pair(adapter, layer->first_expert + i, choose, context);
+}
+
 static bool lay_out(hr_adapter **out, const hr_model *model, const hr_lora_shape *shape,
                     choose_fn *choose, const void *context, hr_error *err) {
     hr_adapter *adapter = *out = calloc(1, sizeof *adapter);
@@ -43,10 +59,7 @@ static bool lay_out(hr_adapter **out, const hr_model *model, const hr_lora_shape
     for (size_t i = 0; i < model->weights.count; i++)
         adapter->down_of[i] = HR_NO_TENSOR;
     for (int layer = 0; layer < model->config.layers; layer++)
-        for (int which = 0; which < HR_PROJECTIONS; which++)
-            for (int i = 0; i < model->shapes[which].count; i++)
-                add_pair(adapter, model->layers[layer].projections[which][i].weight, choose,
-                         context);
+        add_layer(adapter, &model->layers[layer], choose, context);
     return !adapter->weights.failed || hr_no_memory(err);
 }
 
@@ -65,12 +78,20 @@ static bool matches_target(const char *module, const char *target) {
             (tail == length || module[length - tail - 1] == '.'));
 }
 
+// Experts and routers are no modules in transformers 5, so PEFT's names never choose them.
+static const char *mixture_target(const char *module) {
+    if (strstr(module, ".mlp.experts."))
+        return EXPERTS_TARGET;
+    return matches_target(module, "mlp.gate") ? ROUTER_TARGET : NULL;
+}
+
 static bool is_target(const void *context, const char *module) {
     const char *const *targets = context;
+    const char *special = mixture_target(module);
     for (size_t i = 0; targets && targets[i]; i++)
-        if (matches_target(module, targets[i]))
+        if (special ? strcmp(special, targets[i]) == 0 : matches_target(module, targets[i]))
             return true;
-    return !targets;
+    return !targets && !special;
 }
 
 static bool check_target(const hr_model *model, const char *target, hr_error *err) {
@@ -82,6 +103,10 @@ static bool check_target(const hr_model *model, const char *target, hr_error *er
             found |= matches_target(module, target);
             hr_buf_printf(&known, "%s%s", known.size ? ", " : "", strchr(module, '.') + 1);
         }
+    }
+    if (model->config.mixture.count) {
+        found |= strcmp(target, EXPERTS_TARGET) == 0 || strcmp(target, ROUTER_TARGET) == 0;
+        hr_buf_puts(&known, ", " EXPERTS_TARGET ", " ROUTER_TARGET);
     }
     if (!found)
         hr_error_set(err, HR_BAD_INPUT, "the LoRA target '%s' is not in this model; choose from %s",
@@ -211,6 +236,27 @@ bool hr_adapter_load(hr_adapter **out, const hr_model *model, const char *folder
     return keep_if(ok, out);
 }
 
+static bool adapts(const hr_adapter *adapter, int base) {
+    return base != HR_NO_TENSOR && adapter->down_of[base] != HR_NO_TENSOR;
+}
+
+static bool adapts_projection(const hr_adapter *adapter, int which, int part) {
+    for (int layer = 0; layer < adapter->model->config.layers; layer++)
+        if (adapts(adapter, adapter->model->layers[layer].projections[which][part].weight))
+            return true;
+    return false;
+}
+
+static bool adapts_mixture(const hr_adapter *adapter, bool router) {
+    const hr_model *model = adapter->model;
+    for (const hr_layer *layer = model->layers; layer < model->layers + model->config.layers;
+         layer++)
+        for (int i = 0; i < expert_tensors(model, layer); i++)
+            if (adapts(adapter, router ? layer->router : layer->first_expert + i))
+                return true;
+    return false;
+}
+
 json_t *hr_adapter_targets(const hr_adapter *adapter) {
     const hr_model *model = adapter->model;
     json_t *targets = json_array();
@@ -220,16 +266,31 @@ json_t *hr_adapter_targets(const hr_adapter *adapter) {
             // The short name is the one that other tools know, but GPT-2 has c_proj twice.
             if (!model->config.family->transposed)
                 module = strchr(module, '.') + 1;
-            int base = model->layers[0].projections[which][i].weight;
-            if (base != HR_NO_TENSOR && adapter->down_of[base] != HR_NO_TENSOR)
+            if (adapts_projection(adapter, which, i))
                 json_array_append_new(targets, json_string(module));
         }
     }
+    if (adapts_mixture(adapter, false))
+        json_array_append_new(targets, json_string(EXPERTS_TARGET));
+    if (adapts_mixture(adapter, true))
+        json_array_append_new(targets, json_string(ROUTER_TARGET));
     return targets;
+}
+
+bool hr_adapter_check_peft(const hr_adapter *adapter, hr_error *err) {
+    bool experts = adapts_mixture(adapter, false);
+    return !(experts || adapts_mixture(adapter, true)) ||
+           hr_reject(
+               err,
+               "PEFT cannot load an adapter with the LoRA target '%s'; export it with --merge "
+               "or --gguf",
+               experts ? EXPERTS_TARGET : ROUTER_TARGET);
 }
 
 bool hr_adapter_save(const hr_adapter *adapter, const char *base_name, hr_type type,
                      const char *folder, hr_error *err) {
+    if (!hr_adapter_check_peft(adapter, err))
+        return false;
     double alpha = adapter->shape.alpha;
     json_t *config = json_pack(
         "{s:s,s:s,s:o,s:i,s:o,s:b,s:o,s:b,s:s,s:f,s:b}", "peft_type", "LORA", "task_type",

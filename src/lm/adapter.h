@@ -14,6 +14,7 @@ typedef struct {
     double alpha;
     bool rank_stabilized; // the scale is alpha / sqrt(rank), not alpha / rank
     // Ends of module names, such as q_proj, ending in NULL. NULL itself is every projection.
+    // A mixture also has `experts` and `router`, which only those words choose.
     const char *const *targets;
 } hr_lora_shape;
 
@@ -38,6 +39,8 @@ json_t *hr_adapter_targets(const hr_adapter *adapter);
 // From a PEFT folder.
 bool hr_adapter_load(hr_adapter **out, const hr_model *model, const char *folder, hr_team *team,
                      hr_error *err);
+// Fails for an adapter that hr_adapter_save would refuse.
+bool hr_adapter_check_peft(const hr_adapter *adapter, hr_error *err);
 bool hr_adapter_save(const hr_adapter *adapter, const char *base_name, hr_type type,
                      const char *folder, hr_error *err);
 

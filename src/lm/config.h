@@ -56,6 +56,8 @@ typedef struct {
     hr_window_rule windows;
     hr_expert_rule experts;
     hr_scale_rule scales;
+    // As in hr_weights, for a mixture that was not published with Qwen's names.
+    bool (*saved_name)(const char *name, hr_tensor_name *saved);
     bool window_switch; // no window without use_sliding_window
     bool local_rotary;  // layers with a window have frequencies of their own
     bool norms_add_one; // to their weights

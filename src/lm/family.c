@@ -1,4 +1,5 @@
 #include "lm/config.h"
+#include "lm/names.h"
 
 static const hr_config_keys llama_keys = {
     .layers = "num_hidden_layers",
@@ -123,6 +124,7 @@ static const hr_family families[] = {
                     " \"num_local_experts\": 8, \"num_experts_per_tok\": 2}",
         .windows = HR_WINDOWS_ALL,
         .experts = HR_EXPERTS_ALL,
+        .saved_name = hr_mixtral_name,
     },
     {
         .model_type = "granitemoe",
@@ -135,6 +137,7 @@ static const hr_family families[] = {
         .bias = {HR_BIAS_BY_CONFIG, HR_BIAS_BY_CONFIG},
         .experts = HR_EXPERTS_ALL,
         .scales = HR_SCALES_GRANITE,
+        .saved_name = hr_granite_name,
     },
     {
         .model_type = "gemma3_text",

@@ -113,9 +113,13 @@ static void add_experts(builder *build, hr_layer *layer) {
             hr_tensor gate_or_up = {.rows = mixture.ffn,
                                     .cols = hidden,
                                     .slice = 2 * expert + part,
-                                    .slices = 2 * mixture.count};
-            hr_tensor down = {
-                .rows = hidden, .cols = mixture.ffn, .slice = expert, .slices = mixture.count};
+                                    .slices = 2 * mixture.count,
+                                    .depth = mixture.count};
+            hr_tensor down = {.rows = hidden,
+                              .cols = mixture.ffn,
+                              .slice = expert,
+                              .slices = mixture.count,
+                              .depth = mixture.count};
             add_matrix(build, part == HR_EXPERT_DOWN ? down : gate_or_up, module);
         }
     }
@@ -159,6 +163,7 @@ bool hr_model_lay_out(hr_model *model, hr_type type, hr_error *err) {
         return hr_no_memory(err);
     shape_projections(model);
     model->weights.stored_name = hr_stored_name;
+    model->weights.saved_name = config->family->saved_name;
     builder build = {.model = model, .type = hr_table_type(type)};
     snprintf(build.scope, sizeof build.scope, "%s", names->prefix);
     hr_tensor table = {.rows = config->vocab, .cols = config->hidden};

@@ -13,9 +13,11 @@ static const struct {
     {"model.", "model.language_model."},
 };
 
+enum { MIXTRAL, GRANITE, STYLES = 4 }; // the last two are transformers 5's
+
 // Within a layer. A # stands for the expert's number, and a name without one is a stack.
 static const struct {
-    const char *ours, *theirs[4];
+    const char *ours, *theirs[STYLES];
 } endings[] = {
     {"mlp.gate.weight",
      {"block_sparse_moe.gate.weight", "block_sparse_moe.router.layer.weight",
@@ -54,19 +56,39 @@ static hr_tensor_name with_ending(const char *name, const char *ending, const ch
     return other;
 }
 
+// The other names of a mixture's tensor, and the part of `name` that they replace; or NULL.
+static const char *const *other_endings(const char *name, const char **ending) {
+    *ending = strstr(name, "mlp.");
+    for (size_t i = 0; *ending && i < HR_COUNT(endings); i++)
+        if (strcmp(with_ending(name, *ending, endings[i].ours).text, name) == 0)
+            return endings[i].theirs;
+    return NULL;
+}
+
 hr_tensor_name hr_stored_name(const hr_source *source, const char *name) {
     hr_tensor_name found;
     if (find_with_prefix(source, name, &found))
         return found;
-    const char *ending = strstr(name, "mlp.");
-    for (size_t i = 0; ending && i < HR_COUNT(endings); i++) {
-        if (strcmp(with_ending(name, ending, endings[i].ours).text, name) != 0)
-            continue;
-        for (size_t j = 0; j < HR_COUNT(endings[i].theirs) && endings[i].theirs[j]; j++)
-            if (find_with_prefix(source, with_ending(name, ending, endings[i].theirs[j]).text,
-                                 &found))
-                return found;
-    }
+    const char *ending, *const *theirs = other_endings(name, &ending);
+    for (int i = 0; theirs && i < STYLES && theirs[i]; i++)
+        if (find_with_prefix(source, with_ending(name, ending, theirs[i]).text, &found))
+            return found;
     snprintf(found.text, sizeof found.text, "%s", name);
     return found;
+}
+
+static bool saved_name(const char *name, int style, hr_tensor_name *saved) {
+    const char *ending, *const *theirs = other_endings(name, &ending);
+    if (!theirs)
+        return false;
+    *saved = with_ending(name, ending, theirs[style]);
+    return strstr(ending, ".experts.") && !strchr(theirs[style], '#');
+}
+
+bool hr_mixtral_name(const char *name, hr_tensor_name *saved) {
+    return saved_name(name, MIXTRAL, saved);
+}
+
+bool hr_granite_name(const char *name, hr_tensor_name *saved) {
+    return saved_name(name, GRANITE, saved);
 }

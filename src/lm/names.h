@@ -8,4 +8,9 @@
 // it. If it has none, the layout's own.
 hr_tensor_name hr_stored_name(const hr_source *source, const char *name);
 
+// For hr_weights.saved_name: the names that these families were published with, which every
+// version of transformers reads.
+bool hr_mixtral_name(const char *name, hr_tensor_name *saved);
+bool hr_granite_name(const char *name, hr_tensor_name *saved);
+
 #endif

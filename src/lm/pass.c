@@ -7,20 +7,35 @@ static bool has_branches(const hr_lm_config *config) {
     return config->family->names->mlp_post_norm || config->scales.residual != 1;
 }
 
-static void lay_out_layer(hr_pass *pass, hr_layer_state *layer) {
+static hr_experts_plan experts_plan(const hr_pass *pass) {
+    const hr_lm_config *config = &pass->model->config;
+    return (hr_experts_plan){config->mixture, config->hidden, pass->plan.rows, pass->plan.rank,
+                             pass->plan.mode != HR_PASS_INFER};
+}
+
+// Buffers that layers share must serve both kinds.
+static void lay_out_layer(hr_pass *pass, hr_layer_state *layer, bool dense, bool sparse) {
     const hr_projection_shape *shapes = pass->model->shapes;
-    int rows = pass->plan.rows;
-    layer->qkv = hr_view_take(&pass->arena, rows, shapes[HR_QKV].width);
-    layer->attended = hr_view_take(&pass->arena, rows, shapes[HR_ATTENTION_OUT].inputs);
-    layer->middle = hr_view_take(&pass->arena, rows, pass->model->config.hidden);
-    layer->expanded = hr_view_take(&pass->arena, rows, shapes[HR_MLP_IN].width);
-    if (has_branches(&pass->model->config)) {
-        layer->attention_branch = hr_view_take(&pass->arena, rows, pass->model->config.hidden);
-        layer->mlp_branch = hr_view_take(&pass->arena, rows, pass->model->config.hidden);
+    hr_arena *arena = &pass->arena;
+    int rows = pass->plan.rows, hidden = pass->model->config.hidden;
+    bool branches = has_branches(&pass->model->config);
+    layer->qkv = hr_view_take(arena, rows, shapes[HR_QKV].width);
+    layer->attended = hr_view_take(arena, rows, shapes[HR_ATTENTION_OUT].inputs);
+    if (pass->plan.mode != HR_PASS_INFER)
+        layer->middle = hr_view_take(arena, rows, hidden);
+    if (branches)
+        layer->attention_branch = hr_view_take(arena, rows, hidden);
+    if (dense)
+        layer->expanded = hr_view_take(arena, rows, shapes[HR_MLP_IN].width);
+    if (dense && branches)
+        layer->mlp_branch = hr_view_take(arena, rows, hidden);
+    if (sparse) {
+        hr_experts_plan plan = experts_plan(pass);
+        layer->experts = hr_experts_take_state(arena, &plan);
     }
     for (int i = 0; i < HR_PROJECTIONS; i++)
         layer->low_rank[i] =
-            hr_view_take(&pass->arena, rows, hr_low_rank_width(shapes[i].count, pass->plan.rank));
+            hr_view_take(arena, rows, hr_low_rank_width(shapes[i].count, pass->plan.rank));
 }
 
 static void lay_out_layers(hr_pass *pass) {
@@ -29,8 +44,11 @@ static void lay_out_layers(hr_pass *pass) {
     pass->layers = hr_arena_take(&pass->arena, config->layers, sizeof *pass->layers);
     hr_layer_state layer = {.output = hr_view_take(&pass->arena, pass->plan.rows, config->hidden)};
     for (int i = 0; i < config->layers; i++) {
-        if (i == 0 || mode == HR_PASS_TRAIN)
-            lay_out_layer(pass, &layer);
+        if (mode == HR_PASS_TRAIN)
+            lay_out_layer(pass, &layer, !config->sparse[i], config->sparse[i]);
+        else if (i == 0)
+            lay_out_layer(pass, &layer, pass->model->shapes[HR_MLP_IN].count,
+                          config->mixture.count);
         layer.input = layer.output;
         if (mode == HR_PASS_INFER)
             layer.middle = layer.input;
@@ -61,12 +79,13 @@ static void lay_out_gradients(hr_pass *pass) {
     if (has_branches(config))
         pass->d_branch = hr_view_take(arena, rows, config->hidden);
     pass->d_normed = hr_view_take(arena, hr_max(rows, pass->plan.logit_rows), config->hidden);
-    pass->d_activated = hr_view_take(arena, rows, config->ffn);
+    pass->d_activated = hr_view_take(arena, rows, pass->model->shapes[HR_MLP_OUT].inputs);
     pass->d_attended = hr_view_take(arena, rows, by_head);
     pass->d_qkv = hr_view_take(arena, rows, pass->model->shapes[HR_QKV].width);
     pass->d_keys = hr_view_take(arena, rows, by_head);
     pass->d_values = hr_view_take(arena, rows, by_head);
     pass->d_low_rank = hr_view_take(arena, rows, pass->plan.rank);
+    pass->balance = hr_balance_take(arena, config->mixture.count);
 }
 
 static void lay_out(hr_pass *pass, int threads) {
@@ -75,7 +94,7 @@ static void lay_out(hr_pass *pass, int threads) {
     hr_arena *arena = &pass->arena;
     bool training = plan->mode != HR_PASS_INFER;
     int queries = config->shape.heads * config->shape.head_dim;
-    int widest = hr_max(hr_max(config->hidden, config->ffn), queries);
+    int widest = hr_max(hr_max(config->hidden, pass->model->shapes[HR_MLP_OUT].inputs), queries);
 
     size_t scratch = hr_attention_scratch(config->shape, plan->context);
     if (training && scratch < HR_MATMUL_SCRATCH)
@@ -86,8 +105,10 @@ static void lay_out(hr_pass *pass, int threads) {
     pass->normed = hr_view_take(arena, plan->rows, config->hidden);
     pass->queries = hr_view_take(arena, plan->rows, queries);
     pass->activated = hr_view_take(arena, plan->rows, pass->model->shapes[HR_MLP_OUT].inputs);
-    if (config->mixture.count)
-        pass->experts = hr_experts_take(arena, config->mixture, config->hidden, plan->rows);
+    if (config->mixture.count) {
+        hr_experts_plan experts = experts_plan(pass);
+        pass->experts = hr_experts_take_scratch(arena, &experts);
+    }
     if (config->rotary)
         pass->angles = hr_view_take(arena, plan->rows, config->shape.head_dim);
     if (config->family->local_rotary)
@@ -110,19 +131,8 @@ size_t hr_pass_bytes(const hr_model *model, const hr_pass_plan *plan, int thread
     return pass.arena.used;
 }
 
-bool hr_pass_check_trains(const hr_model *model, hr_error *err) {
-    return !model->config.mixture.count ||
-           hr_reject(err,
-                     "a %s model is a mixture of experts, which can be run but not trained; choose "
-                     "a dense model",
-                     model->config.family->model_type);
-}
-
 bool hr_pass_open(hr_pass **out, const hr_model *model, const hr_pass_plan *plan, hr_team *team,
                   hr_error *err) {
-    *out = NULL;
-    if (plan->mode != HR_PASS_INFER && !hr_pass_check_trains(model, err))
-        return false;
     hr_pass *pass = *out = malloc(sizeof *pass);
     if (!pass)
         return hr_no_memory(err);
@@ -156,17 +166,10 @@ void hr_pass_set_balance(hr_pass *pass, hr_balance_weight *weight, void *context
     pass->balance_context = context;
 }
 
-// Some tensors, and the memory that holds them from byte `offset` of their layout on.
-typedef struct {
-    const hr_tensor *tensors;
-    size_t offset;
-    hr_stage_memory memory;
-} source;
-
-static source acquire(const hr_pass *pass, int stage) {
+static hr_stage acquire(const hr_pass *pass, int stage) {
     const hr_model *model = pass->model;
-    source from = {.tensors = model->weights.tensors,
-                   .offset = stage == HR_OUTER_STAGE ? 0 : model->layers[stage].offset};
+    hr_stage from = {.tensors = model->weights.tensors,
+                     .offset = stage == HR_OUTER_STAGE ? 0 : model->layers[stage].offset};
     if (pass->plan.hooks) {
         from.memory = pass->plan.hooks->acquire(pass->plan.hooks->context, stage);
     } else {
@@ -185,7 +188,7 @@ void hr_pass_release(const hr_pass *pass, int stage, bool gradient_ready) {
         hooks->release(hooks->context, stage);
 }
 
-static hr_matrix matrix_at(const source *from, int index) {
+static hr_matrix matrix_at(const hr_stage *from, int index) {
     if (index == HR_NO_TENSOR)
         return (hr_matrix){0};
     const hr_tensor *tensor = &from->tensors[index];
@@ -194,40 +197,56 @@ static hr_matrix matrix_at(const source *from, int index) {
                        from->memory.gradient ? (float *)(from->memory.gradient + offset) : NULL};
 }
 
-static hr_vector vector_at(const source *from, int index) {
+static hr_vector vector_at(const hr_stage *from, int index) {
     hr_matrix row = matrix_at(from, index);
     return (hr_vector){(const float *)row.data, row.gradient};
 }
 
-static hr_norm norm_at(const hr_pass *pass, const source *from, hr_module module) {
+static hr_norm norm_at(const hr_pass *pass, const hr_stage *from, hr_module module) {
     const hr_lm_config *config = &pass->model->config;
     return (hr_norm){vector_at(from, module.weight),      vector_at(from, module.bias),
                      matrix_at(from, module.weight).cols, config->epsilon,
                      config->family->layer_norm,          config->family->norms_add_one};
 }
 
-static hr_linear linear_at(const hr_pass *pass, const source *from, const hr_module *modules,
-                           const hr_projection_shape *shape) {
+static hr_linear_part part_at(const hr_pass *pass, const hr_stage *from, hr_module module) {
     const hr_adapter *adapter = pass->adapter;
-    hr_linear linear = {.count = shape->count, .lora_scale = adapter ? adapter->scale : 0};
+    hr_linear_part part = {.weight = matrix_at(from, module.weight),
+                           .bias = vector_at(from, module.bias)};
+    int down = adapter ? adapter->down_of[module.weight] : HR_NO_TENSOR;
+    if (down != HR_NO_TENSOR) {
+        hr_stage lora = {
+            adapter->weights.tensors, 0, {adapter->weights.data, (uint8_t *)pass->gradient}};
+        part.down = matrix_at(&lora, down);
+        part.up = matrix_at(&lora, down + 1);
+    }
+    return part;
+}
+
+static hr_linear linear_at(const hr_pass *pass, const hr_stage *from, const hr_module *modules,
+                           const hr_projection_shape *shape) {
+    hr_linear linear = {.count = shape->count,
+                        .lora_scale = pass->adapter ? pass->adapter->scale : 0};
     for (int i = 0; i < shape->count; i++) {
-        hr_linear_part *part = &linear.parts[i];
-        part->weight = matrix_at(from, modules[i].weight);
-        part->bias = vector_at(from, modules[i].bias);
-        part->column = shape->columns[i];
-        int down = adapter ? adapter->down_of[modules[i].weight] : HR_NO_TENSOR;
-        if (down != HR_NO_TENSOR) {
-            source lora = {
-                adapter->weights.tensors, 0, {adapter->weights.data, (uint8_t *)pass->gradient}};
-            part->down = matrix_at(&lora, down);
-            part->up = matrix_at(&lora, down + 1);
-        }
+        linear.parts[i] = part_at(pass, from, modules[i]);
+        linear.parts[i].column = shape->columns[i];
     }
     return linear;
 }
 
+static hr_linear_part expert_part(const void *context, int tensor) {
+    const hr_expert_blocks *blocks = context;
+    return part_at(blocks->pass, &blocks->stage, (hr_module){blocks->first + tensor, HR_NO_TENSOR});
+}
+
+hr_experts hr_pass_experts(const hr_expert_blocks *blocks) {
+    const hr_lm_config *config = &blocks->pass->model->config;
+    return (hr_experts){config->mixture, config->nonlinearity, config->scales.residual,
+                        blocks->router,  expert_part,          blocks};
+}
+
 hr_layer_blocks hr_pass_acquire_layer(const hr_pass *pass, int layer) {
-    source from = acquire(pass, layer);
+    hr_stage from = acquire(pass, layer);
     const hr_layer *modules = &pass->model->layers[layer];
     hr_layer_blocks blocks = {.attention_norm = norm_at(pass, &from, modules->attention_norm),
                               .mlp_norm = norm_at(pass, &from, modules->mlp_norm),
@@ -236,14 +255,11 @@ hr_layer_blocks hr_pass_acquire_layer(const hr_pass *pass, int layer) {
     blocks.attention_post_norm = norm_at(pass, &from, modules->attention_post_norm);
     blocks.mlp_post_norm = norm_at(pass, &from, modules->mlp_post_norm);
     const hr_lm_config *config = &pass->model->config;
+    blocks.experts =
+        (hr_expert_blocks){.pass = pass, .stage = from, .first = modules->first_expert};
     if (config->sparse[layer])
-        blocks.experts = (hr_experts){config->mixture,
-                                      config->nonlinearity,
-                                      config->scales.residual,
-                                      matrix_at(&from, modules->router),
-                                      from.tensors + modules->first_expert,
-                                      from.memory.weights,
-                                      from.offset};
+        blocks.experts.router = linear_at(pass, &from, &(hr_module){modules->router, HR_NO_TENSOR},
+                                          &(hr_projection_shape){.count = 1});
     for (int i = 0; i < (config->sparse[layer] ? HR_MLP_IN : HR_PROJECTIONS); i++)
         blocks.projections[i] =
             linear_at(pass, &from, modules->projections[i], &pass->model->shapes[i]);
@@ -252,7 +268,7 @@ hr_layer_blocks hr_pass_acquire_layer(const hr_pass *pass, int layer) {
 
 hr_outer_blocks hr_pass_acquire_outer(const hr_pass *pass) {
     const hr_model *model = pass->model;
-    source from = acquire(pass, HR_OUTER_STAGE);
+    hr_stage from = acquire(pass, HR_OUTER_STAGE);
     return (hr_outer_blocks){matrix_at(&from, model->embedding),
                              matrix_at(&from, model->positions),
                              norm_at(pass, &from, model->final_norm),

@@ -41,8 +41,6 @@ typedef struct {
     const hr_weight_hooks *hooks; // may be NULL
 } hr_pass_plan;
 
-// Fails for a model that has no backward pass, as opening a pass that trains it would.
-bool hr_pass_check_trains(const hr_model *model, hr_error *err);
 size_t hr_pass_bytes(const hr_model *model, const hr_pass_plan *plan, int threads);
 bool hr_pass_open(hr_pass **out, const hr_model *model, const hr_pass_plan *plan, hr_team *team,
                   hr_error *err);

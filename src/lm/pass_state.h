@@ -13,6 +13,7 @@ typedef struct {
     hr_view low_rank[HR_PROJECTIONS];
     // What attention and the MLP give, unless they simply add it to the stream.
     hr_view attention_branch, mlp_branch;
+    hr_experts_state experts;
 } hr_layer_state;
 
 struct hr_pass {
@@ -35,16 +36,32 @@ struct hr_pass {
     // Training only.
     hr_balance_weight *balance_weight; // or NULL
     void *balance_context;
+    hr_balance balance;
     hr_kv unrounded, swapped; // f32, for the backward pass
     hr_view d_stream, d_branch, d_normed, d_activated, d_attended, d_qkv, d_keys, d_values,
         d_low_rank;
 };
 
+// Some tensors, and the memory that holds them from byte `offset` of their layout on.
+typedef struct {
+    const hr_tensor *tensors;
+    size_t offset;
+    hr_stage_memory memory;
+} hr_stage;
+
+// Experts are many and few of them run, so they are looked up as they are needed.
+typedef struct {
+    const hr_pass *pass;
+    hr_stage stage;
+    int first; // of their tensors; HR_NO_TENSOR in a dense layer
+    hr_linear router;
+} hr_expert_blocks;
+
 typedef struct {
     hr_norm attention_norm, mlp_norm, query_norm, key_norm;
     hr_norm attention_post_norm, mlp_post_norm;
     hr_linear projections[HR_PROJECTIONS];
-    hr_experts experts; // in a sparse layer
+    hr_expert_blocks experts;
 } hr_layer_blocks;
 
 typedef struct {
@@ -54,6 +71,8 @@ typedef struct {
 } hr_outer_blocks;
 
 hr_layer_blocks hr_pass_acquire_layer(const hr_pass *pass, int layer);
+// It points into `blocks`.
+hr_experts hr_pass_experts(const hr_expert_blocks *blocks);
 hr_outer_blocks hr_pass_acquire_outer(const hr_pass *pass);
 void hr_pass_release(const hr_pass *pass, int stage, bool gradient_ready);
 

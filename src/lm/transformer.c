@@ -133,14 +133,24 @@ static hr_activation activation_of(const hr_model *model) {
                            model->shapes[HR_MLP_IN].columns[1]};
 }
 
+static bool is_sparse(const layer_work *work) {
+    return work->blocks.experts.first != HR_NO_TENSOR;
+}
+
+static hr_experts_call experts_call(const layer_work *work, const hr_experts *experts) {
+    return (hr_experts_call){experts, &work->state->experts, &work->pass->experts, work->rows,
+                             work->pass->normed};
+}
+
 static void mlp_forward(const layer_work *work) {
     hr_pass *pass = work->pass;
     const hr_layer_state *state = work->state;
     hr_activation activation = activation_of(pass->model);
     hr_norm_forward(work->team, &work->blocks.mlp_norm, work->rows, pass->normed, state->middle);
-    if (work->blocks.experts.tensors) {
-        hr_experts_forward(work->team, &work->blocks.experts, &pass->experts, work->rows,
-                           state->output, pass->normed, state->middle);
+    if (is_sparse(work)) {
+        hr_experts experts = hr_pass_experts(&work->blocks.experts);
+        hr_experts_call call = experts_call(work, &experts);
+        hr_experts_forward(work->team, &call, state->output, state->middle);
         return;
     }
     project(work, HR_MLP_IN, state->expanded, pass->normed, (hr_view){0});
@@ -148,19 +158,31 @@ static void mlp_forward(const layer_work *work) {
     join(work, HR_MLP_OUT, state->output, pass->activated, state->middle);
 }
 
-static void mlp_backward(const layer_work *work) {
+static void dense_backward(const layer_work *work) {
     hr_pass *pass = work->pass;
     const hr_layer_state *state = work->state;
-    const hr_norm *norm = &work->blocks.mlp_norm;
     hr_activation activation = activation_of(pass->model);
     hr_view d_expanded = state->expanded;
     hr_activation_forward(work->team, &activation, work->rows, pass->activated, state->expanded);
     join_backward(work, HR_MLP_OUT, pass->d_activated, pass->activated);
     hr_activation_backward(work->team, &activation, work->rows, d_expanded, pass->d_activated,
                            state->expanded);
-    hr_norm_forward(work->team, norm, work->rows, pass->normed, state->middle);
     project_backward(work, HR_MLP_IN, pass->d_normed, d_expanded, pass->normed);
-    hr_norm_backward(work->team, norm, work->rows, pass->d_stream, pass->d_normed, state->middle);
+}
+
+static void mlp_backward(const layer_work *work, const float *balance_slopes) {
+    hr_pass *pass = work->pass;
+    const hr_norm *norm = &work->blocks.mlp_norm;
+    hr_view middle = work->state->middle;
+    hr_norm_forward(work->team, norm, work->rows, pass->normed, middle);
+    if (is_sparse(work)) {
+        hr_experts experts = hr_pass_experts(&work->blocks.experts);
+        hr_experts_call call = experts_call(work, &experts);
+        hr_experts_backward(&pass->workers, &call, pass->d_normed, pass->d_stream, balance_slopes);
+    } else {
+        dense_backward(work);
+    }
+    hr_norm_backward(work->team, norm, work->rows, pass->d_stream, pass->d_normed, middle);
 }
 
 typedef struct {
@@ -187,6 +209,7 @@ void hr_pass_forward(hr_pass *pass, const hr_batch *batch) {
     const hr_lm_config *config = &pass->model->config;
     hr_team *team = pass->workers.team;
     pass->batch = batch;
+    hr_balance_clear(&pass->balance);
     hr_team_enter(team);
     hr_for_rows(team, batch->rows, 4 * config->hidden, embed_row,
                 &(embed_job){pass, hr_pass_acquire_outer(pass)});
@@ -201,6 +224,8 @@ void hr_pass_forward(hr_pass *pass, const hr_batch *batch) {
         layer_work work = begin_layer(pass, layer);
         attention_forward(&work);
         mlp_forward(&work);
+        if (is_sparse(&work) && pass->balance_weight)
+            hr_balance_add(&pass->balance, &work.state->experts.routing, work.rows);
         hr_pass_release(pass, layer, false);
     }
     hr_team_leave(team);
@@ -218,7 +243,15 @@ static void embed_backward(const hr_pass *pass) {
     hr_pass_release(pass, HR_OUTER_STAGE, true);
 }
 
+static const float *weigh_balance(hr_pass *pass) {
+    if (pass->balance.rows == 0)
+        return NULL;
+    double weight = pass->balance_weight(pass->balance_context, hr_balance_loss(&pass->balance));
+    return weight == 0 ? NULL : hr_balance_slopes(&pass->balance, weight);
+}
+
 void hr_pass_backward(hr_pass *pass) {
+    const float *balance_slopes = weigh_balance(pass);
     int last = pass->model->config.layers - 1;
     hr_team_enter(pass->workers.team);
     for (int layer = last; layer >= 0; layer--) {
@@ -227,7 +260,7 @@ void hr_pass_backward(hr_pass *pass) {
             attention_forward(&work);
             mlp_forward(&work);
         }
-        mlp_backward(&work);
+        mlp_backward(&work, balance_slopes);
         attention_backward(&work, layer > 0 || !pass->adapter);
         hr_pass_release(pass, layer, true);
     }

@@ -4,130 +4,241 @@ static int up_column(hr_mixture mixture) {
     return hr_round_up(mixture.ffn, HR_PANEL);
 }
 
-hr_experts_scratch hr_experts_take(hr_arena *arena, hr_mixture mixture, int hidden, int rows) {
-    int slots = rows * mixture.chosen, widest = hr_max(hidden, mixture.ffn);
-    hr_experts_scratch scratch;
-    scratch.scores = hr_view_take(arena, rows, mixture.count);
-    scratch.routes = hr_arena_take(arena, slots, sizeof *scratch.routes);
-    scratch.ends = hr_arena_take(arena, mixture.count, sizeof *scratch.ends);
-    scratch.inputs = hr_view_take(arena, slots, widest);
-    scratch.outputs = hr_view_take(arena, slots, hr_max(hidden, 2 * up_column(mixture)));
-    scratch.quantized = hr_quantized_take(arena, slots, widest);
+// Room for any one expert's rows, and for all the experts of one row.
+static int wave_slots(const hr_experts_plan *plan) {
+    return hr_max(plan->rows, plan->mixture.chosen);
+}
+
+hr_experts_state hr_experts_take_state(hr_arena *arena, const hr_experts_plan *plan) {
+    int slots = plan->training ? plan->rows * plan->mixture.chosen : wave_slots(plan);
+    hr_experts_state state = {.routing = hr_routing_take(arena, plan->mixture, plan->rows)};
+    state.router_low_rank = hr_view_take(arena, plan->rows, hr_low_rank_width(1, plan->rank));
+    state.expanded = hr_view_take(arena, slots, 2 * up_column(plan->mixture));
+    state.low_rank_in = hr_view_take(arena, slots, hr_low_rank_width(2, plan->rank));
+    state.low_rank_out = hr_view_take(arena, slots, hr_low_rank_width(1, plan->rank));
+    return state;
+}
+
+hr_experts_scratch hr_experts_take_scratch(hr_arena *arena, const hr_experts_plan *plan) {
+    hr_mixture mixture = plan->mixture;
+    int slots = wave_slots(plan);
+    hr_experts_scratch scratch = {.wave_slots = slots, .training = plan->training};
+    scratch.gathered = hr_view_take(arena, slots, plan->hidden);
+    scratch.activated = hr_view_take(arena, slots, mixture.ffn);
+    scratch.quantized = hr_quantized_take(arena, slots, hr_max(plan->hidden, mixture.ffn));
     scratch.linears = hr_arena_take(arena, mixture.count, sizeof *scratch.linears);
     scratch.ios = hr_arena_take(arena, mixture.count, sizeof *scratch.ios);
+    if (plan->training) {
+        scratch.d_gathered = hr_view_take(arena, plan->rows, plan->hidden);
+        scratch.d_activated = hr_view_take(arena, plan->rows, mixture.ffn);
+        scratch.d_scores = hr_view_take(arena, plan->rows, mixture.count);
+        scratch.d_low_rank = hr_view_take(arena, plan->rows, plan->rank);
+        scratch.d_log_shares =
+            hr_arena_take(arena, (size_t)plan->rows * mixture.chosen, sizeof(float));
+    }
     return scratch;
 }
 
+// Some experts that follow one another, and their slots. Its views start at its first slot.
 typedef struct {
-    const hr_experts *experts;
-    const hr_experts_scratch *scratch;
-    int chosen, hidden;
-    hr_view in, out, residual;
-} experts_job;
+    const hr_experts_call *call;
+    int first_expert, end_expert, first_slot, slots;
+    int hidden;
+    hr_activation activation;
+    hr_view expanded, low_rank_in, low_rank_out;
+    hr_view from, to; // of a gather or a scatter
+    int rank;         // of the adapter on `down`, in the backward pass
+} wave;
 
-// Ties go to the lower index. Whatever the scores, NaN too, the experts are distinct.
-static void choose(hr_route *routes, hr_mixture mixture, const float *scores) {
-    for (int expert = 0; expert < mixture.count; expert++) {
-        int place = hr_min(expert, mixture.chosen);
-        for (; place > 0 && scores[expert] > scores[routes[place - 1].expert]; place--)
-            if (place < mixture.chosen)
-                routes[place] = routes[place - 1];
-        if (place < mixture.chosen)
-            routes[place].expert = expert;
+static wave wave_of(const hr_experts_call *call, int first_expert, int end_expert) {
+    const hr_experts *experts = call->experts;
+    const hr_experts_state *state = call->state;
+    int first_slot = state->routing.starts[first_expert];
+    int kept = call->scratch->training ? first_slot : 0;
+    return (wave){
+        .call = call,
+        .first_expert = first_expert,
+        .end_expert = end_expert,
+        .first_slot = first_slot,
+        .slots = state->routing.starts[end_expert] - first_slot,
+        .hidden = experts->router.parts[0].weight.cols,
+        .activation = {experts->function, experts->mixture.ffn, up_column(experts->mixture)},
+        .expanded = hr_view_from(state->expanded, kept, 0),
+        .low_rank_in = hr_view_from(state->low_rank_in, kept, 0),
+        .low_rank_out = hr_view_from(state->low_rank_out, kept, 0)};
+}
+
+static int row_of(const wave *self, int slot) {
+    return self->call->state->routing.route_of[self->first_slot + slot] /
+           self->call->experts->mixture.chosen;
+}
+
+static void gather_slot(const void *context, int slot) {
+    const wave *self = context;
+    memcpy(hr_row(self->to, slot), hr_row(self->from, row_of(self, slot)),
+           self->hidden * sizeof(float));
+}
+
+static void gather(hr_team *team, wave *self, hr_view to, hr_view from) {
+    self->to = to, self->from = from;
+    hr_for_rows(team, self->slots, self->hidden, gather_slot, self);
+}
+
+// Gate and up together, or down.
+static hr_linear linear_of(const hr_experts *experts, int expert, bool down) {
+    hr_linear linear = {.count = down ? 1 : 2, .lora_scale = experts->router.lora_scale};
+    int first = expert * HR_EXPERT_TENSORS + (down ? HR_EXPERT_DOWN : HR_EXPERT_GATE);
+    for (int i = 0; i < linear.count; i++) {
+        linear.parts[i] = experts->part_of(experts->context, first + i);
+        linear.parts[i].column = i * up_column(experts->mixture);
     }
+    return linear;
 }
 
-static void route_row(const void *context, int row) {
-    const experts_job *job = context;
-    hr_mixture mixture = job->experts->mixture;
-    hr_route *routes = job->scratch->routes + row * job->chosen;
-    float *scores = hr_row(job->scratch->scores, row);
-    choose(routes, mixture, scores);
-    // Dividing by the sum over all, even where it cancels, lets a NaN among them show.
-    float all =
-        hr_kernels.exp_sum(scores, scores, mixture.count, hr_kernels.max(scores, mixture.count), 1);
-    float sum = 0;
-    for (int i = 0; i < job->chosen; i++) {
-        routes[i].share = scores[routes[i].expert] / all;
-        sum += routes[i].share;
-    }
-    for (int i = 0; mixture.normalized && i < job->chosen; i++)
-        routes[i].share /= sum;
-}
-
-static void sort_by_expert(const hr_experts_scratch *scratch, int experts, int slots) {
-    int32_t *ends = scratch->ends;
-    memset(ends, 0, experts * sizeof *ends);
-    for (int i = 0; i < slots; i++)
-        ends[scratch->routes[i].expert]++;
-    for (int expert = 0, start = 0; expert < experts; expert++) {
-        int rows = ends[expert];
-        ends[expert] = start;
-        start += rows;
-    }
-    for (int i = 0; i < slots; i++)
-        scratch->routes[i].slot = ends[scratch->routes[i].expert]++;
-}
-
-static void gather_row(const void *context, int row) {
-    const experts_job *job = context;
-    const hr_route *routes = job->scratch->routes + row * job->chosen;
-    for (int i = 0; i < job->chosen; i++)
-        memcpy(hr_row(job->scratch->inputs, routes[i].slot), hr_row(job->in, row),
-               job->hidden * sizeof(float));
-}
-
-// From `inputs` to `outputs`, through `parts` of each expert's tensors, in one job.
-static void project(hr_team *team, const hr_experts *experts, const hr_experts_scratch *scratch,
-                    int first_part, int parts) {
+// All the wave's experts in one job.
+static void project(hr_team *team, const wave *self, bool down, hr_view out, hr_view in) {
+    const hr_experts_scratch *scratch = self->call->scratch;
+    const int32_t *starts = self->call->state->routing.starts;
     int busy = 0;
-    for (int expert = 0, start = 0; expert < experts->mixture.count;
-         start = scratch->ends[expert++]) {
-        if (scratch->ends[expert] == start)
+    for (int expert = self->first_expert; expert < self->end_expert; expert++) {
+        int first = starts[expert] - self->first_slot, rows = starts[expert + 1] - starts[expert];
+        if (rows == 0)
             continue;
-        const hr_tensor *tensors = experts->tensors + expert * HR_EXPERT_TENSORS + first_part;
-        hr_linear *linear = &scratch->linears[busy];
-        linear->count = parts;
-        for (int i = 0; i < parts; i++)
-            linear->parts[i] = (hr_linear_part){
-                .weight = {tensors[i].type, tensors[i].rows, tensors[i].cols,
-                           experts->weights + (tensors[i].offset - experts->offset), NULL},
-                .column = i * up_column(experts->mixture)};
+        scratch->linears[busy] = linear_of(self->call->experts, expert, down);
         scratch->ios[busy++] = (hr_linear_io){
-            .rows = scratch->ends[expert] - start,
-            .in = hr_view_from(scratch->inputs, start, 0),
-            .out = hr_view_from(scratch->outputs, start, 0),
-            .quantized = hr_quantized_from(scratch->quantized, start, tensors->cols)};
+            .rows = rows,
+            .in = hr_view_from(in, first, 0),
+            .out = hr_view_from(out, first, 0),
+            .low_rank = hr_view_from(down ? self->low_rank_out : self->low_rank_in, first, 0),
+            .quantized = hr_quantized_from(scratch->quantized, first,
+                                           down ? self->activation.width : self->hidden)};
     }
     hr_linear_forward_many(team, scratch->linears, scratch->ios, busy);
 }
 
-// In the row's own order of experts, which no other row can change.
 static void combine_row(const void *context, int row) {
-    const experts_job *job = context;
-    const hr_route *routes = job->scratch->routes + row * job->chosen;
-    float *out = hr_row(job->out, row);
-    if (job->out.data != job->residual.data)
-        memcpy(out, hr_row(job->residual, row), job->hidden * sizeof *out);
-    for (int i = 0; i < job->chosen; i++)
-        hr_add_scaled(out, hr_row(job->scratch->outputs, routes[i].slot),
-                      job->experts->scale * routes[i].share, job->hidden);
+    const wave *self = context;
+    const hr_experts *experts = self->call->experts;
+    const hr_route *routes = self->call->state->routing.routes + row * experts->mixture.chosen;
+    float *out = hr_row(self->to, row);
+    if (self->first_expert == 0 && self->to.data != self->from.data)
+        memcpy(out, hr_row(self->from, row), self->hidden * sizeof *out);
+    for (const hr_route *route = routes; route < routes + experts->mixture.chosen; route++)
+        if (route->expert >= self->first_expert && route->expert < self->end_expert)
+            hr_add_scaled(out,
+                          hr_row(self->call->scratch->gathered, route->slot - self->first_slot),
+                          experts->scale * route->share, self->hidden);
 }
 
-void hr_experts_forward(hr_team *team, const hr_experts *experts, const hr_experts_scratch *scratch,
-                        int rows, hr_view out, hr_view in, hr_view residual) {
-    hr_mixture mixture = experts->mixture;
-    experts_job job = {experts, scratch, mixture.chosen, experts->router.cols, in, out, residual};
-    int slots = rows * mixture.chosen;
-    hr_linear_forward(team, &(hr_linear){.parts = {{.weight = experts->router}}, .count = 1},
-                      &(hr_linear_io){.rows = rows, .in = in, .out = scratch->scores});
-    hr_for_rows(team, rows, mixture.count * mixture.chosen, route_row, &job);
-    sort_by_expert(scratch, mixture.count, slots);
-    hr_for_rows(team, rows, job.hidden, gather_row, &job);
-    project(team, experts, scratch, HR_EXPERT_GATE, 2);
-    hr_activation_forward(team,
-                          &(hr_activation){experts->function, mixture.ffn, up_column(mixture)},
-                          slots, scratch->inputs, scratch->outputs);
-    project(team, experts, scratch, HR_EXPERT_DOWN, 1);
-    hr_for_rows(team, rows, job.hidden, combine_row, &job);
+void hr_experts_forward(hr_team *team, const hr_experts_call *call, hr_view out, hr_view residual) {
+    const hr_experts_scratch *scratch = call->scratch;
+    const hr_routing *routing = &call->state->routing;
+    hr_mixture mixture = call->experts->mixture;
+    hr_linear_forward(team, &call->experts->router,
+                      &(hr_linear_io){.rows = call->rows,
+                                      .in = call->in,
+                                      .out = routing->scores,
+                                      .low_rank = call->state->router_low_rank});
+    hr_router_forward(team, mixture, routing, call->rows);
+    for (int first = 0, end = 0; first < mixture.count; first = end) {
+        while (end < mixture.count &&
+               routing->starts[end + 1] - routing->starts[first] <= scratch->wave_slots)
+            end++;
+        wave self = wave_of(call, first, end);
+        gather(team, &self, scratch->gathered, call->in);
+        project(team, &self, false, self.expanded, scratch->gathered);
+        hr_activation_forward(team, &self.activation, self.slots, scratch->activated,
+                              self.expanded);
+        project(team, &self, true, scratch->gathered, scratch->activated);
+        self.to = out, self.from = residual;
+        hr_for_rows(team, call->rows, self.hidden, combine_row, &self);
+    }
+}
+
+static float weight_of(const wave *self, int slot) {
+    const hr_routing *routing = &self->call->state->routing;
+    return self->call->experts->scale *
+           routing->routes[routing->route_of[self->first_slot + slot]].share;
+}
+
+// `down` is linear, so a slot's weight may move to its input. Then the gradient of that input also
+// gives the share's, and the expert's output need not be kept.
+static void weigh_slot(const void *context, int slot) {
+    const wave *self = context;
+    const hr_experts_call *call = self->call;
+    float weight = weight_of(self, slot);
+    hr_scale(hr_row(call->scratch->activated, slot), weight, self->activation.width);
+    hr_scale(hr_row(self->low_rank_out, slot), weight, self->rank);
+}
+
+static void weigh_slot_backward(const void *context, int slot) {
+    const wave *self = context;
+    const hr_experts_scratch *scratch = self->call->scratch;
+    float *d_activated = hr_row(scratch->d_activated, slot);
+    scratch->d_log_shares[self->first_slot + slot] =
+        hr_kernels.dot(d_activated, hr_row(scratch->activated, slot), self->activation.width);
+    hr_scale(d_activated, weight_of(self, slot), self->activation.width);
+}
+
+// One expert's slots are all of different rows.
+static void scatter_slot(const void *context, int slot) {
+    const wave *self = context;
+    hr_add_scaled(hr_row(self->to, row_of(self, slot)), hr_row(self->from, slot), 1, self->hidden);
+}
+
+static bool trains(const hr_linear *linear) {
+    bool any = false;
+    for (int i = 0; i < linear->count; i++)
+        any |= linear->parts[i].weight.gradient || linear->parts[i].down.data;
+    return any;
+}
+
+static void expert_backward(const hr_workers *workers, wave *self, hr_view d_in, hr_view d_out) {
+    const hr_experts_call *call = self->call;
+    const hr_experts_scratch *scratch = call->scratch;
+    hr_team *team = workers->team;
+    hr_linear expand = linear_of(call->experts, self->first_expert, false);
+    hr_linear down = linear_of(call->experts, self->first_expert, true);
+    int slots = self->slots, ffn = self->activation.width;
+    hr_activation_forward(team, &self->activation, slots, scratch->activated, self->expanded);
+    self->rank = down.parts[0].down.rows;
+    hr_for_rows(team, slots, ffn, weigh_slot, self);
+    gather(team, self, scratch->d_gathered, d_out);
+    hr_linear_backward(workers, &down,
+                       &(hr_linear_gradients){slots, scratch->activated, self->low_rank_out,
+                                              scratch->d_gathered, scratch->d_activated,
+                                              scratch->d_low_rank});
+    hr_for_rows(team, slots, ffn, weigh_slot_backward, self);
+    hr_activation_backward(team, &self->activation, slots, self->expanded, scratch->d_activated,
+                           self->expanded);
+    if (trains(&expand))
+        gather(team, self, scratch->gathered, call->in);
+    hr_linear_backward(workers, &expand,
+                       &(hr_linear_gradients){slots, scratch->gathered, self->low_rank_in,
+                                              self->expanded, scratch->d_gathered,
+                                              scratch->d_low_rank});
+    self->to = d_in, self->from = scratch->d_gathered;
+    hr_for_rows(team, slots, self->hidden, scatter_slot, self);
+}
+
+void hr_experts_backward(const hr_workers *workers, const hr_experts_call *call, hr_view d_in,
+                         hr_view d_out, const float *slopes) {
+    const hr_experts *experts = call->experts;
+    const hr_experts_scratch *scratch = call->scratch;
+    int hidden = experts->router.parts[0].weight.cols;
+    for (int row = 0; row < call->rows; row++)
+        memset(hr_row(d_in, row), 0, hidden * sizeof(float));
+    for (int expert = 0; expert < experts->mixture.count; expert++) {
+        wave self = wave_of(call, expert, expert + 1);
+        if (self.slots > 0)
+            expert_backward(workers, &self, d_in, d_out);
+    }
+    hr_router_backward(workers->team, experts->mixture, &call->state->routing, call->rows,
+                       scratch->d_scores, scratch->d_log_shares, slopes);
+    hr_linear_backward(workers, &experts->router,
+                       &(hr_linear_gradients){call->rows, call->in, call->state->router_low_rank,
+                                              scratch->d_scores, scratch->d_gathered,
+                                              scratch->d_low_rank});
+    for (int row = 0; row < call->rows; row++)
+        hr_add_scaled(hr_row(d_in, row), hr_row(scratch->d_gathered, row), 1, hidden);
 }

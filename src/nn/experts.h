@@ -1,51 +1,71 @@
 // A mixture of experts. A router chooses a few gated feed-forward blocks for each row, and
 //   out = residual + scale * the sum over them of share * down(f(gate(in)) * up(in)).
-// Rows are sorted by expert, so each chosen expert is read once and the others not at all.
+// Rows are sorted by expert, so each chosen expert is read once and the others not at all. Every
+// sum over experts is in the order of their numbers, which neither rows nor threads can change.
 #ifndef HR_NN_EXPERTS_H
 #define HR_NN_EXPERTS_H
 
 #include "nn/activation.h"
 #include "nn/linear.h"
+#include "nn/router.h"
 #include "nn/weights.h"
 
 // An expert's tensors, in the order in which they lie.
 enum { HR_EXPERT_GATE, HR_EXPERT_UP, HR_EXPERT_DOWN, HR_EXPERT_TENSORS };
 
 typedef struct {
-    int count, chosen, ffn;
-    bool normalized; // the shares of the chosen add up to 1; otherwise those of all do
-} hr_mixture;
-
-typedef struct {
     hr_mixture mixture;
     hr_nonlinearity function;
     float scale;
-    hr_matrix router;
-    const hr_tensor *tensors; // HR_EXPERT_TENSORS for each expert
-    const uint8_t *weights;   // their layout, from byte `offset` on
-    size_t offset;
+    hr_linear router; // its lora_scale is the experts' too
+    // Of tensor number `expert * HR_EXPERT_TENSORS + part`.
+    hr_linear_part (*part_of)(const void *context, int tensor);
+    const void *context;
 } hr_experts;
 
 typedef struct {
-    int32_t expert;
-    int32_t slot; // among the rows sorted by expert
-    float share;
-} hr_route;
+    hr_mixture mixture;
+    int hidden, rows, rank; // the most rows, and the most of any adapter
+    bool training;
+} hr_experts_plan;
 
+// What a layer's backward pass needs of its forward pass.
 typedef struct {
-    hr_view scores;          // [rows, count]
-    hr_route *routes;        // [rows, chosen], best first
-    int32_t *ends;           // of each expert's slots
-    hr_view inputs, outputs; // by slot: of gate and up, and then of down
+    hr_routing routing;
+    hr_view router_low_rank;
+    // By slot. Without training they hold only the experts that are running.
+    hr_view expanded, low_rank_in, low_rank_out;
+} hr_experts_state;
+
+// Experts run in waves of about as many slots as there are rows, so that this stays small.
+typedef struct {
+    int wave_slots;
+    bool training;
+    hr_view gathered, activated;
     hr_quantized quantized;
     hr_linear *linears; // one of each for an expert that has rows
     hr_linear_io *ios;
+    hr_view d_gathered, d_activated, d_scores, d_low_rank;
+    float *d_log_shares; // by slot
 } hr_experts_scratch;
 
-hr_experts_scratch hr_experts_take(hr_arena *arena, hr_mixture mixture, int hidden, int rows);
+hr_experts_state hr_experts_take_state(hr_arena *arena, const hr_experts_plan *plan);
+hr_experts_scratch hr_experts_take_scratch(hr_arena *arena, const hr_experts_plan *plan);
+
+// One mixture on one batch.
+typedef struct {
+    const hr_experts *experts;
+    const hr_experts_state *state;
+    const hr_experts_scratch *scratch;
+    int rows;
+    hr_view in;
+} hr_experts_call;
 
 // `out` may be `residual`.
-void hr_experts_forward(hr_team *team, const hr_experts *experts, const hr_experts_scratch *scratch,
-                        int rows, hr_view out, hr_view in, hr_view residual);
+void hr_experts_forward(hr_team *team, const hr_experts_call *call, hr_view out, hr_view residual);
+// Overwrites d_in, which leaves out the residual's part, and uses up the state. `slopes` is as for
+// hr_router_backward.
+void hr_experts_backward(const hr_workers *workers, const hr_experts_call *call, hr_view d_in,
+                         hr_view d_out, const float *slopes);
 
 #endif

@@ -12,6 +12,7 @@ typedef struct {
     int rows, cols;    // a vector has 0 rows
     bool transposed;   // files hold it as [cols, rows]
     int slice, slices; // files may hold it as one of these equal runs of a stack's rows
+    int depth;         // the matrices in that stack
     size_t offset;
 } hr_tensor;
 
@@ -27,6 +28,9 @@ typedef struct {
     bool failed; // an add ran out of memory, which allocate reports
     // For files that name tensors in their own way; may be NULL.
     hr_tensor_name (*stored_name)(const hr_source *source, const char *name);
+    // For writing such files; may be NULL. It changes `saved` if the name differs, and
+    // returns whether that is the name of a stack.
+    bool (*saved_name)(const char *name, hr_tensor_name *saved);
     hr_arena arena;
     uint8_t *data;
 } hr_weights;

@@ -37,10 +37,29 @@ static void put_values(const sink *out, const float *values, size_t count, size_
         flush(out);
 }
 
-static json_t *describe(const sink *out, const hr_tensor *tensor, size_t *offset) {
+// A tensor of the file: one of the weights, or a stack that starts with it.
+typedef struct {
+    hr_tensor_name name;
+    int slices; // 0 unless it is a stack
+} entry;
+
+// False for the later slices of a stack.
+static bool find_entry(const hr_weights *weights, const hr_tensor *tensor, entry *found) {
+    memcpy(found->name.text, tensor->name, sizeof tensor->name);
+    bool stacked = weights->saved_name && weights->saved_name(tensor->name, &found->name);
+    found->slices = stacked ? tensor->slices : 0;
+    return !stacked || tensor->slice == 0;
+}
+
+static json_t *describe(const sink *out, const hr_tensor *tensor, const entry *saved,
+                        size_t *offset) {
     json_int_t start = (json_int_t)*offset;
-    *offset += (size_t)hr_max(1, tensor->rows) * tensor->cols * value_bytes(out);
-    json_t *shape = tensor->rows == 0    ? json_pack("[i]", tensor->cols)
+    *offset += (size_t)hr_max(1, saved->slices) * hr_max(1, tensor->rows) * tensor->cols *
+               value_bytes(out);
+    json_t *shape = tensor->rows == 0 ? json_pack("[i]", tensor->cols)
+                    : saved->slices
+                        ? json_pack("[iii]", tensor->depth,
+                                    saved->slices / tensor->depth * tensor->rows, tensor->cols)
                     : tensor->transposed ? json_pack("[ii]", tensor->cols, tensor->rows)
                                          : json_pack("[ii]", tensor->rows, tensor->cols);
     return json_pack("{s:s,s:o,s:[II]}", "dtype", out->options->type == HR_F32 ? "F32" : "BF16",
@@ -53,9 +72,11 @@ static bool put_header(const sink *out, const hr_weights *weights, hr_error *err
                          json_object_update(json_object_get(header, "__metadata__"),
                                             out->options->metadata) == 0);
     size_t offset = 0;
+    entry saved;
     for (size_t i = 0; ok && i < weights->count; i++)
-        ok = json_object_set_new(header, weights->tensors[i].name,
-                                 describe(out, &weights->tensors[i], &offset)) == 0;
+        ok = !find_entry(weights, &weights->tensors[i], &saved) ||
+             json_object_set_new(header, saved.name.text,
+                                 describe(out, &weights->tensors[i], &saved, &offset)) == 0;
     hr_buf text = {0};
     hr_json_append(&text, header);
     while (!text.failed && text.size % 8) // so that the data is aligned
@@ -91,11 +112,31 @@ static bool put_matrix(const sink *out, const hr_weights *weights, int index, co
     return true;
 }
 
+// Its slices lie in order, with other tensors between them.
+static bool put_stack(const sink *out, const hr_weights *weights, int first, const entry *stack,
+                      const void *data, hr_error *err) {
+    for (int i = first, left = stack->slices; left > 0; i++) {
+        entry other;
+        find_entry(weights, &weights->tensors[i], &other);
+        if (strcmp(other.name.text, stack->name.text) != 0)
+            continue;
+        if (!put_matrix(out, weights, i, data, err))
+            return false;
+        left--;
+    }
+    return true;
+}
+
 static bool put_all(const sink *out, const hr_weights *weights, const void *data, hr_error *err) {
     bool ok = put_header(out, weights, err);
     for (size_t i = 0; ok && i < weights->count; i++) {
         const hr_tensor *tensor = &weights->tensors[i];
-        if (tensor->rows == 0)
+        entry saved;
+        if (!find_entry(weights, tensor, &saved))
+            continue;
+        if (saved.slices)
+            ok = put_stack(out, weights, (int)i, &saved, data, err);
+        else if (tensor->rows == 0)
             put_values(out, (const float *)((const uint8_t *)data + tensor->offset),
                        (size_t)tensor->cols, 1);
         else

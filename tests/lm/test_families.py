@@ -55,22 +55,6 @@ def test_a_token_reads_only_its_experts_and_routers_stay_f32(headrace, tmp_path)
     )
 
 
-@pytest.mark.parametrize("rank", [0, 4])
-def test_training_a_mixture_is_refused_before_anything_starts(toy, rank):
-    run = toy({"learn.lora_rank": rank}, family="granitemoe")
-    assert "granitemoe model is a mixture of experts" in run.train(status=2)
-    assert not run.folder.exists() and not (run.home / "requests.jsonl").exists()
-
-
-def test_an_adapter_on_experts_is_refused(headrace, tmp_path):
-    model = tiny.write_model(tmp_path / "model", "qwen3_moe")
-    path = tiny.write_adapter(tmp_path, model) / "adapter_model.safetensors"
-    name = "base_model.model.model.layers.0.mlp.experts.0.up_proj.lora_A.weight"
-    extra = {name: tiny.random_tensor(name, (5, 60), 1)}
-    tiny.write_safetensors(path, tiny.read_safetensors(path) | extra)
-    assert name in headrace("score", model, "--adapter", tmp_path, status=2).stderr
-
-
 def make_multimodal(model, prefix):
     text = json.loads((model / "config.json").read_text())
     outer = {"model_type": "gemma3", "eos_token_id": [text.pop("eos_token_id")]}

@@ -11,6 +11,7 @@ typedef struct {
     hr_adapter *adapter;
     const hr_weights *trained;
     int32_t tokens[SEQUENCES][LONGEST];
+    double balance_weight, balance_loss; // the latter of the last backward pass
 } fixture;
 
 typedef struct {
@@ -21,9 +22,9 @@ typedef struct {
 static const int lengths[SEQUENCES] = {LONGEST, 38, 30, 20}, shared[SEQUENCES] = {0, 27, 5, 20};
 
 static void for_each_model(void (*check)(fixture *f)) {
-    for (int i = 0; i < 2 * TEST_DENSE; i++) {
-        bool lora = i >= TEST_DENSE;
-        fixture f = {.model = random_model(test_families[i % TEST_DENSE],
+    for (int i = 0; i < 2 * TEST_FAMILIES; i++) {
+        bool lora = i >= TEST_FAMILIES;
+        fixture f = {.model = random_model(test_families[i % TEST_FAMILIES],
                                            lora ? i % HR_TYPE_COUNT : HR_F32, i)};
         f.adapter = lora ? random_adapter(f.model, 9) : NULL;
         f.trained = lora ? &f.adapter->weights : &f.model->weights;
@@ -39,12 +40,19 @@ static void for_each_model(void (*check)(fixture *f)) {
     }
 }
 
-static hr_pass *open_pass(const fixture *f, hr_pass_mode mode, int threads,
+static double weigh_balance(void *context, double loss) {
+    fixture *f = context;
+    f->balance_loss = loss;
+    return f->balance_weight;
+}
+
+static hr_pass *open_pass(fixture *f, hr_pass_mode mode, int threads,
                           const hr_weight_hooks *hooks) {
     hr_pass_plan plan = {mode, BUCKET, LONGEST, 7 * threads, TEST_RANK, NULL, hooks};
     hr_pass *pass;
     assert_ok(hr_pass_open(&pass, f->model, &plan, team_of(threads), &test_error));
     hr_pass_set_adapter(pass, f->adapter);
+    hr_pass_set_balance(pass, weigh_balance, f);
     return pass;
 }
 
@@ -72,7 +80,7 @@ static void run_batch(const fixture *f, hr_pass *pass, int first, int count, out
     hr_packer_close(&packer);
 }
 
-static outcome run(const fixture *f, hr_pass_mode mode, int threads, int sequences_a_batch) {
+static outcome run(fixture *f, hr_pass_mode mode, int threads, int sequences_a_batch) {
     outcome out = {.gradient = mode == HR_PASS_INFER ? NULL : borrow(f->trained->size, 1)};
     hr_pass *pass = open_pass(f, mode, threads, NULL);
     for (int first = 0; first < SEQUENCES; first += sequences_a_batch)
@@ -110,6 +118,7 @@ static void packed_sequences_give_what_each_gives_alone(void **state) {
 }
 
 static void check_modes(fixture *f) {
+    f->balance_weight = 3;
     outcome expected = run(f, HR_PASS_TRAIN, 1, SEQUENCES);
     outcome other = run(f, HR_PASS_TRAIN_RECOMPUTE, 2, SEQUENCES);
     assert_same_outcome(f, &expected, &other);
@@ -120,6 +129,58 @@ static void check_modes(fixture *f) {
 static void recomputing_and_threads_change_no_bit(void **state) {
     (void)state;
     for_each_model(check_modes);
+}
+
+static double loss_of(fixture *f) {
+    outcome out = run(f, HR_PASS_TRAIN, 1, SEQUENCES);
+    double loss = f->balance_weight * f->balance_loss;
+    for (int s = 0; s < SEQUENCES; s++)
+        for (int at = 1; at < lengths[s]; at++)
+            loss += slope(NULL, &(hr_target){.sequence = s, .position = at}) * out.logprobs[s][at];
+    return loss;
+}
+
+// The slope of the loss along the gradient of the tensors with `part` in their name, which must be
+// that gradient's length.
+static double difference_error(fixture *f, const float *gradient, const char *part, double step) {
+    const hr_weights *trained = f->trained;
+    int count = (int)(trained->size / sizeof(float));
+    float *values = (float *)trained->data, *direction = borrow(trained->size, 1);
+    const float *before = memcpy(borrow(trained->size, 1), values, trained->size);
+    for (const hr_tensor *t = trained->tensors; t < trained->tensors + trained->count; t++)
+        if (strstr(t->name, part))
+            memcpy((char *)direction + t->offset, (const char *)gradient + t->offset, hr_tensor_bytes(t));
+    double length = sqrt((double)hr_kernels.dot(direction, direction, count)), losses[2];
+    require(length > 0);
+    for (int side = 0; side < 2; side++) {
+        hr_add_scaled(values, direction, (float)((side ? step : -step) / length), count);
+        losses[side] = loss_of(f);
+        memcpy(values, before, trained->size);
+    }
+    return fabs((losses[1] - losses[0]) / (2 * step * length) - 1);
+}
+
+static void check_differences(fixture *f) {
+    static const char *const parts[] = {"", "attn", ".mlp.gate.", ".experts."};
+    bool mixture = f->model->config.mixture.count;
+    if (hr_model_cache_type(f->model) != HR_F32) // rounding would drown the differences
+        return;
+    for (int balanced = 0; balanced <= mixture; balanced++) {
+        f->balance_weight = balanced ? 2000 : 0; // as much as the other term moves a router
+        const float *gradient = run(f, HR_PASS_TRAIN, 1, SEQUENCES).gradient;
+        for (size_t i = 0; i < (mixture ? HR_COUNT(parts) : 2); i++) {
+            // The loss jumps where a row changes experts, which a shorter step then stays clear of.
+            double error = 1;
+            for (int halvings = 0; error > 0.005 && halvings < 8; halvings++)
+                error = difference_error(f, gradient, parts[i], ldexp(2e-3, -halvings));
+            assert_near(error, 0, 0.005);
+        }
+    }
+}
+
+static void gradients_match_finite_differences(void **state) {
+    (void)state;
+    for_each_model(check_differences);
 }
 
 // Gives the pass a copy of one stage at a time, as sharded weights would.
@@ -204,6 +265,7 @@ static void weights_are_used_only_while_acquired(void **state) {
 }
 
 static void check_recovery(fixture *f) {
+    f->balance_weight = 3;
     outcome expected = {.gradient = borrow(f->trained->size, 1)};
     hr_pass *pass = open_pass(f, HR_PASS_TRAIN, 1, NULL);
     run_batch(f, pass, 1, 2, &expected);
@@ -259,6 +321,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(packed_sequences_give_what_each_gives_alone),
         cmocka_unit_test(recomputing_and_threads_change_no_bit),
+        cmocka_unit_test(gradients_match_finite_differences),
         cmocka_unit_test(weights_are_used_only_while_acquired),
         cmocka_unit_test(a_batch_of_nan_does_not_spoil_the_next),
         cmocka_unit_test(nan_does_not_reach_back_into_a_shared_prefix),

@@ -11,6 +11,12 @@ typedef struct {
     hr_view in, residual;
 } fixture;
 
+static hr_linear_part part_of(const void *context, int tensor) {
+    const hr_weights *weights = context;
+    return (hr_linear_part){.weight =
+                                hr_tensor_matrix(&weights->tensors[1 + tensor], weights->data)};
+}
+
 static fixture make_fixture(hr_mixture mixture, hr_type type, hr_random *random) {
     fixture f = {.in = random_view(random, ROWS, HIDDEN)};
     f.residual = random_view(random, ROWS, HIDDEN);
@@ -24,13 +30,9 @@ static fixture make_fixture(hr_mixture mixture, hr_type type, hr_random *random)
                        "expert");
     }
     randomize_weights(&f.weights, (uint64_t)random_int(random, 0, 1000));
-    f.experts = (hr_experts){mixture,
-                             HR_SILU,
-                             0.7F,
-                             hr_tensor_matrix(f.weights.tensors, f.weights.data),
-                             f.weights.tensors + 1,
-                             f.weights.data,
-                             0};
+    hr_linear router = {.parts = {{.weight = hr_tensor_matrix(f.weights.tensors, f.weights.data)}},
+                        .count = 1};
+    f.experts = (hr_experts){mixture, HR_SILU, 0.7F, router, part_of, NULL};
     return f;
 }
 
@@ -42,12 +44,17 @@ static hr_mixture random_mixture(hr_random *random) {
 
 static hr_view forward(const fixture *f, int first, int rows, int threads) {
     hr_arena arena = {0};
-    hr_experts_take(&arena, f->experts.mixture, HIDDEN, rows);
+    hr_experts_plan plan = {.mixture = f->experts.mixture, .hidden = HIDDEN, .rows = rows};
+    hr_experts_take_state(&arena, &plan);
+    hr_experts_take_scratch(&arena, &plan);
     assert_ok(hr_arena_allocate(&arena, &test_error));
-    hr_experts_scratch scratch = hr_experts_take(&arena, f->experts.mixture, HIDDEN, rows);
+    hr_experts_state kept = hr_experts_take_state(&arena, &plan);
+    hr_experts_scratch scratch = hr_experts_take_scratch(&arena, &plan);
+    hr_experts experts = f->experts;
+    experts.context = &f->weights;
+    hr_experts_call call = {&experts, &kept, &scratch, rows, hr_view_from(f->in, first, 0)};
     hr_view out = random_view(&(hr_random){1}, rows, HIDDEN);
-    hr_experts_forward(team_of(threads), &f->experts, &scratch, rows, out,
-                       hr_view_from(f->in, first, 0), hr_view_from(f->residual, first, 0));
+    hr_experts_forward(team_of(threads), &call, out, hr_view_from(f->residual, first, 0));
     hr_arena_free(&arena);
     return out;
 }

@@ -22,14 +22,14 @@ void randomize_weights(hr_weights *weights, uint64_t seed);
 float *tensor_value(const hr_tensor *tensor, void *data, int row, int col);
 
 enum { TEST_VOCAB = 37, TEST_LAYERS = 2, TEST_CONTEXT = 400, TEST_RANK = 3 };
-// The first TEST_DENSE train, and the others are mixtures of experts.
+// The first TEST_DENSE are dense, and the others are mixtures of experts.
 enum { TEST_DENSE = 5, TEST_FAMILIES = 8 };
 extern const char *const test_families[TEST_FAMILIES];
 
 // No size is a multiple of a tile.
 json_t *small_config(const char *family);
 hr_model *random_model(const char *family, hr_type type, uint64_t seed);
-// On every projection, with a B that is not zero.
+// On every projection, expert and router, with a B that is not zero.
 hr_adapter *random_adapter(const hr_model *model, uint64_t seed);
 
 #endif

@@ -10,7 +10,7 @@
 
 // Where a tensor of the file gets its values.
 typedef struct {
-    int tensor; // of the model, or HR_NO_TENSOR for the rope's divisors
+    int tensor; // of the model, or HR_NO_TENSOR for the rope's divisors; of a stack, the first
     hr_gguf_place place;
 } origin;
 
@@ -24,9 +24,9 @@ typedef struct {
     float *row;
 } plan;
 
-// As llama-quantize does, this leaves vectors and learned positions unrounded.
+// As llama-quantize does, this leaves vectors, routers and learned positions unrounded.
 static hr_type type_of(const plan *self, const hr_tensor *tensor, const hr_gguf_place *place) {
-    if (!tensor->rows || strstr(place->name, "position_embd"))
+    if (!tensor->rows || strstr(place->name, "position_embd") || strstr(place->name, "ffn_gate_inp"))
         return HR_F32;
     hr_type asked = self->contents->type;
     return tensor->cols % hr_types[asked].block_cols ? HR_F16 : asked;
@@ -37,6 +37,10 @@ static void add_tensor(plan *self, const hr_tensor *tensor, origin from) {
     *entry = (hr_gguf_tensor){.type = hr_gguf_type_of(type_of(self, tensor, &from.place)),
                               .rank = tensor->rows ? 2 : 1,
                               .dims = {tensor->cols, hr_max(1, tensor->rows), 1, 1}};
+    if (from.place.expert == 0) {
+        entry->rank = 3;
+        entry->dims[2] = tensor->depth;
+    }
     memcpy(entry->name, from.place.name, sizeof entry->name);
     self->origins[self->count++] = from;
 }
@@ -49,14 +53,15 @@ static bool plan_tensors(plan *self, bool divided, hr_error *err) {
         return hr_no_memory(err);
     if (divided)
         add_tensor(self, &(hr_tensor){.cols = model->config.shape.head_dim / 2},
-                   (origin){HR_NO_TENSOR, {.name = HR_GGUF_ROPE_DIVISORS}});
+                   (origin){HR_NO_TENSOR, {.name = HR_GGUF_ROPE_DIVISORS, .expert = -1}});
     int widest = 1;
     for (size_t i = 0; i < model->weights.count; i++) {
         const hr_tensor *tensor = &model->weights.tensors[i];
         origin from = {.tensor = (int)i};
         if (!hr_gguf_place_find(&model->config, tensor->name, &from.place))
             return hr_fail(err, "GGUF has no name for tensor %s", tensor->name);
-        add_tensor(self, tensor, from);
+        if (from.place.expert <= 0)
+            add_tensor(self, tensor, from);
         widest = hr_max(widest, tensor->cols);
     }
     self->row = malloc(widest * sizeof *self->row);
@@ -73,11 +78,13 @@ static void read_vector(const plan *self, const origin *from) {
 
 static void read_matrix_row(const plan *self, const origin *from, size_t file_row) {
     const hr_weights *weights = &self->contents->model->weights;
-    int row = hr_gguf_model_row((int)file_row, from->place.head_dim);
-    hr_matrix matrix = hr_tensor_matrix(&weights->tensors[from->tensor], weights->data);
+    size_t rows = (size_t)weights->tensors[from->tensor].rows;
+    int tensor = from->tensor + (int)(file_row / rows) * HR_EXPERT_TENSORS;
+    int row = hr_gguf_model_row((int)(file_row % rows), from->place.head_dim);
+    hr_matrix matrix = hr_tensor_matrix(&weights->tensors[tensor], weights->data);
     hr_matrix_read_row(&matrix, row, self->row);
     if (self->contents->adapter)
-        hr_adapter_merge_row(self->contents->adapter, from->tensor, row, self->row);
+        hr_adapter_merge_row(self->contents->adapter, tensor, row, self->row);
 }
 
 static void write_row(void *context, size_t index, size_t row, uint8_t *out) {

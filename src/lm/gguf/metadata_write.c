@@ -64,9 +64,14 @@ static const char *obstacle(const hr_gguf_architecture *architecture, const hr_l
     if (strcmp(architecture->name, "qwen2") == 0 &&
         config->shape.heads * config->shape.head_dim != config->hidden)
         return "this head_dim";
-    for (int i = 0; i < config->layers; i++)
+    if (architecture->experts && !config->mixture.normalized)
+        return "norm_topk_prob off";
+    for (int i = 0; i < config->layers; i++) {
         if (config->sliding[i] && !family->local_rotary && config->window < config->context)
             return "a sliding window";
+        if (architecture->experts && !config->sparse[i])
+            return "dense layers";
+    }
     return family->scales == HR_SCALES_GEMMA ? gemma_obstacle(config) : NULL;
 }
 
@@ -100,11 +105,24 @@ static void put_rotary(writer *out, const hr_lm_config *config) {
     }
 }
 
+static void put_mixture(writer *out, const hr_lm_config *config) {
+    put(out, "expert_count", json_integer(config->mixture.count));
+    put(out, "expert_used_count", json_integer(config->mixture.chosen));
+    if (config->family->experts == HR_EXPERTS_BY_CONFIG)
+        put(out, "expert_feed_forward_length", json_integer(config->mixture.ffn));
+    if (config->family->scales == HR_SCALES_GRANITE) {
+        put(out, "embedding_scale", json_real(config->scales.embedding));
+        put(out, "attention.scale", json_real(config->scales.attention));
+        put(out, "residual_scale", json_real(config->scales.residual));
+        put(out, "logit_scale", json_real(1.0 / config->scales.logits));
+    }
+}
+
 bool hr_gguf_write_config(json_t *metadata, const hr_lm_config *config,
                           float divisors[HR_MAX_HEAD_DIM / 2], bool *divided, hr_error *err) {
     static const char advice[] = "export it for transformers, with --merge in place of --gguf";
     const hr_gguf_architecture *architecture = hr_gguf_architecture_of(config->family);
-    if (!architecture || architecture->experts)
+    if (!architecture)
         return hr_reject(err, "a %s model cannot be written as GGUF; %s",
                          config->family->model_type, advice);
     *divided = config->rotary &&
@@ -119,5 +137,7 @@ bool hr_gguf_write_config(json_t *metadata, const hr_lm_config *config,
     put_geometry(&out, config);
     if (config->rotary)
         put_rotary(&out, config);
+    if (architecture->experts)
+        put_mixture(&out, config);
     return !out.failed || hr_no_memory(err);
 }

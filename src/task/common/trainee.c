@@ -89,6 +89,9 @@ bool hr_trainee_open(hr_trainee *trainee, const hr_run_config *config,
                        &trainee->balance.coefficient, err) ||
         !plan_batches(trainee, needs->sequences, err))
         return false;
+    hr_error notice;
+    if (trainee->adapter && !hr_adapter_check_peft(trainee->adapter, &notice))
+        hr_log("%s", notice.message);
     *bytes = weight_bytes(trainee->model, trainee->adapter) +
              pass_bytes(trainee, trainee->model, trainee->plan);
     return !(needs->reference || needs->teacher) || open_frozen(trainee, needs, bytes, err);
