@@ -121,6 +121,7 @@ MODELS = {
 # Rounding the inputs of q8 can tip a near tie between experts, so here every expert is chosen.
 QUANTISED_MODELS = [*tiny.DENSE_FAMILIES, "granitemoe-all-chosen"]
 DENSE_MODELS = [n for n, model in MODELS.items() if model.get("family") not in tiny.MIXTURES]
+MIXTURE_MODELS = [name for name in MODELS if name not in DENSE_MODELS]
 TRAINED_MODELS = [*tiny.DENSE_FAMILIES, "llama-biases"]
 # The model, and arguments of tiny.write_adapter.
 ADAPTERS = {

@@ -149,7 +149,8 @@ static double difference_error(fixture *f, const float *gradient, const char *pa
     const float *before = memcpy(borrow(trained->size, 1), values, trained->size);
     for (const hr_tensor *t = trained->tensors; t < trained->tensors + trained->count; t++)
         if (strstr(t->name, part))
-            memcpy((char *)direction + t->offset, (const char *)gradient + t->offset, hr_tensor_bytes(t));
+            memcpy((char *)direction + t->offset, (const char *)gradient + t->offset,
+                   hr_tensor_bytes(t));
     double length = sqrt((double)hr_kernels.dot(direction, direction, count)), losses[2];
     require(length > 0);
     for (int side = 0; side < 2; side++) {

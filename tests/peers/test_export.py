@@ -7,7 +7,7 @@ import pytest
 import torch
 from peers.model_reference import load, logprobs
 from peft import AutoPeftModelForCausalLM
-from support.tiny_models import DENSE_FAMILIES, encode_text
+from support.tiny_models import ALL_FAMILIES, MIXTURES, encode_text
 from transformers import AutoTokenizer
 
 TOKENS = encode_text("<|im_start|>user\nAdd 2 and 3.<|im_end|>")
@@ -29,10 +29,11 @@ def export(run, name, *args):
 
 
 @pytest.mark.parametrize("targets", ["all-linear", "some"])
-@pytest.mark.parametrize("family", DENSE_FAMILIES)
+@pytest.mark.parametrize("family", ALL_FAMILIES)
 def test_lora(toy, family, targets):
     if targets == "some":
         targets = ["c_attn", "mlp.c_proj"] if family == "gpt2" else ["k_proj", "up_proj"]
+        targets = ["k_proj"] if family in MIXTURES else targets
     run = toy({"learn.lora_targets": targets, "learn.lora_alpha": 5.5}, family=family, dtype="bf16")
     run.train()
     adapter = export(run, "adapter")
@@ -48,7 +49,7 @@ def test_lora(toy, family, targets):
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16"])
-@pytest.mark.parametrize("family", DENSE_FAMILIES)
+@pytest.mark.parametrize("family", ALL_FAMILIES)
 def test_all_weights(toy, family, dtype):
     run = toy({"learn.lora_rank": 0, "learn.lr": 0.001}, family=family)
     run.train()

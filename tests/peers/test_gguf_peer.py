@@ -80,11 +80,17 @@ def test_recorded_checksums(kind):
 
 
 @needs_llama_cpp
-@pytest.mark.parametrize("case", gguf_files.TRAINABLE)
+@pytest.mark.parametrize("case", CASES)
 def test_llama_cpp_computes_what_was_trained(toy, headrace, case):
-    run = toy(BRIEF, family=CASES[case][0], config=CASES[case][1])
+    family, config = CASES[case]
+    mixture = family in tiny_models.MIXTURES
+    targets = ["all-linear", *(("experts", "router") if mixture else ())]
+    run = toy(BRIEF | {"learn.lora_targets": targets}, family=family, config=config)
     run.train()
-    expected = our_scores(headrace, run.model, "--adapter", export(run, "adapter"))
+    if mixture:
+        expected = our_scores(headrace, export(run, "merged", "--merge", "--dtype=f32"))
+    else:
+        expected = our_scores(headrace, run.model, "--adapter", export(run, "adapter"))
     assert distance(expected, our_scores(headrace, run.model)) > 0.3
     assert distance(their_scores(export(run, "m.gguf", "--dtype=f32")), expected) < EXACT
     assert distance(their_scores(export(run, "m.gguf")), expected) < 0.02

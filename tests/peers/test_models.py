@@ -5,6 +5,7 @@ import json
 import pytest
 import torch
 from lm.model_cases import GRADIENT_TOLERANCE, LOGPROB_TOLERANCE, score, worst_gap
+from peers import experts_reference
 from peers import model_reference as reference
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
@@ -49,6 +50,7 @@ def distances(ours, theirs) -> dict[str, float]:
 def check_step(tool, scratch, folder, adapter, groups, plans):
     figures, theirs = reference.grpo_step(reference.load(folder, adapter), groups)
     assert 0.1 < figures["capped_share"] < 0.9
+    theirs = experts_reference.as_published(theirs, folder)
     for plan in plans:
         ours, path = cases.policy_gradient(tool, scratch, folder, adapter, groups, **plan)
         assert {key: ours[key] for key in figures} == pytest.approx(figures, rel=1e-3)
@@ -124,7 +126,7 @@ def test_inference_of_the_real_model(headrace, real_model):
 @pytest.mark.parametrize(
     ("family", "options"),
     [
-        *((family, {"target_modules": "all-linear"}) for family in tiny.DENSE_FAMILIES),
+        *((family, {"target_modules": "all-linear"}) for family in tiny.ALL_FAMILIES),
         *((family, {"target_modules": ["q_proj", "v_proj", "o_proj"]}) for family in tiny.MIXTURES),
         ("llama", {}),
         ("gpt2", {}),
@@ -162,7 +164,7 @@ def test_what_else_peft_writes_is_refused_by_name(headrace, tmp_path, options, n
 
 
 @pytest.mark.parametrize("rank", [None, 5, 19])
-@pytest.mark.parametrize("name", cases.DENSE_MODELS)
+@pytest.mark.parametrize("name", cases.MODELS)
 def test_gradient(tool, tmp_path, name, rank):
     folder, groups = cases.write_model(tmp_path, name), cases.step_groups()
     adapter = rank and tiny.write_adapter(tmp_path / "adapter", folder, rank=rank)
@@ -171,9 +173,22 @@ def test_gradient(tool, tmp_path, name, rank):
     check_step(tool, tmp_path, folder, adapter, groups, plans)
 
 
-@pytest.mark.parametrize("family", tiny.DENSE_FAMILIES)
-def test_gradient_over_a_quantised_base(tool, tmp_path, family):
-    (folder, adapter), groups = cases.write_adapted(tmp_path, family), cases.step_groups()
+@pytest.mark.parametrize("name", cases.MIXTURE_MODELS)
+def test_gradient_of_adapters_on_experts_and_routers(tool, tmp_path, name):
+    folder, groups = cases.write_model(tmp_path, name), cases.step_groups()
+    model = reference.load(folder)
+    adapter, halves = experts_reference.adapt(model, folder, tmp_path / "adapter")
+    reference.grpo_step(model, groups)
+    theirs = {name: half.grad for name, half in halves.items()}
+    for plan in {}, {"bucket": cases.small_bucket(groups), "recompute": True}:
+        path = cases.policy_gradient(tool, tmp_path, folder, adapter, groups, **plan)[1]
+        assert max(distances(load_file(path), theirs).values()) < GRADIENT_TOLERANCE
+
+
+@pytest.mark.parametrize("name", cases.QUANTISED_MODELS)
+def test_gradient_over_a_quantised_base(tool, tmp_path, name):
+    folder, groups = cases.write_model(tmp_path, name), cases.step_groups()
+    adapter = tiny.write_adapter(tmp_path / "adapter", folder)
 
     def ours(quant):
         path = cases.policy_gradient(tool, tmp_path, folder, adapter, groups, quant=quant)[1]

@@ -109,7 +109,8 @@ hr_model *random_model(const char *family, hr_type type, uint64_t seed) {
 hr_adapter *random_adapter(const hr_model *model, uint64_t seed) {
     hr_adapter *adapter;
     static const char *const of_mixture[] = {"all-linear", "experts", "router", NULL};
-    hr_lora_shape shape = {.rank = TEST_RANK, .alpha = 1, .targets = model->config.mixture.count ? of_mixture : NULL};
+    hr_lora_shape shape = {
+        .rank = TEST_RANK, .alpha = 1, .targets = model->config.mixture.count ? of_mixture : NULL};
     assert_ok(hr_adapter_create(&adapter, model, &shape, &test_error));
     randomize_weights(&adapter->weights, seed);
     return adapter;

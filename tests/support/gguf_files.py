@@ -287,4 +287,3 @@ CASES = {
     "qwen3_moe": ("qwen3_moe", {}),
     "granitemoe": ("granitemoe", {}),
 }
-TRAINABLE = [case for case, (family, _) in CASES.items() if family not in tiny_models.MIXTURES]

@@ -26,9 +26,11 @@ def trained(toy, settings=None, **model):
     return run
 
 
-@pytest.mark.parametrize("case", gguf_files.TRAINABLE)
+@pytest.mark.parametrize("case", CASES)
 def test_the_file_is_the_merged_model(toy, case):
-    run = trained(toy, family=CASES[case][0], config=CASES[case][1])
+    family, config = CASES[case]
+    targets = ["all-linear", *(("experts", "router") if family in tiny_models.MIXTURES else ())]
+    run = trained(toy, {"learn.lora_targets": targets}, family=family, config=config)
     export(run, "merged", "--merge")
     export(run, "out", "--gguf", "--dtype=f32")
     expected = score(run, run.home / "merged")
@@ -114,6 +116,8 @@ def test_a_run_from_a_gguf_file(toy):
         ),
         ("qwen3", {"attention_bias": True}, "attention_bias"),
         ("gemma3_text", {}, "query_pre_attn_scalar"),
+        ("qwen3_moe", {"norm_topk_prob": False}, "norm_topk_prob off"),
+        ("qwen3_moe", {"mlp_only_layers": [0]}, "dense layers"),
     ],
 )
 def test_what_llama_cpp_would_compute_differently_is_refused(toy, family, changes, cause):

@@ -26,7 +26,8 @@ typedef struct {
 
 // As llama-quantize does, this leaves vectors, routers and learned positions unrounded.
 static hr_type type_of(const plan *self, const hr_tensor *tensor, const hr_gguf_place *place) {
-    if (!tensor->rows || strstr(place->name, "position_embd") || strstr(place->name, "ffn_gate_inp"))
+    if (!tensor->rows || strstr(place->name, "position_embd") ||
+        strstr(place->name, "ffn_gate_inp"))
         return HR_F32;
     hr_type asked = self->contents->type;
     return tensor->cols % hr_types[asked].block_cols ? HR_F16 : asked;
