@@ -83,6 +83,32 @@ static void logits_that_are_not_finite_give_no_token(void **state) {
     assert_int_equal(hr_sample((float[]){NAN, NAN}, 2, 0, 0.5, &logprob), -1);
 }
 
+// The offset puts the logits where GPT-2's lie, far from 0.
+static void entropy_and_its_gradient_follow_their_definitions(void **state) {
+    (void)state;
+    hr_random random = {6};
+    for (int trial = 0; trial < 20; trial++) {
+        float *logits = random_floats(&random, VOCAB), *mix = random_floats(&random, 3);
+        float temperature = 1.2F + mix[0], entropy, terms[VOCAB];
+        for (int i = 0; i < VOCAB; i++)
+            logits[i] = logits[i] * (float)trial - 100;
+        const double *p = probabilities(logits, temperature);
+        double expected = 0;
+        for (int i = 0; i < VOCAB; i++)
+            expected -= p[i] * log(p[i]);
+        memcpy(terms, logits, sizeof terms);
+        hr_softmax softmax = hr_softmax_with_entropy(terms, VOCAB, temperature, terms, &entropy);
+        assert_near(softmax.sum, hr_softmax_of(logits, VOCAB, temperature, NULL).sum, 0);
+        assert_near(entropy, expected, 1e-5);
+        hr_softmax_backward(softmax, logits, VOCAB, mix[1], entropy, mix[2]);
+        for (int i = 0; i < VOCAB; i++) {
+            assert_near(terms[i] / softmax.sum, p[i], 1e-4 * p[i] + 1e-20);
+            assert_near(logits[i], -p[i] * (mix[1] + mix[2] * (log(p[i]) + expected)) / temperature,
+                        1e-4 * p[i] + 1e-9);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(samples_follow_the_distribution_and_score_the_same),
@@ -90,6 +116,7 @@ int main(void) {
         cmocka_unit_test(temperature_zero_takes_the_first_largest),
         cmocka_unit_test(a_temperature_too_small_to_invert_takes_the_largest),
         cmocka_unit_test(logits_that_are_not_finite_give_no_token),
+        cmocka_unit_test(entropy_and_its_gradient_follow_their_definitions),
     };
     return cmocka_run_group_tests(tests, compute_setup, compute_teardown);
 }

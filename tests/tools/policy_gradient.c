@@ -32,6 +32,7 @@ typedef struct {
     hr_critic critic;
     hr_policy *policy;
     float *gradient;
+    json_t *metrics;
 } step;
 
 static double number(const json_t *object, const char *key) {
@@ -137,13 +138,11 @@ static bool read_weights(hr_weights *trained, const char *path, hr_team *team, h
     return ok;
 }
 
-static bool print_figures(const hr_policy *policy, const hr_policy_stats *stats, hr_error *err) {
-    json_t *figures =
-        json_pack("{s:o,s:I,s:I}", "weight_mean", hr_json_number(stats->weight), "rows",
-                  (json_int_t)stats->rows, "batches", (json_int_t)stats->batches);
-    bool ok = hr_policy_report(policy, stats, figures, err) && json_dumpf(figures, stdout, 0) == 0;
-    json_decref(figures);
-    return ok;
+static void print_figures(json_t *metrics, const hr_policy_stats *stats) {
+    json_object_update_new(
+        metrics, json_pack("{s:o,s:I,s:I}", "weight_mean", hr_json_number(stats->weight), "rows",
+                           (json_int_t)stats->rows, "batches", (json_int_t)stats->batches));
+    json_dumpf(metrics, stdout, 0);
 }
 
 static bool run_step(step *self, const json_t *request, hr_error *err) {
@@ -161,16 +160,16 @@ static bool run_step(step *self, const json_t *request, hr_error *err) {
         const char *path = json_string_value(json_array_get(files, update));
         memset(self->gradient, 0, trained->size);
         if ((path && !read_weights(trained, path, self->trainee.team, err)) ||
-            !hr_policy_gradient(self->policy, self->gradient, &stats, err))
+            !hr_policy_gradient(self->policy, self->gradient, &stats, self->metrics, err))
             return false;
     }
+    print_figures(self->metrics, &stats);
     return hr_weights_save(trained, self->gradient, &(hr_write_options){.type = HR_F32},
-                           hr_json_string_at(request, "output"), err) &&
-           print_figures(self->policy, &stats, err);
+                           hr_json_string_at(request, "output"), err);
 }
 
 int main(int argc, char **argv) {
-    step self = {0};
+    step self = {.metrics = json_object()};
     json_t *request = NULL;
     hr_error err = {0};
     bool ok = (argc == 2 || hr_reject(&err, "usage: policy_gradient REQUEST.json")) &&
@@ -184,6 +183,7 @@ int main(int argc, char **argv) {
     hr_trainee_close(&self.trainee);
     hr_critic_close(&self.critic);
     hr_pool_close(self.pool);
+    json_decref(self.metrics);
     json_decref(request);
     return ok ? 0 : (int)err.status;
 }

@@ -108,8 +108,7 @@ static bool compute(void *learner, const hr_stored_group *groups, size_t count, 
     agent_learner *self = learner;
     hr_policy_stats stats;
     return (update > 0 || take_batch(self, groups, count, err)) &&
-           hr_policy_gradient(self->policy, gradient, &stats, err) &&
-           hr_policy_report(self->policy, &stats, metrics, err);
+           hr_policy_gradient(self->policy, gradient, &stats, metrics, err);
 }
 
 const hr_learner_calls hr_agent_learner = {

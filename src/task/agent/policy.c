@@ -249,23 +249,8 @@ static void train_batch(hr_policy *policy, float *gradient, hr_policy_stats *sta
     stats->batches++;
 }
 
-bool hr_policy_gradient(hr_policy *policy, float *gradient, hr_policy_stats *stats, hr_error *err) {
-    hr_packer *packer = &policy->trainee->packer;
-    *stats = policy->step;
-    for (int64_t i = 0; i < stats->episodes; i++)
-        policy->lessons[i].log_ratio = 0;
-    hr_pass_set_gradient(policy->trainee->pass, gradient);
-    hr_packer_start(packer, policy->sequences, (size_t)stats->episodes);
-    bool ok;
-    while ((ok = hr_packer_next(packer, err)) && packer->batch.rows > 0)
-        train_batch(policy, gradient, stats);
-    policy->update++;
-    return ok;
-}
-
-bool hr_policy_report(const hr_policy *policy, const hr_policy_stats *stats, json_t *metrics,
-                      hr_error *err) {
-    const hr_method *method = policy->method;
+static bool report(const hr_method *method, const hr_policy_stats *stats, json_t *metrics,
+                   hr_error *err) {
     const struct {
         const char *name;
         double value;
@@ -292,4 +277,20 @@ bool hr_policy_report(const hr_policy *policy, const hr_policy_stats *stats, jso
         json_pack("{s:I,s:I,s:I}", "tokens", (json_int_t)stats->tokens, "trained_tokens",
                   (json_int_t)stats->trained_tokens, "computed_tokens", (json_int_t)stats->rows);
     return (json_object_update_new(metrics, counts) == 0 && ok) || hr_no_memory(err);
+}
+
+bool hr_policy_gradient(hr_policy *policy, float *gradient, hr_policy_stats *stats, json_t *metrics,
+                        hr_error *err) {
+    hr_packer *packer = &policy->trainee->packer;
+    *stats = policy->step;
+    for (int64_t i = 0; i < stats->episodes; i++)
+        policy->lessons[i].log_ratio = 0;
+    hr_pass_set_gradient(policy->trainee->pass, gradient);
+    hr_trainee_begin_step(policy->trainee, (size_t)stats->trained_tokens, metrics);
+    hr_packer_start(packer, policy->sequences, (size_t)stats->episodes);
+    bool ok;
+    while ((ok = hr_packer_next(packer, err)) && packer->batch.rows > 0)
+        train_batch(policy, gradient, stats);
+    policy->update++;
+    return ok && report(policy->method, stats, metrics, err);
 }

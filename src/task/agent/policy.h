@@ -28,10 +28,9 @@ void hr_policy_close(hr_policy *policy);
 
 // Begins a step. The groups must stay until its last update. Failed episodes are left out.
 bool hr_policy_take(hr_policy *policy, const hr_episode_group *groups, size_t count, hr_error *err);
-// The next update. Adds to `gradient`, which has the layout of the weights that train.
-bool hr_policy_gradient(hr_policy *policy, float *gradient, hr_policy_stats *stats, hr_error *err);
-// Sets the metrics that the method has.
-bool hr_policy_report(const hr_policy *policy, const hr_policy_stats *stats, json_t *metrics,
-                      hr_error *err);
+// The next update. Adds to `gradient`, which has the layout of the weights that train, and sets
+// those of the `stats` in `metrics` that the method has.
+bool hr_policy_gradient(hr_policy *policy, float *gradient, hr_policy_stats *stats, json_t *metrics,
+                        hr_error *err);
 
 #endif
