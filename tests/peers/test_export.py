@@ -44,7 +44,9 @@ def test_lora(toy, family, targets):
         assert expected == theirs(load(run.model, adapter))
     assert expected == theirs(load(export(run, "merged", "--merge")))
     # This finds the base model by itself.
-    found = AutoPeftModelForCausalLM.from_pretrained(adapter, dtype=torch.float32)
+    found = AutoPeftModelForCausalLM.from_pretrained(
+        adapter, dtype=torch.float32, experts_implementation="eager"
+    )
     assert expected == theirs(found.eval())
 
 

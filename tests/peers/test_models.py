@@ -44,7 +44,10 @@ def check_quantised(headrace, folder, tokens, adapter=None):
 
 def distances(ours, theirs) -> dict[str, float]:
     assert {n: t.shape for n, t in ours.items()} == {n: t.shape for n, t in theirs.items()}
-    return {name: (torch.dist(ours[name], t) / t.norm()).item() for name, t in theirs.items()}
+    # An expert that no token chose has a gradient of 0.
+    return {
+        name: (torch.dist(ours[name], t) / (t.norm() + 1e-30)).item() for name, t in theirs.items()
+    }
 
 
 def check_step(tool, scratch, folder, adapter, groups, plans):
