@@ -13,6 +13,13 @@ static hr_experts_plan experts_plan(const hr_pass *pass) {
                              pass->plan.mode != HR_PASS_INFER};
 }
 
+// Inference keeps nothing, so a buffer may lie in an idle one that is wide enough.
+static hr_view take_or_reuse(hr_pass *pass, hr_view idle, int width) {
+    if (pass->plan.mode == HR_PASS_INFER && idle.stride >= hr_stride(width))
+        return (hr_view){idle.data, hr_stride(width)};
+    return hr_view_take(&pass->arena, pass->plan.rows, width);
+}
+
 // Buffers that layers share must serve both kinds.
 static void lay_out_layer(hr_pass *pass, hr_layer_state *layer, bool dense, bool sparse) {
     const hr_projection_shape *shapes = pass->model->shapes;
@@ -20,19 +27,20 @@ static void lay_out_layer(hr_pass *pass, hr_layer_state *layer, bool dense, bool
     int rows = pass->plan.rows, hidden = pass->model->config.hidden;
     bool branches = has_branches(&pass->model->config);
     layer->qkv = hr_view_take(arena, rows, shapes[HR_QKV].width);
-    layer->attended = hr_view_take(arena, rows, shapes[HR_ATTENTION_OUT].inputs);
     if (pass->plan.mode != HR_PASS_INFER)
         layer->middle = hr_view_take(arena, rows, hidden);
     if (branches)
-        layer->attention_branch = hr_view_take(arena, rows, hidden);
+        layer->attention_branch = take_or_reuse(pass, layer->qkv, hidden);
     if (dense)
         layer->expanded = hr_view_take(arena, rows, shapes[HR_MLP_IN].width);
     if (dense && branches)
-        layer->mlp_branch = hr_view_take(arena, rows, hidden);
+        layer->mlp_branch = take_or_reuse(pass, layer->qkv, hidden);
     if (sparse) {
         hr_experts_plan plan = experts_plan(pass);
         layer->experts = hr_experts_take_state(arena, &plan);
     }
+    layer->attended = take_or_reuse(pass, dense ? layer->expanded : layer->experts.expanded,
+                                    shapes[HR_ATTENTION_OUT].inputs);
     for (int i = 0; i < HR_PROJECTIONS; i++)
         layer->low_rank[i] =
             hr_view_take(arena, rows, hr_low_rank_width(shapes[i].count, pass->plan.rank));
@@ -103,17 +111,20 @@ static void lay_out(hr_pass *pass, int threads) {
         (hr_view){hr_arena_take(arena, threads, scratch * sizeof(float)), scratch};
     lay_out_layers(pass);
     pass->normed = hr_view_take(arena, plan->rows, config->hidden);
-    pass->queries = hr_view_take(arena, plan->rows, queries);
     pass->activated = hr_view_take(arena, plan->rows, pass->model->shapes[HR_MLP_OUT].inputs);
+    pass->quantized = hr_quantized_take(
+        arena, hr_max(hr_max(plan->rows, plan->logit_rows), config->mixture.chosen),
+        hr_max(widest, config->mixture.ffn));
     if (config->mixture.count) {
         hr_experts_plan experts = experts_plan(pass);
-        pass->experts = hr_experts_take_scratch(arena, &experts);
+        pass->experts = hr_experts_take_scratch(arena, &experts, pass->quantized);
     }
+    pass->queries = take_or_reuse(
+        pass, config->mixture.count ? pass->experts.gathered : pass->activated, queries);
     if (config->rotary)
         pass->angles = hr_view_take(arena, plan->rows, config->shape.head_dim);
     if (config->family->local_rotary)
         pass->local_angles = hr_view_take(arena, plan->rows, config->shape.head_dim);
-    pass->quantized = hr_quantized_take(arena, hr_max(plan->rows, plan->logit_rows), widest);
     // Training rounds keys as a cache does, so that it finds the log-probabilities that were
     // sampled.
     pass->kv = plan->cache ? *plan->cache : take_one_page(pass, hr_model_cache_type(pass->model));

@@ -19,13 +19,14 @@ hr_experts_state hr_experts_take_state(hr_arena *arena, const hr_experts_plan *p
     return state;
 }
 
-hr_experts_scratch hr_experts_take_scratch(hr_arena *arena, const hr_experts_plan *plan) {
+hr_experts_scratch hr_experts_take_scratch(hr_arena *arena, const hr_experts_plan *plan,
+                                           hr_quantized quantized) {
     hr_mixture mixture = plan->mixture;
     int slots = wave_slots(plan);
     hr_experts_scratch scratch = {.wave_slots = slots, .training = plan->training};
     scratch.gathered = hr_view_take(arena, slots, plan->hidden);
     scratch.activated = hr_view_take(arena, slots, mixture.ffn);
-    scratch.quantized = hr_quantized_take(arena, slots, hr_max(plan->hidden, mixture.ffn));
+    scratch.quantized = quantized;
     scratch.linears = hr_arena_take(arena, mixture.count, sizeof *scratch.linears);
     scratch.ios = hr_arena_take(arena, mixture.count, sizeof *scratch.ios);
     if (plan->training) {

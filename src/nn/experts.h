@@ -50,7 +50,9 @@ typedef struct {
 } hr_experts_scratch;
 
 hr_experts_state hr_experts_take_state(hr_arena *arena, const hr_experts_plan *plan);
-hr_experts_scratch hr_experts_take_scratch(hr_arena *arena, const hr_experts_plan *plan);
+// `quantized` has room for the greater of rows and chosen, by the greater of hidden and ffn.
+hr_experts_scratch hr_experts_take_scratch(hr_arena *arena, const hr_experts_plan *plan,
+                                           hr_quantized quantized);
 
 // One mixture on one batch.
 typedef struct {

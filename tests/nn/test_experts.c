@@ -46,10 +46,12 @@ static hr_view forward(const fixture *f, int first, int rows, int threads) {
     hr_arena arena = {0};
     hr_experts_plan plan = {.mixture = f->experts.mixture, .hidden = HIDDEN, .rows = rows};
     hr_experts_take_state(&arena, &plan);
-    hr_experts_take_scratch(&arena, &plan);
+    int slots = hr_max(rows, plan.mixture.chosen), widest = hr_max(HIDDEN, plan.mixture.ffn);
+    hr_experts_take_scratch(&arena, &plan, hr_quantized_take(&arena, slots, widest));
     assert_ok(hr_arena_allocate(&arena, &test_error));
     hr_experts_state kept = hr_experts_take_state(&arena, &plan);
-    hr_experts_scratch scratch = hr_experts_take_scratch(&arena, &plan);
+    hr_experts_scratch scratch =
+        hr_experts_take_scratch(&arena, &plan, hr_quantized_take(&arena, slots, widest));
     hr_experts experts = f->experts;
     experts.context = &f->weights;
     hr_experts_call call = {&experts, &kept, &scratch, rows, hr_view_from(f->in, first, 0)};
