@@ -1,6 +1,7 @@
 #include "lm/model.h"
 
 #include "base/log.h"
+#include "lm/blank.h"
 #include "lm/layout.h"
 #include "lm/names.h"
 #include "lm/sharing.h"
@@ -121,6 +122,21 @@ bool hr_model_open(hr_model **out, const char *name, hr_type type, hr_error *err
                    out);
 }
 
+bool hr_model_open_blank(hr_model **out, const char *folder, uint64_t seed, hr_error *err) {
+    hr_model *model = *out = calloc(1, sizeof *model);
+    if (!model)
+        return hr_no_memory(err);
+    model->seed = seed;
+    bool ok = hr_package_open_blank(&model->package, folder, err) &&
+              hr_lm_config_parse(&model->config, model->package.config, err) &&
+              hr_model_lay_out(model, HR_F32, err);
+    for (size_t i = 0; ok && i < model->weights.count; i++) {
+        int32_t shape[] = {model->weights.tensors[i].rows, model->weights.tensors[i].cols};
+        model->fingerprint = XXH3_64bits_withSeed(shape, sizeof shape, model->fingerprint);
+    }
+    return keep_if(ok, out);
+}
+
 bool hr_model_verify(const hr_model *model, hr_team *team, hr_error *err) {
     const hr_tiles *tiles = hr_tiles_of(&model->package);
     return !tiles || hr_tiles_verify(tiles, team, NULL, false, err);
@@ -136,6 +152,8 @@ static bool choose_mapping(bool *map, hr_error *err) {
 
 static bool fill(hr_model *model, hr_team *team, hr_error *err) {
     hr_weights *weights = &model->weights;
+    if (!model->source)
+        return hr_weights_allocate(weights, err) && hr_blank_fill(model, team, err);
     const hr_tiles *tiles = hr_tiles_of(&model->package);
     const uint8_t *image = tiles ? hr_tiles_image(tiles, weights) : NULL;
     if (!image)

@@ -38,7 +38,8 @@ typedef struct hr_model {
     hr_module final_norm;
     hr_layer *layers;
     uint64_t fingerprint;       // of the stored weights' shapes and first values
-    hr_source *source;          // the package's
+    hr_source *source;          // the package's; NULL for a blank model
+    uint64_t seed;              // of a blank model's weights
     bool writable;              // set before loading by a caller that will change the weights
     struct hr_sharing *sharing; // NULL unless it was opened as shared
 } hr_model;
@@ -56,6 +57,8 @@ bool hr_model_open(hr_model **out, const char *name, hr_type type, hr_error *err
 // The same for weights that never change. Callers with one name and type get one model, which the
 // first of them to load it fills, and the last to close it frees. Safe from any thread.
 bool hr_model_open_shared(hr_model **out, const char *name, hr_type type, hr_error *err);
+// From a folder with no weights (lm/blank.h), in f32. Loading draws them at random.
+bool hr_model_open_blank(hr_model **out, const char *folder, uint64_t seed, hr_error *err);
 // The memory that the weights add: none if another caller has them open.
 size_t hr_model_own_bytes(const hr_model *model);
 // With no file behind it, for a caller that allocates and fills the weights itself.

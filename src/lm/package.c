@@ -62,20 +62,23 @@ static bool add_generation_stops(hr_package *package, hr_stop_set *stop, hr_erro
            hr_no_memory(err);
 }
 
-static bool read_folder(hr_package *package, const char *model, hr_error *err) {
-    if (!hr_hub_resolve(model, HR_HUB_CONFIG, &package->path, err))
-        return false;
+static bool read_config(hr_package *package, hr_lm_config *config, hr_error *err) {
     hr_path path = hr_path_join(package->path.text, "config.json");
+    package->read_tokenizer = read_folder_tokenizer;
+    return hr_json_load(path.text, &package->config, err) &&
+           (hr_lm_config_parse(config, package->config, err) || hr_fail_in(err, "%s", path.text));
+}
+
+static bool read_folder(hr_package *package, const char *model, hr_error *err) {
     hr_lm_config config;
     hr_safetensors *file;
-    if (!hr_json_load(path.text, &package->config, err) ||
-        !(hr_lm_config_parse(&config, package->config, err) || hr_fail_in(err, "%s", path.text)) ||
+    if (!hr_hub_resolve(model, HR_HUB_CONFIG, &package->path, err) ||
+        !read_config(package, &config, err) ||
         !hr_hub_resolve(model, HR_HUB_EVERYTHING, &package->path, err) ||
         !add_generation_stops(package, &config.stop, err) ||
         !hr_safetensors_open_model(&file, package->path.text, err))
         return false;
     package->source = hr_safetensors_source(file);
-    package->read_tokenizer = read_folder_tokenizer;
     return true;
 }
 
@@ -84,6 +87,12 @@ bool hr_package_open(hr_package *package, const char *model, hr_error *err) {
     *package = (hr_package){.format = format ? format->name : "safetensors",
                             .path = hr_path_format("%s", model)};
     return format ? format->read(package, err) : read_folder(package, model, err);
+}
+
+bool hr_package_open_blank(hr_package *package, const char *folder, hr_error *err) {
+    *package = (hr_package){.format = "safetensors", .path = hr_path_format("%s", folder)};
+    hr_lm_config config;
+    return read_config(package, &config, err) && add_generation_stops(package, &config.stop, err);
 }
 
 void hr_package_close(hr_package *package) {

@@ -25,6 +25,8 @@ typedef bool hr_package_reader(hr_package *package, hr_error *err);
 
 // An unsupported model is refused before its weights are fetched. Close it even after a failure.
 bool hr_package_open(hr_package *package, const char *model, hr_error *err);
+// A folder's config and tokenizer alone: `source` is NULL.
+bool hr_package_open_blank(hr_package *package, const char *folder, hr_error *err);
 void hr_package_close(hr_package *package);
 
 // `options` may be NULL. The chat does not depend on the package.

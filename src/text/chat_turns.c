@@ -96,7 +96,23 @@ static bool find_turn(conversation *self, size_t turn, size_t *start, size_t *en
     return true;
 }
 
-// The tokens that end at or before this byte. *split tells whether the next one lies across it.
+size_t hr_tokens_within(const hr_tokenizer *tokenizer, const hr_tokens *whole, const hr_tokens *head, bool *split) {
+    size_t count = 0;
+    while (count < head->count && count < whole->count && head->ids[count] == whole->ids[count])
+        count++;
+    // The end of the head may be divided differently when more text follows.
+    hr_buf left = {0}, taken = {0};
+    if (count < head->count)
+        hr_tokenizer_decode(tokenizer, head->ids + count, head->count - count, 0, &left);
+    for (; count < whole->count && taken.size < left.size; count++)
+        hr_tokenizer_decode(tokenizer, &whole->ids[count], 1, 0, &taken);
+    *split = taken.size > left.size;
+    hr_buf_free(&left);
+    hr_buf_free(&taken);
+    return count - *split;
+}
+
+// The same for the text up to this byte.
 static bool count_tokens(conversation *self, size_t offset, size_t *count, bool *split,
                          hr_error *err) {
     const char *text = hr_buf_text(&self->whole);
@@ -106,10 +122,7 @@ static bool count_tokens(conversation *self, size_t offset, size_t *count, bool 
     head->count = 0;
     if (!hr_tokenizer_encode_guarded(hr_chat_tokenizer(self->chat), text, offset, false, head, err))
         return false;
-    for (*count = 0; *count < head->count && *count < self->tokens->count &&
-                     head->ids[*count] == self->tokens->ids[*count];)
-        ++*count;
-    *split = *count < head->count && *count < self->tokens->count;
+    *count = hr_tokens_within(hr_chat_tokenizer(self->chat), self->tokens, head, split);
     return true;
 }
 

@@ -118,8 +118,11 @@ static bool check_destination(const hr_model *model, const char *folder, bool wh
 }
 
 // An adapter is merged into the weights as they are stored, whatever it was trained over.
-static bool open_base(hr_model **out, const hr_lm_settings *settings, const hr_trained *trained,
+static bool open_base(hr_model **out, const hr_run_config *config, const hr_trained *trained,
                       hr_error *err) {
+    const hr_lm_settings *settings = hr_lm_settings_of(config);
+    if (hr_lm_starts_blank(config))
+        return hr_model_open_blank(out, settings->model, 0, err);
     return hr_model_open(out, settings->model,
                          hr_trained_has_adapter(trained) ? HR_AS_STORED : HR_F32, err);
 }
@@ -131,7 +134,7 @@ static bool export_gguf(const hr_run_config *config, const hr_trained *trained,
     hr_model *model;
     hr_adapter *adapter = NULL;
     hr_chat *chat = NULL;
-    bool ok = open_base(&model, settings, trained, err) &&
+    bool ok = open_base(&model, config, trained, err) &&
               (!same_file(options->gguf, model->package.path.text) ||
                hr_reject(err, "%s is the base model itself; choose another file with --to",
                          options->gguf)) &&
@@ -161,7 +164,7 @@ bool hr_lm_export(const hr_run_config *config, const hr_trained *trained,
     bool whole = options->merge || !hr_trained_has_adapter(trained);
     hr_model *model;
     hr_adapter *adapter = NULL;
-    bool ok = open_base(&model, settings, trained, err) &&
+    bool ok = open_base(&model, config, trained, err) &&
               check_destination(model, options->folder, whole, err) &&
               check_not_foreign(options->folder, err) &&
               hr_lm_load_trained(model, &adapter, trained, team, err) &&

@@ -1,11 +1,21 @@
 #include "task/common/trained.h"
 
+#include "lm/blank.h"
+#include "task/common/origin.h"
+
 #include <inttypes.h>
 
 enum { MAX_TARGETS = HR_PROJECTIONS * HR_MAX_PARTS };
 
+bool hr_lm_starts_blank(const hr_run_config *config) {
+    return strcmp(config->task->name, "pretrain") == 0 &&
+           hr_is_blank_folder(hr_lm_settings_of(config)->model);
+}
+
 bool hr_lm_open(hr_model **out, const hr_lm_settings *settings, hr_type type, bool lora,
                 hr_error *err) {
+    if (settings->lora_rank == HR_BLANK_RANK)
+        return hr_model_open_blank(out, settings->model, 0, err);
     if (lora)
         return hr_model_open_shared(out, settings->model, type, err);
     if (!hr_model_open(out, settings->model, type, err))
@@ -17,7 +27,9 @@ bool hr_lm_open(hr_model **out, const hr_lm_settings *settings, hr_type type, bo
 bool hr_lm_adapter(hr_adapter **out, const hr_lm_settings *settings, const hr_model *model,
                    hr_error *err) {
     *out = NULL;
-    if (settings->lora_rank == 0)
+    if (settings->adapter)
+        return hr_origin_lay_out(out, settings, model, err);
+    if (settings->lora_rank <= 0)
         return true;
     if (settings->lora_targets.count == 0)
         return hr_reject(err, "learn.lora_targets is empty; remove it to adapt every projection");
@@ -30,9 +42,10 @@ bool hr_lm_adapter(hr_adapter **out, const hr_lm_settings *settings, const hr_mo
 
 bool hr_lm_start_adapter(hr_adapter *adapter, const hr_run_config *config, hr_team *team,
                          hr_error *err) {
-    (void)team;
     if (!hr_weights_allocate(&adapter->weights, err))
         return false;
+    if (hr_lm_settings_of(config)->adapter)
+        return hr_origin_start(adapter, config, team, err);
     hr_adapter_randomize(adapter, (uint64_t)config->seed);
     return true;
 }
@@ -45,9 +58,10 @@ static json_t *fingerprint(const hr_model *model) {
 json_t *hr_lm_identity(const hr_model *model, const hr_adapter *adapter) {
     if (!adapter)
         return json_pack("{s:o,s:i}", "model", fingerprint(model), "learn.lora_rank", 0);
-    return json_pack("{s:o,s:i,s:f,s:o}", "model", fingerprint(model), "learn.lora_rank",
+    return json_pack("{s:o,s:i,s:f,s:o,s:o*}", "model", fingerprint(model), "learn.lora_rank",
                      adapter->shape.rank, "learn.lora_alpha", adapter->shape.alpha,
-                     "learn.lora_targets", hr_adapter_targets(adapter));
+                     "learn.lora_targets", hr_adapter_targets(adapter), "use_rslora",
+                     adapter->shape.rank_stabilized ? json_true() : NULL);
 }
 
 bool hr_trained_has_adapter(const hr_trained *trained) {
@@ -65,8 +79,12 @@ static bool check_base(const hr_model *model, const hr_trained *trained, hr_erro
 }
 
 // The run's own record gives the shape, so that `eval` needs none of the overrides of `train`.
-static bool recorded_adapter(hr_adapter **out, const hr_model *model, const json_t *identity,
-                             hr_error *err) {
+bool hr_lm_recorded_adapter(hr_adapter **out, const hr_model *model, const hr_trained *trained,
+                            hr_error *err) {
+    const json_t *identity = trained->identity;
+    *out = NULL;
+    if (!check_base(model, trained, err))
+        return false;
     json_int_t rank = json_integer_value(json_object_get(identity, "learn.lora_rank"));
     const json_t *names = json_object_get(identity, "learn.lora_targets");
     const char *targets[MAX_TARGETS + 1] = {0};
@@ -77,15 +95,14 @@ static bool recorded_adapter(hr_adapter **out, const hr_model *model, const json
     hr_lora_shape shape = {.rank = (int)rank,
                            .alpha =
                                json_number_value(json_object_get(identity, "learn.lora_alpha")),
+                           .rank_stabilized = json_is_true(json_object_get(identity, "use_rslora")),
                            .targets = targets};
     return rank == 0 || hr_adapter_create(out, model, &shape, err);
 }
 
 bool hr_lm_load_trained(hr_model *model, hr_adapter **adapter, const hr_trained *trained,
                         hr_team *team, hr_error *err) {
-    *adapter = NULL;
-    if (!check_base(model, trained, err) ||
-        !recorded_adapter(adapter, model, trained->identity, err) ||
+    if (!hr_lm_recorded_adapter(adapter, model, trained, err) ||
         (*adapter && !hr_model_load(model, team, err)))
         return false;
     hr_weights *weights = *adapter ? &(*adapter)->weights : &model->weights;

@@ -6,11 +6,17 @@
 #include "run/task.h"
 #include "task/common/settings.h"
 
+// Values of `lora_rank`: the default, and what `pretrain` sets to have a blank model opened.
+enum { HR_DEFAULT_RANK = 16, HR_BLANK_RANK = -1 };
+
+// Whether the run makes its own starting weights, as `pretrain` does for a model that has none.
+bool hr_lm_starts_blank(const hr_run_config *config);
 // The model for a role of a run. Under LoRA it never changes, so roles that ask for one type share
 // one copy; otherwise it is the caller's own, and writable. Close it even after a failure.
 bool hr_lm_open(hr_model **out, const hr_lm_settings *settings, hr_type type, bool lora,
                 hr_error *err);
-// Lays out the adapter that the config asks for, or gives NULL if all weights train.
+// Lays out the adapter that the config asks for, or gives NULL if all weights train. Close it even
+// after a failure.
 bool hr_lm_adapter(hr_adapter **out, const hr_lm_settings *settings, const hr_model *model,
                    hr_error *err);
 // Allocates that adapter and gives it its starting values.
@@ -20,6 +26,9 @@ bool hr_lm_start_adapter(hr_adapter *adapter, const hr_run_config *config, hr_te
 // Of a run that trains this adapter, or with NULL this model.
 json_t *hr_lm_identity(const hr_model *model, const hr_adapter *adapter);
 bool hr_trained_has_adapter(const hr_trained *trained);
+// Lays out the run's adapter, or gives NULL. Refuses another model than the run's.
+bool hr_lm_recorded_adapter(hr_adapter **out, const hr_model *model, const hr_trained *trained,
+                            hr_error *err);
 // Loads an opened model as a checkpoint left it. *adapter is NULL if all weights were trained.
 bool hr_lm_load_trained(hr_model *model, hr_adapter **adapter, const hr_trained *trained,
                         hr_team *team, hr_error *err);

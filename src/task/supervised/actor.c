@@ -67,10 +67,11 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
     *bytes = 0;
     self->started = -1;
     hr_model *model = NULL;
-    bool ok = hr_supervised_open_model(&model, config, true, err) &&
-              hr_feed_open(&self->feed, config, model, HR_SPLIT_TRAIN, err) &&
-              check_rows(&self->feed, err) && check_held_out_rows(config, model, err) &&
-              count_steps((hr_run_config *)config, &self->feed, err);
+    bool ok =
+        hr_supervised_open_model(&model, config, hr_lm_settings_of(config)->lora_rank > 0, err) &&
+        hr_feed_open(&self->feed, config, model, HR_SPLIT_TRAIN, err) &&
+        check_rows(&self->feed, err) && check_held_out_rows(config, model, err) &&
+        count_steps((hr_run_config *)config, &self->feed, err);
     hr_model_close(model);
     self->checked = self->feed.counts.rows;
     self->feed.counts = (hr_row_counts){0};

@@ -1,5 +1,6 @@
 // The task's own loss on held-out rows.
 #include "base/log.h"
+#include "task/common/origin.h"
 #include "task/supervised/feed.h"
 #include "task/supervised/objective.h"
 
@@ -26,9 +27,27 @@ static size_t scoring_bytes(const examiner *self, const hr_model *model) {
                          .rows = self->batch_rows,
                          .context = self->batch_rows,
                          .logit_rows = hr_min(self->batch_rows, 256),
-                         .rank = (int)hr_lm_settings_of(self->scorer.config)->lora_rank};
+                         .rank = hr_max(0, (int)hr_lm_settings_of(self->scorer.config)->lora_rank)};
     return hr_model_own_bytes(model) +
            hr_pass_bytes(model, &plan, hr_team_threads(self->scorer.team));
+}
+
+static bool open_frozen(hr_trainee *scorer, const hr_trainee_needs *needs, hr_error *err) {
+    hr_frozen *frozen = &scorer->frozen;
+    const hr_lm_settings *settings = hr_lm_settings_of(scorer->config);
+    if (needs->teacher)
+        return hr_model_open_shared(&frozen->model, needs->teacher, needs->teacher_type, err);
+    return !needs->reference ||
+           (hr_supervised_open_model(&frozen->model, scorer->config, true, err) &&
+            (!settings->adapter || hr_lm_adapter(&frozen->adapter, settings, frozen->model, err)));
+}
+
+static bool load_frozen(hr_trainee *scorer, hr_error *err) {
+    hr_frozen *frozen = &scorer->frozen;
+    return (!frozen->model || hr_model_load(frozen->model, scorer->team, err)) &&
+           (!frozen->adapter ||
+            (hr_weights_allocate(&frozen->adapter->weights, err) &&
+             hr_origin_read(frozen->adapter, scorer->config, scorer->team, err)));
 }
 
 static bool open_models(examiner *self, const hr_run_config *config, bool lora, hr_team *team,
@@ -42,7 +61,11 @@ static bool open_models(examiner *self, const hr_run_config *config, bool lora, 
         return false;
     self->batch_rows = hr_max(TOKENS_AT_ONCE, needs.sequences * scorer->max_length);
     *bytes = scoring_bytes(self, scorer->model);
-    return true;
+    if (!open_frozen(scorer, &needs, err))
+        return false;
+    *bytes += scorer->frozen.model ? scoring_bytes(self, scorer->frozen.model) : 0;
+    const hr_objective *objective = hr_objective_of(config);
+    return !objective->check || objective->check(scorer, err);
 }
 
 static bool load_models(examiner *self, const hr_trained *trained, hr_error *err) {
@@ -50,6 +73,7 @@ static bool load_models(examiner *self, const hr_trained *trained, hr_error *err
     return (trained
                 ? hr_lm_load_trained(scorer->model, &scorer->adapter, trained, scorer->team, err)
                 : hr_model_load(scorer->model, scorer->team, err)) &&
+           load_frozen(scorer, err) &&
            hr_trainee_open_passes(scorer, self->batch_rows, HR_PASS_INFER, err);
 }
 

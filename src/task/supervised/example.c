@@ -95,13 +95,6 @@ static bool encode_text(const hr_encoder *encoder, const char *text, size_t size
     return true;
 }
 
-static size_t shared_tokens(const hr_tokens *a, const hr_tokens *b) {
-    size_t count = 0;
-    while (count < a->count && count < b->count && a->ids[count] == b->ids[count])
-        count++;
-    return count;
-}
-
 // The two are tokenised as one text, and a token that lies across the seam is trained.
 static bool encode_strings(const hr_encoder *encoder, const json_t *prompt,
                            const json_t *completion, hr_example *example, hr_error *err) {
@@ -114,7 +107,8 @@ static bool encode_strings(const hr_encoder *encoder, const json_t *prompt,
     bool ok = hr_buf_check(&text, err) &&
               encode_text(encoder, hr_buf_text(&text), seam, &head, err) &&
               encode_text(encoder, hr_buf_text(&text), text.size, tokens, err);
-    size_t first = shared_tokens(&head, tokens);
+    bool split;
+    size_t first = hr_tokens_within(hr_chat_tokenizer(encoder->chat), tokens, &head, &split);
     if (ok && text.size && encoder->eos >= 0 &&
         (tokens->count == first || tokens->ids[tokens->count - 1] != encoder->eos))
         hr_tokens_push(tokens, encoder->eos);
@@ -133,12 +127,8 @@ static bool encode_turns(const hr_encoder *encoder, const json_t *row, size_t fi
                          "no message%s has the role \"assistant\", so there is nothing to "
                          "train on; add the answer or remove the row",
                          first ? " after the prompt" : "");
-    json_t *tools;
-    bool ok = hr_row_tools(row, &tools, err) &&
-              hr_chat_mask_turns(encoder->chat, example->messages, tools, first, &example->tokens,
-                                 &example->mask, err);
-    json_decref(tools);
-    return ok;
+    return hr_chat_mask_turns(encoder->chat, example->messages, hr_column(row, "tools"), first,
+                              &example->tokens, &example->mask, err);
 }
 
 // As in TRL, a completion runs to the end of what the template writes.
@@ -207,6 +197,13 @@ bool hr_encode_row(const hr_encoder *encoder, const json_t *row, hr_example *exa
 }
 
 static const char *const sides[] = {"chosen", "rejected"};
+
+static size_t shared_tokens(const hr_tokens *a, const hr_tokens *b) {
+    size_t count = 0;
+    while (count < a->count && count < b->count && a->ids[count] == b->ids[count])
+        count++;
+    return count;
+}
 
 // With no prompt given, it is what the two have in common.
 static bool encode_whole_texts(const hr_encoder *encoder, const json_t *row, hr_example pair[2],

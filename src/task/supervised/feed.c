@@ -118,20 +118,32 @@ static bool make_zeros(hr_feed *feed, hr_error *err) {
     return true;
 }
 
+// A table holds its lists as JSON.
+static bool decode_cells(json_t *row, hr_error *err) {
+    static const char *const lists[] = {"messages",        "conversations", "tools",
+                                        "input_ids",       "labels",        "completion_mask",
+                                        "assistant_masks", "attention_mask"};
+    static const char *const either[] = {"prompt", "completion", "chosen", "rejected"};
+    bool ok = true;
+    for (size_t i = 0; ok && i < HR_COUNT(lists); i++)
+        ok = hr_cell_decode(row, lists[i], err);
+    for (size_t i = 0; ok && i < HR_COUNT(either); i++)
+        ok = hr_cell_decode_messages(row, either[i], err);
+    return ok;
+}
+
 bool hr_feed_read(hr_feed *feed, int64_t index, hr_error *err) {
     uint64_t seed;
     json_t *row;
     if ((!feed->zeros.size && !make_zeros(feed, err)) ||
         !hr_task_source_get(&feed->source, index, &seed, &row, err))
         return false;
-    feed->place = hr_path_format(
-        "%s:%zu", feed->path,
-        hr_rows_line(feed->source.rows, feed->source.order[index % (int64_t)feed->source.count]));
+    feed->place = hr_task_source_place(&feed->source);
     feed->group =
         (hr_episode_group){.id = index, .temperature = 1, .episodes = feed->group.episodes};
     feed->counts.rows++;
-    bool ok = feed->form == HR_PAIR ? hr_encode_pair(&feed->encoder, row, feed->examples, err)
-                                    : hr_encode_row(&feed->encoder, row, feed->examples, err);
+    bool ok = decode_cells(row, err) && (feed->form == HR_PAIR ? hr_encode_pair : hr_encode_row)(
+                                            &feed->encoder, row, feed->examples, err);
     json_decref(row);
     return (ok && fit(feed, err)) || hr_fail_in(err, "%s", feed->place.text);
 }

@@ -30,4 +30,11 @@ static void report(const hr_lesson *lesson, json_t *metrics) {
     hr_report_predictions(lesson, metrics);
 }
 
+static void need_balance(const hr_run_config *config, hr_trainee_needs *needs) {
+    (void)config;
+    needs->balance = true;
+}
+
 const hr_objective hr_imitation = {.form = HR_ONE_SEQUENCE, .run = run, .report = report};
+const hr_objective hr_pretraining = {
+    .form = HR_PIECES, .need = need_balance, .run = run, .report = report};

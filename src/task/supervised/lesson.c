@@ -16,6 +16,8 @@ hr_trainee_needs hr_supervised_needs(const hr_run_config *config) {
 bool hr_supervised_open_model(hr_model **out, const hr_run_config *config, bool lora,
                               hr_error *err) {
     const hr_lm_settings *settings = hr_lm_settings_of(config);
+    if (hr_lm_starts_blank(config))
+        return hr_model_open_blank(out, settings->model, (uint64_t)config->seed, err);
     hr_type type = hr_quant_type(settings->learn_quant, hr_supervised_needs(config).base);
     return hr_lm_open(out, settings, lora ? type : HR_F32, lora, err);
 }
@@ -24,13 +26,15 @@ bool hr_lesson_add(hr_lesson *lesson, const hr_episode_group *group, hr_error *e
     if (!hr_grow(&lesson->sequences, &lesson->capacity, lesson->count + group->count,
                  sizeof *lesson->sequences))
         return hr_no_memory(err);
-    const hr_lm_config *config = &lesson->trainee->model->config;
+    const hr_model *model = lesson->trainee->model, *frozen = lesson->trainee->frozen.model;
+    const hr_lm_config *own = &model->config, *other = frozen ? &frozen->config : own;
+    int context = hr_min(own->context, other->context), vocab = hr_min(own->vocab, other->vocab);
     bool cut = false, fits = true;
     for (size_t i = 0; i < group->count; i++) {
         const hr_trace *trace = &group->episodes[i].trace;
-        fits &= trace->length <= (size_t)config->context;
+        fits &= trace->length <= (size_t)context;
         for (size_t j = 0; j < trace->length; j++) {
-            fits &= trace->tokens[j] < config->vocab;
+            fits &= trace->tokens[j] < vocab;
             lesson->sums.trained_tokens += j > 0 && trace->mask[j];
         }
         cut |= group->episodes[i].cut;
@@ -45,7 +49,10 @@ bool hr_lesson_add(hr_lesson *lesson, const hr_episode_group *group, hr_error *e
     }
     lesson->sums.rows++;
     lesson->sums.cut_rows += cut;
-    return fits || hr_fail(err, "group %" PRId64 " was tokenised for another model", group->id);
+    return fits || hr_reject(err,
+                             "group %" PRId64 " does not fit a vocabulary of %d and a context of "
+                                              "%d tokens; `headrace episodes` names its row",
+                             group->id, vocab, context);
 }
 
 // Rows stored before rollout.max_length was lowered may not fit the planned bucket.

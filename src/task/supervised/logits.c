@@ -1,7 +1,5 @@
 #include "task/supervised/logits.h"
 
-#include "nn/softmax.h"
-
 #include <math.h>
 
 typedef struct {

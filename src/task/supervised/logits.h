@@ -2,6 +2,7 @@
 #ifndef HR_TASK_SUPERVISED_LOGITS_H
 #define HR_TASK_SUPERVISED_LOGITS_H
 
+#include "nn/softmax.h"
 #include "task/supervised/objective.h"
 
 // A row of the batch, from which one or more sequences predict a token.

@@ -57,14 +57,3 @@ bool hr_messages_add(json_t *messages, const json_t *row, const char *column, co
     }
     return true;
 }
-
-bool hr_row_tools(const json_t *row, json_t **tools, hr_error *err) {
-    const json_t *given = hr_column(row, "tools");
-    *tools = NULL;
-    if (json_is_string(given))
-        return json_string_length(given) == 0 ||
-               hr_json_parse(json_string_value(given), json_string_length(given), tools, err) ||
-               hr_fail_in(err, "\"tools\"");
-    *tools = json_incref((json_t *)given);
-    return true;
-}

@@ -10,7 +10,5 @@ const json_t *hr_column(const json_t *row, const char *name);
 // Appends a column's messages. Text becomes one message from `role`.
 bool hr_messages_add(json_t *messages, const json_t *row, const char *column, const char *role,
                      hr_error *err);
-// The caller owns *tools, which is NULL if the row has none.
-bool hr_row_tools(const json_t *row, json_t **tools, hr_error *err);
 
 #endif

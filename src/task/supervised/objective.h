@@ -12,8 +12,8 @@
 // Sums, which an objective's report turns into means.
 typedef struct {
     int64_t rows, cut_rows, tokens, trained_tokens, computed_tokens;
-    double loss, cross_entropy;
-    int64_t correct;
+    double loss, cross_entropy, chosen_reward, rejected_reward;
+    int64_t correct; // tokens or pairs
 } hr_lesson_sums;
 
 // The rows of a step, or some of an evaluation's. Start from {.trainee = ...}.
@@ -38,7 +38,7 @@ struct hr_objective {
     void (*report)(const hr_lesson *lesson, json_t *metrics);
 };
 
-extern const hr_objective hr_imitation;
+extern const hr_objective hr_imitation, hr_pretraining, hr_preference, hr_distillation;
 
 hr_trainee_needs hr_supervised_needs(const hr_run_config *config);
 // As the learner opens it, so that under LoRA the two are one copy.

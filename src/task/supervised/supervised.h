@@ -5,11 +5,17 @@
 
 #include "task/common/trained.h"
 
-extern const hr_task hr_sft_task;
+extern const hr_task hr_sft_task, hr_dpo_task, hr_distill_task, hr_pretrain_task;
 
 typedef struct {
     hr_lm_settings lm;
     double epochs; // or 0
+    enum { HR_DPO, HR_ORPO } algorithm;
+    double beta;
+    const char *teacher;
+    int teacher_quant;
+    enum { HR_FORWARD_KL, HR_REVERSE_KL } divergence;
+    double temperature, label_weight;
 } hr_supervised_settings;
 
 static inline const hr_supervised_settings *hr_supervised_settings_of(const hr_run_config *config) {
