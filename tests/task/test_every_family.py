@@ -130,3 +130,24 @@ def test_recomputing_changes_no_bit_and_starts_when_memory_is_short(toy):
     short, size = planned(bucket)
     assert short and size * 2**20 < available_memory() / 3
     assert len(trained) == 1
+
+
+def test_balancing_is_off_by_default_and_levels_the_loads(toy):
+    keys = {"learn.lora_targets": "router", "learn.max_staleness": 0, "learn.steps": 12}
+    run = toy(keys, env={"turns": 1, "prompt": "x" * 20}, family="mixtral")
+
+    def train(*overrides):
+        run.train("--fresh", *overrides)
+        return run.weights(), [line["balance_loss"] for line in run.metrics()]
+
+    usual, (_, balanced) = train(), train("learn.balance=10")
+    assert train("learn.balance=0") == train("learn.balance=auto") == usual
+    # Level loads give 2, the number of experts that a row chooses.
+    assert balanced[0] == usual[1][0] > 2.5 and balanced[-1] < 2.5 < usual[1][-1]
+    assert "learn.balance is" in run.train("learn.balance=-1", status=2)
+
+
+def test_a_dense_model_has_nothing_to_balance(toy):
+    run = toy({"learn.balance": 1, "learn.steps": 1})
+    run.train()
+    assert "balance_loss" not in run.metrics()[0]
