@@ -6,14 +6,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-// One batch to be ready when the learner asks, and one in play behind it.
-enum { LEAST_LEAD_BATCHES = 2 };
-
 static const double claim_ttl_s = 120, renew_interval_s = 20, idle_wait_s = 0.004;
 
 bool hr_actor_open(hr_actor *actor, const hr_run_config *config, hr_team *team, size_t *bytes,
                    hr_error *err) {
-    *actor = (hr_actor){.config = config, .team = team, .lead = LEAST_LEAD_BATCHES * config->batch};
+    *actor = (hr_actor){.config = config,
+                        .team = team,
+                        .pace = hr_pace_start(config->batch, config->max_staleness)};
     return config->task->actor->open(&actor->task, config, team, bytes, err);
 }
 
@@ -31,22 +30,11 @@ void hr_actor_close(hr_actor *actor) {
     free(actor->playing);
 }
 
-// Groups that wait in the store only grow stale, so a full queue shortens the lead.
 static bool follow_weights(hr_actor *actor, hr_error *err) {
     bool fetched;
-    if (!hr_store_fetch_weights(actor->store, &actor->version, &actor->weights, &fetched, err))
-        return false;
-    if (!fetched)
-        return true;
-    hr_store_summary summary;
-    if (!hr_store_summarize(actor->store, &summary, err))
-        return false;
-    int64_t least = LEAST_LEAD_BATCHES * actor->config->batch;
-    int64_t surplus = summary.ready + summary.taken - least;
-    if (surplus > 0)
-        actor->lead = actor->lead - surplus > least ? actor->lead - surplus : least;
-    return actor->config->task->actor->set_weights(actor->task, &actor->weights,
-                                                   actor->version.step, err);
+    return hr_store_fetch_weights(actor->store, &actor->version, &actor->weights, &fetched, err) &&
+           (!fetched || actor->config->task->actor->set_weights(actor->task, &actor->weights,
+                                                                actor->version.step, err));
 }
 
 static size_t place_of(const hr_actor *actor, int64_t id) {
@@ -59,8 +47,8 @@ static size_t place_of(const hr_actor *actor, int64_t id) {
 // *refusal stays as it is if the task ran out of room first.
 static bool start_groups(hr_actor *actor, hr_claim_answer *refusal, hr_error *err) {
     const hr_run_config *config = actor->config;
-    hr_claim_request request = {actor->version, config->batch, config->max_staleness, actor->lead,
-                                claim_ttl_s};
+    hr_claim_request request = {actor->version, config->batch, actor->pace.ceiling,
+                                actor->pace.lead, claim_ttl_s};
     while (config->task->actor->has_room(actor->task)) {
         hr_claim claim;
         if (!hr_store_claim(actor->store, &request, &claim, err))
@@ -105,24 +93,30 @@ static bool renew_claims(hr_actor *actor, hr_error *err) {
     return hr_store_renew(actor->store, actor->playing, actor->playing_count, claim_ttl_s, err);
 }
 
-// When both roles are idle, everyone is waiting for tools, and more groups should be in play.
-static bool feed_hungry_learner(hr_actor *actor, hr_claim_answer refusal, hr_error *err) {
+static void warn_of_ceiling(hr_actor *actor, const hr_store_summary *summary) {
     const hr_run_config *config = actor->config;
+    bool hungry = summary->taken == 0 && summary->ready < config->batch;
+    bool starved = summary->wall_s > 10 && summary->busy_s < 0.8 * summary->wall_s;
+    if (!hungry || !starved || actor->busy || actor->warned_of_ceiling)
+        return;
+    hr_log("the learner is waiting for slow episodes, and learn.max_staleness (%" PRId64
+           ") allows no more at once; `headrace audit` tells how far to raise it",
+           config->max_staleness);
+    actor->warned_of_ceiling = true;
+}
+
+// Until the actor has worked the environment is starting, which says nothing of its latency.
+static bool keep_pace(hr_actor *actor, bool started, hr_claim_answer refusal, hr_error *err) {
+    double now = hr_now();
+    if (actor->config->max_staleness == 0 || !actor->has_worked ||
+        (!started && now < actor->pace.last_time + idle_wait_s))
+        return true;
     hr_store_summary summary;
     if (!hr_store_summarize(actor->store, &summary, err))
         return false;
-    if (summary.taken > 0 || summary.ready >= config->batch)
-        return true;
-    if (refusal == HR_CLAIM_LEAD)
-        actor->lead++;
-    bool starved = summary.wall_s > 10 && summary.busy_s < 0.8 * summary.wall_s;
-    if (refusal == HR_CLAIM_CEILING && config->max_staleness > 0 && starved &&
-        !actor->warned_of_ceiling) {
-        hr_log("the learner is waiting for slow episodes, and learn.max_staleness (%" PRId64
-               ") allows no more at once; raise it to keep the learner busy",
-               config->max_staleness);
-        actor->warned_of_ceiling = true;
-    }
+    hr_pace_observe(&actor->pace, now, &summary);
+    if (refusal == HR_CLAIM_CEILING)
+        warn_of_ceiling(actor, &summary);
     return true;
 }
 
@@ -136,18 +130,17 @@ static void set_busy(hr_actor *actor, bool busy) {
 static bool take_turn(hr_actor *actor, hr_error *err) {
     hr_claim_answer refusal = HR_CLAIM_GRANTED;
     size_t playing = actor->playing_count;
-    bool was_busy = actor->busy, worked;
     if (!follow_weights(actor, err) || !renew_claims(actor, err) ||
         !start_groups(actor, &refusal, err))
         return false;
-    double wait = was_busy || actor->playing_count > playing ? 0 : idle_wait_s;
-    if (!actor->config->task->actor->advance(actor->task, wait, &worked, err))
+    bool started = actor->playing_count > playing, worked;
+    double wait = actor->busy || started ? 0 : idle_wait_s;
+    if (!keep_pace(actor, started, refusal, err) ||
+        !actor->config->task->actor->advance(actor->task, wait, &worked, err))
         return false;
     set_busy(actor, worked);
-    actor->has_worked |= worked; // until then the environment is starting, which says nothing
-    return (worked || wait == 0 || !actor->has_worked ||
-            feed_hungry_learner(actor, refusal, err)) &&
-           deliver_groups(actor, err);
+    actor->has_worked |= worked;
+    return deliver_groups(actor, err);
 }
 
 bool hr_actor_run(hr_actor *actor, const atomic_bool *stop, hr_error *err) {

@@ -2,6 +2,7 @@
 #ifndef HR_RUN_ACTOR_H
 #define HR_RUN_ACTOR_H
 
+#include "run/pace.h"
 #include "run/task.h"
 
 #include <stdatomic.h>
@@ -15,7 +16,7 @@ typedef struct {
     hr_buf weights, record;
     int64_t *playing; // group ids
     size_t playing_count, playing_capacity;
-    int64_t lead;
+    hr_pace pace;
     double renewed_at;
     bool busy, has_worked, warned_of_ceiling;
 } hr_actor;

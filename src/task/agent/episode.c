@@ -85,6 +85,12 @@ static bool begin(hr_player *player, hr_live_episode *episode, hr_error *err) {
     return start_turn(player, episode, err);
 }
 
+static bool send_turn(hr_player *player, const hr_live_episode *episode, json_t *message,
+                      const char *finish_reason, bool last, hr_error *err) {
+    hr_probe_step(player->probe, episode->env_id, message, finish_reason, last);
+    return hr_env_step(player->env, episode->env_id, message, finish_reason, last, err);
+}
+
 static bool go_on(hr_player *player, hr_live_episode *episode, const json_t *replies,
                   hr_error *err) {
     if (!hr_chat_continue(player->chat, episode->messages, episode->tools, replies, episode->stop,
@@ -95,14 +101,15 @@ static bool go_on(hr_player *player, hr_live_episode *episode, const json_t *rep
     // The reply itself used up the length, so the environment is asked to score an empty turn.
     episode->record->cut = true;
     json_t *silence = json_pack("{s:s,s:s}", "role", "assistant", "content", "");
-    bool ok = silence ? hr_env_step(player->env, episode->env_id, silence, "length", true, err)
-                      : hr_no_memory(err);
+    bool ok =
+        silence ? send_turn(player, episode, silence, "length", true, err) : hr_no_memory(err);
     json_decref(silence);
     return ok;
 }
 
 bool hr_episode_take_reply(hr_player *player, hr_live_episode *episode, const hr_env_reply *reply,
                            hr_error *err) {
+    hr_probe_reply(player->probe, episode->env_id);
     if (reply->outcome == HR_ENV_FAILED)
         return finish(player, episode, reply->reason, err);
     hr_episode *record = episode->record;
@@ -148,9 +155,9 @@ bool hr_episode_end_turn(hr_player *player, hr_live_episode *episode, hr_error *
                 sequence->length + 1 >= player->plan.max_length;
     bool calls = json_object_get(message, "tool_calls") != NULL;
     episode->record->cut = !stopped || (last && calls);
-    return hr_env_step(player->env, episode->env_id, message,
-                       !stopped ? "length"
-                       : calls  ? "tool_calls"
-                                : "stop",
-                       last, err);
+    return send_turn(player, episode, message,
+                     !stopped ? "length"
+                     : calls  ? "tool_calls"
+                              : "stop",
+                     last, err);
 }

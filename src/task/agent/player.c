@@ -70,6 +70,10 @@ bool hr_player_open(hr_player *player, const hr_run_config *config, hr_split spl
         !hr_lm_max_length(&settings->lm, player->model, &player->plan.max_length, err) ||
         !load_chat(player, err))
         return false;
+    if (training)
+        player->probe =
+            hr_probe_attach(player->env, (hr_probe_room){player->most_playing, AUTO_GENERATING,
+                                                         settings->concurrency > 0});
     player->plan.sequences = settings->concurrency ? player->most_playing : AUTO_GENERATING;
     player->plan.cache_tokens = cache_tokens(player);
     player->plan.rank = (int)settings->lm.lora_rank;
@@ -150,6 +154,7 @@ bool hr_player_start(hr_player *player, int64_t id, hr_error *err) {
         episode->record->id = id * HR_MAX_GROUP_SIZE + i;
         player->playing++;
         player->just_started++;
+        hr_probe_reset(player->probe, seed, task);
         ok = (episode->messages || hr_no_memory(err)) &&
              hr_engine_add(player->engine, hr_random_key(seed, (uint64_t)i),
                            (float)player->temperature, episode, &episode->sequence, err) &&

@@ -5,6 +5,7 @@
 #define HR_TASK_AGENT_PLAYER_H
 
 #include "engine/engine.h"
+#include "run/probe.h"
 #include "store/episode.h"
 #include "task/agent/agent.h"
 #include "task/common/source.h"
@@ -21,6 +22,7 @@ typedef struct {
     hr_engine *engine;
     hr_chat *chat;
     hr_env *env;
+    hr_probe *probe; // NULL except in an audit
     hr_task_source tasks;
     int group_size, most_playing, playing, just_started;
     double temperature;

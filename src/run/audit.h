@@ -1,0 +1,22 @@
+// Measures each part of a run alone, and forecasts the run. It writes only to a temporary folder.
+#ifndef HR_RUN_AUDIT_H
+#define HR_RUN_AUDIT_H
+
+#include "run/config.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    int threads;
+    double seconds;                    // for which groups are started
+    double learner_price, actor_price; // of a machine for an hour; NaN if not given
+    // Called once there is a folder to remove. From then on, setting `stop` fails the audit.
+    void (*on_start)(void);
+    const atomic_bool *stop;
+} hr_audit_options;
+
+// The caller owns *report, which docs/audit.md describes.
+bool hr_audit(const hr_run_config *config, const hr_audit_options *options, json_t **report,
+              hr_error *err);
+
+#endif
