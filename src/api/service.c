@@ -50,11 +50,16 @@ static route route_of(const service *self, const hr_exchange *exchange) {
 
 static bool check_route(const service *self, const hr_exchange *exchange, hr_api_problem *problem) {
     route found = route_of(self, exchange);
+    const char *path = hr_exchange_path(exchange), *models = routes[ONE_MODEL].path;
+    if (found == NO_ROUTE && strncmp(path, models, strlen(models)) == 0)
+        return hr_api_fail(problem, 404, "model_not_found",
+                           "there is no model '%.200s'; the one that is served is '%s'",
+                           path + strlen(models), self->settings->model.name);
     if (found == NO_ROUTE)
         return hr_api_fail(problem, 404, "unknown_url",
                            "there is nothing at %.200s; the routes are /v1/chat/completions, "
                            "/v1/completions and /v1/models",
-                           hr_exchange_path(exchange));
+                           path);
     return strcmp(hr_exchange_method(exchange), routes[found].method) == 0 ||
            hr_api_fail(problem, 405, "method_not_allowed", "%s takes only %s", routes[found].path,
                        routes[found].method);

@@ -148,9 +148,15 @@ def test_an_oversized_body_however_it_is_sent(server):
 
 
 def test_unknown_routes_and_methods(server):
-    for path in "/", "/chat/completions", "/v1/models/other", "/v1/completions/x", "/%ff%1b":
+    for path in "/", "/chat/completions", "/v1/completions/x", "/%ff%1b":
         assert CHAT in refusal(server, 404, None, path, "GET")["message"]
     assert "POST" in refusal(server, 405, None, CHAT, "GET")["message"]
+
+
+def test_another_models_name_is_answered_with_the_right_one(server, model):
+    with pytest.raises(openai.NotFoundError) as raised:
+        server.client.models.retrieve("other")
+    assert raised.value.code == "model_not_found" and str(model) in raised.value.body["message"]
 
 
 def test_without_a_key_web_pages_are_kept_out(server):
