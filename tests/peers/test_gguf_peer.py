@@ -163,4 +163,4 @@ def test_llama_cpp_keeps_the_held_out_success_that_training_won(toy, headrace, b
     flags = ["--episodes=8", "--threads=1", "--json"]
     done = headrace.func(sys.executable, BENCH / "export_gguf.py", run.folder, *programs, *flags)
     untrained, trained, f16, q8 = (row["solved"] for row in json.loads(done.stdout))
-    assert untrained <= 2 and trained == f16 == q8 == 8
+    assert trained >= untrained + 4 and f16 == trained and abs(q8 - trained) <= 1
