@@ -1,4 +1,5 @@
-// Data as JSON Lines: an object on each line. Errors start with "FILE:LINE: ".
+// Data files: JSON Lines, JSON arrays, CSV, TSV or plain text, gzipped or not (docs/data.md).
+// Every row is a JSON object. Errors start with "FILE:LINE: ".
 #ifndef HR_BASE_ROWS_H
 #define HR_BASE_ROWS_H
 
@@ -6,25 +7,42 @@
 
 #include <stdio.h>
 
-// A file read by row number. Only an index is kept in memory. Safe from any thread once open.
+// A file read by row number, from 0. Only an index of bounded size is kept in memory.
+// Safe from any thread.
 typedef struct hr_rows hr_rows;
 
-// Checks every row. A file without rows is refused.
+// Checks every row, unless this process has done so already. A file without rows is refused.
 bool hr_rows_open(hr_rows **out, const char *path, hr_error *err);
+// The same, but a row of plain text is a run of whole lines of about `chunk_bytes`, unless that
+// is 0. A longer line is cut.
+bool hr_rows_open_chunked(hr_rows **out, const char *path, size_t chunk_bytes, hr_error *err);
 void hr_rows_close(hr_rows *rows);
 size_t hr_rows_count(const hr_rows *rows);
-// `index` counts from 0. The caller owns *row. Fails if the row was changed since the open.
-bool hr_rows_get(const hr_rows *rows, size_t index, json_t **row, hr_error *err);
-// The line that holds the row, for messages.
-size_t hr_rows_line(const hr_rows *rows, size_t index);
 
-// Reads a stream in order, on one thread. Start from {.file = stdin, .name = "standard input"}.
+// Rows that were read together, and are not yet parsed. Start from {0}.
+typedef struct {
+    hr_buf text;
+    struct hr_row_slot *slots;
+    size_t count, capacity;
+} hr_row_batch;
+
+// Replaces the batch with the first of the `count` rows, and as many of the next as fit in a few
+// megabytes. One sweep reads them, which in a gzipped file costs little more than one row from each
+// stretch. Fails if they were changed since the open.
+bool hr_rows_fetch(const hr_rows *rows, const size_t *numbers, size_t count, hr_row_batch *batch,
+                   hr_error *err);
+// The row that numbers[slot] named, and the line on which it starts. The caller owns *row.
+bool hr_rows_parse(const hr_rows *rows, const hr_row_batch *batch, size_t slot, json_t **row,
+                   size_t *line, hr_error *err);
+void hr_row_batch_free(hr_row_batch *batch);
+
+// Reads a stream of JSON Lines in order, on one thread.
+// Start from {.file = stdin, .name = "standard input"}.
 typedef struct {
     FILE *file;
     const char *name;
     size_t line; // of the last row
     hr_buf text; // likewise, without its line end
-    uint64_t start, consumed;
     bool after_return;
 } hr_row_reader;
 

@@ -2,66 +2,95 @@
 
 #include "base/log.h"
 #include "base/random.h"
+#include "base/rows/columns.h"
 
 #include <stdlib.h>
 
 enum { HELD_OUT_ONE_IN = 10 };
 enum { KEY_HOLD_OUT = 1, KEY_SHUFFLE, KEY_TRAIN, KEY_EVAL };
+// An evaluation wants few rows and a long run many, so each read ahead is longer than the last.
+enum { FIRST_READ_AHEAD = 256, READ_AHEAD_GROWTH = 8 };
 
 // One row of every ten, so that rows added to the file later move no earlier one across.
-static bool is_held_out(size_t row, size_t total) {
+static size_t held_out_row(size_t ten, size_t total) {
     size_t choices = total < HELD_OUT_ONE_IN ? total : HELD_OUT_ONE_IN;
-    return row % HELD_OUT_ONE_IN == hr_random_key(KEY_HOLD_OUT, row / HELD_OUT_ONE_IN) % choices;
+    return ten * HELD_OUT_ONE_IN + hr_random_key(KEY_HOLD_OUT, ten) % choices;
+}
+
+static size_t held_out_count(size_t total) {
+    return total / HELD_OUT_ONE_IN + (held_out_row(total / HELD_OUT_ONE_IN, total) < total);
+}
+
+// The row of the file that is the nth of this split.
+static size_t row_of_split(const hr_task_source *source, size_t nth) {
+    size_t total = hr_rows_count(source->rows);
+    if (!source->divided)
+        return nth;
+    if (source->split == HR_SPLIT_EVAL)
+        return held_out_row(nth, total);
+    size_t ten = nth / (HELD_OUT_ONE_IN - 1), row = nth + ten;
+    return row + (row >= held_out_row(ten, total));
+}
+
+bool hr_task_source_open_chunked(hr_task_source *source, const hr_run_config *config,
+                                 hr_split split, size_t chunk_bytes, hr_error *err) {
+    const hr_lm_settings *settings = hr_lm_settings_of(config);
+    bool eval = split == HR_SPLIT_EVAL, own_file = eval && settings->eval_data;
+    *source = (hr_task_source){
+        .split = split,
+        .seed = eval ? KEY_EVAL : hr_random_key((uint64_t)config->seed, KEY_TRAIN),
+        .path = own_file ? settings->eval_data : settings->data,
+        .divided = !settings->eval_data && hr_settings_given(config->settings, "eval")};
+    if (!source->path)
+        return true;
+    if (!hr_rows_open_chunked(&source->rows, source->path, chunk_bytes, err) ||
+        !hr_columns_choose(&source->columns, settings->columns, source->rows, own_file, err))
+        return false;
+    if (eval && !source->divided && !own_file)
+        hr_log("the config has no `eval`, so these are the rows that train, not held-out ones");
+    size_t total = hr_rows_count(source->rows);
+    if (source->divided && total < 2)
+        return hr_reject(err, "%s has one row, so none can be held out; add rows or set eval.data",
+                         source->path);
+    size_t held_out = source->divided ? held_out_count(total) : 0;
+    source->count = eval && source->divided ? held_out : total - held_out;
+    return hr_row_order_init(&source->order, source->count, err);
 }
 
 bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr_split split,
                          hr_error *err) {
-    const hr_lm_settings *settings = hr_lm_settings_of(config);
-    bool eval = split == HR_SPLIT_EVAL;
-    *source =
-        (hr_task_source){.split = split,
-                         .seed = eval ? KEY_EVAL : hr_random_key((uint64_t)config->seed, KEY_TRAIN),
-                         .pass = -1};
-    const char *path = eval && settings->eval_data ? settings->eval_data : settings->data;
-    if (!path)
-        return true;
-    source->path = path;
-    if (!hr_rows_open(&source->rows, path, err))
-        return false;
-    bool divided = !settings->eval_data && hr_settings_given(config->settings, "eval");
-    if (eval && !divided && !settings->eval_data)
-        hr_log("the config has no `eval`, so these are the rows that train, not held-out ones");
-    size_t total = hr_rows_count(source->rows);
-    if (total > UINT32_MAX)
-        return hr_reject(err, "%s has more than 4 billion rows; use a part of it", path);
-    if (divided && total < 2)
-        return hr_reject(err, "%s has one row, so none can be held out; add rows or set eval.data",
-                         path);
-    source->chosen = malloc(total * sizeof *source->chosen);
-    source->order = malloc(total * sizeof *source->order);
-    if (!source->chosen || !source->order)
-        return hr_no_memory(err);
-    for (size_t row = 0; row < total; row++)
-        if (!divided || is_held_out(row, total) == eval)
-            source->chosen[source->count++] = (uint32_t)row;
-    return true;
+    return hr_task_source_open_chunked(source, config, split, 0, err);
 }
 
 void hr_task_source_close(hr_task_source *source) {
     hr_rows_close(source->rows);
-    free(source->chosen);
-    free(source->order);
+    json_decref(source->columns);
+    hr_row_order_free(&source->order);
+    hr_row_batch_free(&source->ahead);
 }
 
-static void shuffle(hr_task_source *source, int64_t pass) {
-    hr_random random = {hr_random_key(hr_random_key(source->seed, KEY_SHUFFLE), (uint64_t)pass)};
-    for (size_t i = 0; i < source->count; i++) {
-        size_t other = (size_t)hr_random_between(&random, 0, (int64_t)i);
-        source->order[i] = source->chosen[i];
-        source->order[i] = source->order[other];
-        source->order[other] = source->chosen[i];
-    }
-    source->pass = pass;
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+// No further than the window of the shuffle, as the next one lies elsewhere in the file.
+static bool read_ahead(hr_task_source *source, int64_t index, hr_error *err) {
+    size_t pass = (size_t)index / source->count, position = (size_t)index % source->count;
+    size_t window = source->order.window_rows, last = source->ahead.count;
+    bool goes_on = index >= source->first && (size_t)(index - source->first) < 2 * last;
+    size_t wanted = FIRST_READ_AHEAD + (goes_on ? last * READ_AHEAD_GROWTH : 0);
+    size_t count = smaller(smaller(wanted, HR_WINDOW_ROWS),
+                           smaller(source->count - position, window - position % window));
+    size_t *numbers = calloc(count, sizeof *numbers);
+    if (!numbers)
+        return hr_no_memory(err);
+    uint64_t key = hr_random_key(hr_random_key(source->seed, KEY_SHUFFLE), pass);
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = row_of_split(source, hr_row_order_at(&source->order, key, position + i));
+    source->first = index;
+    bool ok = hr_rows_fetch(source->rows, numbers, count, &source->ahead, err);
+    free(numbers);
+    return ok;
 }
 
 bool hr_task_source_get(hr_task_source *source, int64_t index, uint64_t *seed, json_t **row,
@@ -70,17 +99,11 @@ bool hr_task_source_get(hr_task_source *source, int64_t index, uint64_t *seed, j
     *row = NULL;
     if (!source->rows)
         return true;
-    int64_t count = (int64_t)source->count;
-    if (source->pass != index / count)
-        shuffle(source, index / count);
-    source->line = hr_rows_line(source->rows, source->order[index % count]);
-    return hr_rows_get(source->rows, source->order[index % count], row, err);
-}
-
-bool hr_task_source_open_chunked(hr_task_source *source, const hr_run_config *config,
-                                 hr_split split, size_t chunk_bytes, hr_error *err) {
-    (void)chunk_bytes; // JSON Lines has no chunks
-    return hr_task_source_open(source, config, split, err);
+    bool at_hand = index >= source->first && (size_t)(index - source->first) < source->ahead.count;
+    return (at_hand || read_ahead(source, index, err)) &&
+           hr_rows_parse(source->rows, &source->ahead, (size_t)(index - source->first), row,
+                         &source->line, err) &&
+           hr_columns_rename(source->columns, row, err);
 }
 
 hr_path hr_task_source_place(const hr_task_source *source) {

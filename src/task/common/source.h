@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/rows.h"
 #include "base/rows/cell.h"
+#include "base/rows/order.h"
 #include "env/env.h"
 #include "task/common/settings.h"
 
@@ -13,10 +14,12 @@ typedef struct {
     uint64_t seed;
     hr_rows *rows; // NULL if the environment makes up its own tasks
     size_t count;
-    uint32_t *order; // `count` rows of the file, as shuffled for `pass`
-    uint32_t *chosen;
-    int64_t pass;
     const char *path;
+    bool divided;    // into rows that train and held-out ones
+    json_t *columns; // the part of the `columns` key that applies to this file
+    hr_row_order order;
+    hr_row_batch ahead; // the rows from index `first` on
+    int64_t first;
     size_t line;
 } hr_task_source;
 
@@ -31,7 +34,7 @@ void hr_task_source_close(hr_task_source *source);
 
 // Depends on the index alone, so a resumed run neither skips nor repeats a task. Rows are
 // shuffled on each pass. Held-out tasks are the same whatever the run's seed.
-// The caller owns *row, which may be NULL.
+// Rows are read ahead, so rising indexes are the cheapest. The caller owns *row, which may be NULL.
 bool hr_task_source_get(hr_task_source *source, int64_t index, uint64_t *seed, json_t **row,
                         hr_error *err);
 // "FILE:LINE" of the row that was got last, for messages.

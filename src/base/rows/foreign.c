@@ -1,0 +1,100 @@
+#include "base/rows/foreign.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct {
+    const char *what, *endings[2];
+    const char *magic;
+    size_t offset;
+    const char *advice;
+    const char *python; // prints the file that is its argument as JSON Lines
+} foreign_format;
+
+#define PRINT_ROWS(batches)                                                                        \
+    "sys.stdout.writelines(json.dumps(r, default=str) + \"\\n\" for b in " batches                 \
+    " for r in b.to_pylist())"
+#define READ_SHEET                                                                                 \
+    "import sys, pandas; pandas.read_excel(sys.argv[1], dtype=str, keep_default_na=False)"         \
+    ".to_json(sys.stdout, orient=\"records\", lines=True)"
+
+enum { PARQUET, WORKBOOK };
+
+static const foreign_format formats[] = {
+    [PARQUET] = {"a Parquet file", {"parquet", "pq"}, "PAR1", 0, "with pyarrow installed",
+     "import sys, json, pyarrow.parquet as p; "
+     PRINT_ROWS("p.ParquetFile(sys.argv[1]).iter_batches(1024)")},
+    [WORKBOOK] = {"an Excel workbook", {"xlsx", "xlsm"}, NULL, 0,
+     "save it as \"CSV UTF-8\" or, with pandas and openpyxl installed", READ_SHEET},
+    {"an Arrow file", {"feather"}, "ARROW1", 0, "with pyarrow installed",
+     "import sys, json, pyarrow.feather as p; "
+     PRINT_ROWS("p.read_table(sys.argv[1]).to_batches(1024)")},
+    {"an Arrow stream", {"arrow", "arrows"}, "\xff\xff\xff\xff", 0, "with pyarrow installed",
+     "import sys, json, pyarrow.ipc as p; " PRINT_ROWS("p.open_stream(sys.argv[1])")},
+    {"an old Office file", {"xls"}, "\xd0\xcf\x11\xe0", .advice = "save it as \"CSV UTF-8\""},
+    {"a zip archive", .magic = "PK\x03\x04", .advice = "unpack it with `unzip`"},
+    {"a tar archive", .magic = "ustar", .offset = 257, .advice = "unpack it with `tar -xf`"},
+    {"compressed with zstd", .magic = "\x28\xb5\x2f\xfd", .advice = "unpack it with `unzstd`"},
+    {"compressed with xz", .magic = "\xfd\x37zXZ", .advice = "unpack it with `unxz`"},
+    {"compressed with bzip2", .magic = "1AY&SY", .offset = 4, .advice = "unpack it with `bunzip2`"},
+    {"gzipped twice", .magic = "\x1f\x8b", .advice = "unpack it once with `gunzip`"},
+    {"a Git LFS pointer", .magic = "version https://git-lfs",
+     .advice = "fetch the data with `git lfs pull`"},
+};
+
+// As one word of a shell command.
+static void append_quoted(hr_buf *out, const char *path, const char *suffix) {
+    hr_buf_putc(out, '\'');
+    for (const char *c = path; *c; c++)
+        hr_buf_append(out, *c == '\'' ? "'\\''" : c, *c == '\'' ? 4 : 1);
+    hr_buf_printf(out, "%s'", suffix);
+}
+
+static bool refuse(const foreign_format *format, const char *path, bool gzip, hr_error *err) {
+    if (!format->python)
+        return hr_reject(err, "%s is %s; %s", path, format->what, format->advice);
+    if (gzip)
+        return hr_reject(err, "%s is %s inside gzip; unpack it with `gunzip`, then convert it", path,
+                         format->what);
+    hr_buf files = {0};
+    append_quoted(&files, path, "");
+    hr_buf_puts(&files, " > ");
+    append_quoted(&files, path, ".jsonl");
+    if (hr_buf_check(&files, err))
+        hr_error_set(err, HR_BAD_INPUT,
+                     "%s is %s; %s, convert it to JSON Lines:\npython3 -c '%s' %s", path,
+                     format->what, format->advice, format->python, files.data);
+    hr_buf_free(&files);
+    return false;
+}
+
+// Some are ordinary letters, as in "mustard", so binary data must follow those.
+static bool has_magic(const foreign_format *format, hr_text_span start) {
+    size_t size = format->magic ? strlen(format->magic) : 0, end = format->offset + size;
+    if (!size || start.size < end || memcmp(start.data + format->offset, format->magic, size) != 0)
+        return false;
+    if (!isalpha((unsigned char)format->magic[0]) || strchr(format->magic, ' '))
+        return true;
+    for (size_t i = end; i < end + 3 && i < start.size; i++)
+        if ((unsigned char)start.data[i] < ' ' && !isspace((unsigned char)start.data[i]))
+            return true;
+    return start.size == end;
+}
+
+bool hr_foreign_check_content(const char *path, hr_text_span start, bool gzip, hr_error *err) {
+    if (hr_text_starts_with(start, "PK\x03\x04") && memmem(start.data, start.size, "xl/work", 7))
+        return refuse(&formats[WORKBOOK], path, gzip, err);
+    for (size_t i = 0; i < HR_COUNT(formats); i++)
+        if (has_magic(&formats[i], start))
+            return refuse(&formats[i], path, gzip, err);
+    return true;
+}
+
+bool hr_foreign_check_name(const char *path, const char *ending, bool gzip, hr_error *err) {
+    for (size_t i = 0; i < HR_COUNT(formats); i++)
+        for (size_t k = 0; k < HR_COUNT(formats[i].endings) && formats[i].endings[k]; k++)
+            if (strcasecmp(ending, formats[i].endings[k]) == 0)
+                return refuse(&formats[i], path, gzip, err);
+    return true;
+}
