@@ -70,9 +70,9 @@ static bool add_point(hr_byte_stream *stream, hr_error *err) {
     unsigned char *kept = malloc(packed_size);
     if (!kept)
         return hr_no_memory(err);
-    file->points[file->count++] = (gzip_point){
-        stream->stored - stream->zlib.avail_in, stream->offset,
-        stream->zlib.data_type & UNUSED_BITS, memcpy(kept, packed, packed_size), packed_size};
+    file->points[file->count++] = (gzip_point){stream->stored - stream->zlib.avail_in,
+                                               stream->offset, stream->zlib.data_type & UNUSED_BITS,
+                                               memcpy(kept, packed, packed_size), packed_size};
     file->window_bytes += packed_size + sizeof(gzip_point);
     if (file->window_bytes > MAX_WINDOW_BYTES)
         drop_every_other_point(file);

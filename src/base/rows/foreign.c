@@ -22,15 +22,31 @@ typedef struct {
 enum { PARQUET, WORKBOOK };
 
 static const foreign_format formats[] = {
-    [PARQUET] = {"a Parquet file", {"parquet", "pq"}, "PAR1", 0, "with pyarrow installed",
-     "import sys, json, pyarrow.parquet as p; "
-     PRINT_ROWS("p.ParquetFile(sys.argv[1]).iter_batches(1024)")},
-    [WORKBOOK] = {"an Excel workbook", {"xlsx", "xlsm"}, NULL, 0,
-     "save it as \"CSV UTF-8\" or, with pandas and openpyxl installed", READ_SHEET},
-    {"an Arrow file", {"feather"}, "ARROW1", 0, "with pyarrow installed",
-     "import sys, json, pyarrow.feather as p; "
-     PRINT_ROWS("p.read_table(sys.argv[1]).to_batches(1024)")},
-    {"an Arrow stream", {"arrow", "arrows"}, "\xff\xff\xff\xff", 0, "with pyarrow installed",
+    [PARQUET] = {"a Parquet file",
+                 {"parquet", "pq"},
+                 "PAR1",
+                 0,
+                 "with pyarrow installed",
+                 "import sys, json, pyarrow.parquet as p; " PRINT_ROWS(
+                     "p.ParquetFile(sys.argv[1]).iter_batches(1024)")},
+    [WORKBOOK] = {"an Excel workbook",
+                  {"xlsx", "xlsm"},
+                  NULL,
+                  0,
+                  "save it as \"CSV UTF-8\" or, with pandas and openpyxl installed",
+                  READ_SHEET},
+    {"an Arrow file",
+     {"feather"},
+     "ARROW1",
+     0,
+     "with pyarrow installed",
+     "import sys, json, pyarrow.feather as p; " PRINT_ROWS(
+         "p.read_table(sys.argv[1]).to_batches(1024)")},
+    {"an Arrow stream",
+     {"arrow", "arrows"},
+     "\xff\xff\xff\xff",
+     0,
+     "with pyarrow installed",
      "import sys, json, pyarrow.ipc as p; " PRINT_ROWS("p.open_stream(sys.argv[1])")},
     {"an old Office file", {"xls"}, "\xd0\xcf\x11\xe0", .advice = "save it as \"CSV UTF-8\""},
     {"a zip archive", .magic = "PK\x03\x04", .advice = "unpack it with `unzip`"},
@@ -55,8 +71,8 @@ static bool refuse(const foreign_format *format, const char *path, bool gzip, hr
     if (!format->python)
         return hr_reject(err, "%s is %s; %s", path, format->what, format->advice);
     if (gzip)
-        return hr_reject(err, "%s is %s inside gzip; unpack it with `gunzip`, then convert it", path,
-                         format->what);
+        return hr_reject(err, "%s is %s inside gzip; unpack it with `gunzip`, then convert it",
+                         path, format->what);
     hr_buf files = {0};
     append_quoted(&files, path, "");
     hr_buf_puts(&files, " > ");

@@ -140,8 +140,8 @@ bool hr_json_row_parse(const char *text, size_t size, bool own_line, json_t **ro
     if (!own_line)
         return hr_reject(err, "counting from the start of this row, it is %s", err->message);
     if (skip_spaces(start + 1, end) == end)
-        return hr_reject(err, HR_EXPECTED_LINES
-                         ", but this one goes on; join its lines with `jq -c .`");
+        return hr_reject(err,
+                         HR_EXPECTED_LINES ", but this one goes on; join its lines with `jq -c .`");
     return hr_reject(err, "%s; " HR_EXPECTED_LINES, err->message);
 }
 

@@ -82,7 +82,7 @@ static hr_row_format json_format(hr_text_span head) {
 }
 
 typedef struct {
-    size_t columns;    // in the header
+    size_t columns;      // in the header
     size_t like, unlike; // later records, by whether they have as many
 } table_fit;
 

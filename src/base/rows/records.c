@@ -34,7 +34,8 @@ static bool next_line(hr_record_reader *reader, hr_text_span *line, hr_error *er
     return true;
 }
 
-// Blank lines are part of the text, but never end a chunk, so those at the file's end change nothing.
+// Blank lines are part of the text, but never end a chunk, so those at the file's end change
+// nothing.
 static bool next_chunk(hr_record_reader *reader, hr_text_span *chunk, hr_error *err) {
     size_t wanted = reader->layout->chunk_bytes, kept = 0;
     hr_buf *out = &reader->joined;

@@ -42,8 +42,8 @@ static void end_record(int terminator, void *context) {
     ((hr_table_reader *)context)->complete = true;
 }
 
-// Strict mode catches a stray quote in a quoted cell, which would swallow the rows after it. It also
-// refuses one in a bare cell (5" nails), which is harmless, so that one passes in lax mode.
+// Strict mode catches a stray quote in a quoted cell, which would swallow the rows after it. It
+// also refuses one in a bare cell (5" nails), which is harmless, so that one passes in lax mode.
 static bool feed_bytes(hr_table_reader *reader, const char *data, size_t size, hr_error *err) {
     struct csv_parser *parser = &reader->parser;
     for (size_t at = 0;;) {
