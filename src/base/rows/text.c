@@ -12,16 +12,20 @@ enum { READ_BYTES = 1 << 15, SEARCH_BYTES = 1024 };
 hr_encoding hr_text_guess_encoding(hr_text_span start) {
     if (hr_text_starts_with(start, "\xff\xfe") || hr_text_starts_with(start, "\xfe\xff"))
         return start.data[0] == '\xff' ? HR_UTF16_LE : HR_UTF16_BE;
-    size_t votes[2] = {0}, narrow = 0, size = start.size;
+    size_t votes[2] = {0}, ascii = 0, spaces = 0, wide_spaces = 0, size = start.size;
     for (size_t i = 0; i < size - size % 2; i++) {
         unsigned char c = (unsigned char)start.data[i];
-        if (c && c < 0x80 && !start.data[i ^ 1]) {
-            votes[i % 2] += c <= ' ' ? 64 : 1;
-            narrow++;
-        }
+        bool space = c == ' ' || c == '\n' || c == '\r', wide = c && c < 0x80 && !start.data[i ^ 1];
+        votes[i % 2] += wide ? (space ? 64 : 1) : 0;
+        ascii += wide;
+        spaces += space;
+        wide_spaces += wide && space;
     }
+    // A stray NUL in other text must not pass, as nearly any bytes decode as UTF-16.
     size -= hr_utf8_unfinished(start.data, size);
-    if (!narrow || (narrow < size / 32 && hr_utf8_valid_prefix(start.data, size) == size))
+    bool latin = ascii > size / 4, spaced = wide_spaces > 1 && wide_spaces > spaces / 2;
+    bool unspaced = ascii && spaces <= size / 16 && hr_utf8_valid_prefix(start.data, size) < size;
+    if (!latin && !spaced && !unspaced)
         return HR_UTF8;
     return votes[0] >= votes[1] ? HR_UTF16_LE : HR_UTF16_BE;
 }

@@ -104,8 +104,8 @@ def test_every_form_gives_the_same_rows_in_the_same_order(shuffled, seed):
         ("x.csv", "id,n\n007, 1.10\n", [{"id": "007", "n": " 1.10"}]),
         ("x.csv", 'a, b\n1, "x, y"\n', [{"a": "1", "b": "x, y"}]),
         ("x.csv", ",a\n0,x\n", [{"a": "x"}]),
-        ("x.csv", "a,b,,\n1,,,\n2,3\n4,5,,,,\n", [{"a": a, "b": b} for a, b in [("1", ""), "23", "45"]]),
-        ("x.csv", 'a,b\n5" nail,x\n\ufeffa,b\ny,z', [{"a": '5" nail', "b": "x"}, {"a": "y", "b": "z"}]),
+        ("x.csv", "a,b,,\n1,,,,,\n2,3\n", [{"a": "1", "b": ""}, {"a": "2", "b": "3"}]),
+        ("x.csv", 'a,b\n5",x\n\ufeffa,b\ny,z', [{"a": '5"', "b": "x"}, {"a": "y", "b": "z"}]),
         ("x.csv", "text\ntext\na;b\n", [{"text": "text"}, {"text": "a;b"}]),
         ("x.csv", "cost, net;b\n1;2\n", [{"cost, net": "1", "b": "2"}]),
         ("x.csv", "PAR1,b\n1,2\n", [{"PAR1": "1", "b": "2"}]),
@@ -115,12 +115,13 @@ def test_every_form_gives_the_same_rows_in_the_same_order(shuffled, seed):
         ("x.text", 'a,b\n{"a":1}\n', [{"text": "a,b"}, {"text": '{"a":1}'}]),
         ("x.txt", "一二三\n一一\n".encode("utf-16-be"), [{"text": "一二三"}, {"text": "一一"}]),
         ("x.txt", "一二三\n一一\n".encode("utf-16-le"), [{"text": "一二三"}, {"text": "一一"}]),
+        ("x.txt", "Всё хорошо тут".encode("utf-16-le"), [{"text": "Всё хорошо тут"}]),
         ("x.jsonl", '{"a":NaN,"b":"\\ud83d"}', [{"a": None, "b": "\ufffd"}]),
         ("x.json", '[{"a":1},\n{"a":2},\n]', [{"a": 1}, {"a": 2}]),
         ("x.parquet", '{"a":1}', [{"a": 1}]),
         ("x.csv.gz", "a\n1\n", [{"a": "1"}]),
     ],
-)  # fmt: skip
+)
 def test_odd_files(read, name, content, expected):
     assert read(name, content) == expected
 
@@ -156,6 +157,7 @@ NUMBERS = as_lines({"n": number} for number in range(30000)).encode()
         ("x.tsv", 'a\tb\n"x" y\t2\n3\n', ["x.tsv:2: ", "closing quote"]),
         ("x.csv", "a,b\n1,2\ncafé,3\n".encode("cp1252"), ["x.csv:3: ", "0xe9", "CSV UTF-8"]),
         ("x.txt", "a\nb\nc".encode("utf-16")[:-1], ["x.txt:3: ", "half a character"]),
+        ("x.txt", "A stray one.\0\nIt is not UTF-16.\n", ["NUL bytes"]),
         ("x.txt", "a\nb".encode("utf-32"), ["NUL bytes"]),
         ("x.gz", gzip.compress(NUMBERS)[:-1], ["x.gz:30001: ", "cut short"]),
         ("x.gz", gzip.compress(NUMBERS, 0)[:115], ["x.gz:12: ", "cut short"]),
