@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TEAMS = 2, CACHE_LINE = 64, SPINS_BEFORE_YIELD = 2000, SPINS_BEFORE_SLEEP = 4000 };
+enum { TEAMS = 3, CACHE_LINE = 64, SPINS_BEFORE_YIELD = 2000, SPINS_BEFORE_SLEEP = 4000 };
 
-// How long a role keeps the only core while the other waits for it.
+// How long a role keeps a core while another waits for one.
 static const double time_slice_s = 0.05;
 
 struct hr_team {
@@ -40,7 +40,7 @@ struct hr_pool {
     int threads, started;
     worker *workers;
     bool has_cores;
-    cpu_set_t cores;
+    cpu_set_t cores, allowed;
     pthread_mutex_t lock;
     pthread_cond_t work_came, roles_changed;
     unsigned tickets_issued, tickets_served;
@@ -69,11 +69,10 @@ int hr_core_count(void) {
 }
 
 static void choose_cores(hr_pool *pool, int first) {
-    cpu_set_t allowed;
-    if (first < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    if (first < 0 || sched_getaffinity(0, sizeof pool->allowed, &pool->allowed) != 0)
         return;
     for (int core = 0, rank = 0; core < CPU_SETSIZE; core++) {
-        if (!CPU_ISSET(core, &allowed))
+        if (!CPU_ISSET(core, &pool->allowed))
             continue;
         if (rank >= first && rank < first + pool->threads)
             CPU_SET(core, &pool->cores);
@@ -108,6 +107,14 @@ static bool run_one_chunk(hr_team *team, int thread) {
     team->run(team->context, team->count - left, thread);
     atomic_fetch_sub(&team->unfinished, 1);
     return true;
+}
+
+// Workers start at different teams, so that no role has them all.
+static bool help_any_team(const worker *self) {
+    for (int i = 0; i < TEAMS; i++)
+        if (run_one_chunk(&self->pool->teams[(self->index + i) % TEAMS], self->index))
+            return true;
+    return false;
 }
 
 static bool has_work(hr_pool *pool) {
@@ -147,8 +154,7 @@ static void *work(void *argument) {
         if (!has_core(self) || spins >= SPINS_BEFORE_SLEEP) {
             sleep_until_useful(self);
             spins = 0;
-        } else if (run_one_chunk(&pool->teams[self->index % TEAMS], self->index) ||
-                   run_one_chunk(&pool->teams[(self->index + 1) % TEAMS], self->index)) {
+        } else if (help_any_team(self)) {
             spins = 0;
         } else {
             relax(spins++);
@@ -209,6 +215,15 @@ int hr_team_threads(const hr_team *team) {
     return team->pool->threads;
 }
 
+// Each role after the first takes the core of one of the last workers, which may have a chunk to
+// finish.
+static bool has_displaced_worker(const hr_pool *pool) {
+    for (int i = pool->started - 1; i >= 0 && !has_core(&pool->workers[i]); i--)
+        if (!pool->workers[i].asleep)
+            return true;
+    return false;
+}
+
 // Tickets keep the order of arrival, so a role that leaves and enters again goes to the back.
 static void take_core(hr_team *team) {
     hr_pool *pool = team->pool;
@@ -220,9 +235,9 @@ static void take_core(hr_team *team) {
     atomic_fetch_sub(&pool->queued_roles, 1);
     pool->tickets_served++;
     atomic_fetch_add(&pool->active_roles, 1);
-    // A second role takes the core of the last worker, which may have a chunk to finish.
-    const worker *last = pool->started ? &pool->workers[pool->started - 1] : NULL;
-    while (last && !last->asleep && !has_core(last))
+    if (atomic_load(&pool->queued_roles) > 0)
+        pthread_cond_broadcast(&pool->roles_changed);
+    while (has_displaced_worker(pool))
         pthread_cond_wait(&pool->roles_changed, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
     team->entered_at = hr_now();
@@ -250,6 +265,12 @@ void hr_team_enter(hr_team *team) {
 void hr_team_leave(hr_team *team) {
     if (--team->depth == 0)
         give_core(team);
+}
+
+void hr_team_unpin(hr_team *team) {
+    if (team->pool->has_cores)
+        pthread_setaffinity_np(pthread_self(), sizeof team->pool->allowed, &team->pool->allowed);
+    team->placed = false;
 }
 
 static void share_job(hr_team *team, int count, hr_chunk_fn *run, void *context) {

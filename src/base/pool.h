@@ -21,14 +21,16 @@ int hr_core_count(void);
 bool hr_pool_open(hr_pool **out, int threads, int first_core, hr_error *err);
 void hr_pool_close(hr_pool *pool);
 
-// A pool has teams 0 and 1, and owns them.
+// A pool has teams 0 to 2, and owns them.
 hr_team *hr_pool_team(hr_pool *pool, int index);
 int hr_team_threads(const hr_team *team);
 
 // A role is in the pool while it computes, and leaves before it waits, which lends its core to
-// the other role. Calls nest.
+// the others. Calls nest.
 void hr_team_enter(hr_team *team);
 void hr_team_leave(hr_team *team);
+// Frees a thread that has left, and so the threads that it starts, from the pool's cores.
+void hr_team_unpin(hr_team *team);
 
 // `thread` is below hr_team_threads and differs between the chunks that run at once.
 typedef void hr_chunk_fn(void *context, int chunk, int thread);

@@ -1,21 +1,19 @@
 #include "base/log.h"
 #include "cli/commands.h"
-#include "run/folder.h"
-#include "task/tasks.h"
+#include "cli/trained.h"
 
 #include <inttypes.h>
 
-static bool find_task(const char *folder, const hr_task **task, hr_error *err) {
-    hr_run_record record;
-    if (!hr_run_record_load(&record, folder, err))
+// Afterwards, as a live run may trim during the scan.
+static bool tell_of_trimming(hr_store *store, hr_error *err) {
+    hr_store_summary summary;
+    if (!hr_store_summarize(store, &summary, err))
         return false;
-    const char *name = hr_json_string_at(record.identity, "task");
-    *task = NULL;
-    for (size_t i = 0; name && hr_tasks[i]; i++)
-        if (strcmp(hr_tasks[i]->name, name) == 0)
-            *task = hr_tasks[i];
-    json_decref(record.identity);
-    return *task || hr_reject(err, "%s is a run of an unknown task; use a newer Headrace", folder);
+    if (summary.trimmed)
+        hr_log("the oldest %" PRId64 " of %" PRId64
+               " episodes were trimmed, to keep within learn.max_disk",
+               summary.trimmed, summary.ledger.produced);
+    return true;
 }
 
 static bool print_group(const hr_task *task, const hr_stored_group *group, hr_error *err) {
@@ -33,7 +31,7 @@ static bool print_group(const hr_task *task, const hr_stored_group *group, hr_er
 
 static bool run(const hr_args *args, hr_error *err) {
     const hr_task *task;
-    if (!find_task(args->subject, &task, err))
+    if (!hr_run_task(args->subject, &task, err))
         return false;
     if (!hr_store_exists(args->subject))
         return true;
@@ -43,6 +41,7 @@ static bool run(const hr_args *args, hr_error *err) {
     for (int64_t from = 0; ok && found; from = group.header.id + 1)
         ok = hr_store_scan(store, from, &group, &found, err) &&
              (!found || print_group(task, &group, err));
+    ok = ok && tell_of_trimming(store, err);
     hr_buf_free(&group.record);
     hr_store_close(store);
     return ok;

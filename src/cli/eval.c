@@ -1,20 +1,18 @@
+#include "base/log.h"
 #include "cli/commands.h"
 #include "cli/runtime.h"
 #include "cli/trained.h"
+#include "run/scores.h"
 #include "task/tasks.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 static void print_plainly(const json_t *result) {
-    const json_t *success = json_object_get(result, "success_rate");
-    printf("%lld episodes  mean reward %.3f",
-           json_integer_value(json_object_get(result, "episodes")),
-           json_number_value(json_object_get(result, "reward_mean")));
-    if (json_is_number(success))
-        printf("  success %.1f%%", 100 * json_number_value(success));
-    if (json_integer_value(json_object_get(result, "failed")) > 0)
-        printf("  failed %lld", json_integer_value(json_object_get(result, "failed")));
-    printf("  cut %.1f%%\n", 100 * json_number_value(json_object_get(result, "cut_share")));
+    hr_buf words = {0};
+    hr_score_describe(&words, result);
+    printf("%s\n", hr_buf_text(&words));
+    hr_buf_free(&words);
 }
 
 static bool evaluate(const hr_args *args, hr_run_config *config, hr_team *team, hr_error *err) {
@@ -30,6 +28,9 @@ static bool evaluate(const hr_args *args, hr_run_config *config, hr_team *team, 
     int64_t step = 0;
     json_t *result = NULL;
     bool ok = base || hr_args_checkpoint(args, config->run, &record, &trained, &step, err);
+    const char *which = hr_args_text(args, "checkpoint");
+    if (ok && which && strcmp(which, "best") == 0)
+        hr_log("the best checkpoint is that of step %" PRId64, step);
     config->started = record.started;
     ok = ok && config->task->evaluate(
                    config, &(hr_evaluation){.trained = base ? NULL : &trained, .team = team},
@@ -61,7 +62,7 @@ static bool run(const hr_args *args, hr_error *err) {
 const hr_command hr_eval_command = {
     .name = "eval",
     .subject = "CONFIG",
-    .summary = "Play held-out tasks with a run's weights",
+    .summary = "Score a run's weights on held-out tasks or rows",
     .example = "headrace eval examples/calculator.yaml --base",
     .takes_overrides = true,
     .flags = {{"base", NULL, "use the untrained model"},

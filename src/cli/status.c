@@ -1,6 +1,9 @@
 #include "run/status.h"
 #include "cli/commands.h"
+#include "cli/trained.h"
+#include "run/scores.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 static double number(const json_t *status, const char *section, const char *key) {
@@ -17,29 +20,63 @@ static void print_as_text(const char *text) {
     }
 }
 
-static void print_plainly(const json_t *status) {
-    const char *reason = hr_json_string_at(status, "reason");
-    printf("%s at step %.0f%s", hr_json_string_at(status, "state"), number(status, NULL, "step"),
-           reason ? ": " : "");
-    print_as_text(reason ? reason : "");
-    printf("\nepisodes  %.0f produced = %.0f trained + %.0f stale + %.0f no signal + %.0f failed + "
+static void print_episodes(const json_t *status) {
+    printf("episodes  %.0f produced = %.0f trained + %.0f stale + %.0f no signal + %.0f failed + "
            "%.0f waiting\n",
            number(status, "episodes", "produced"), number(status, "episodes", "trained"),
            number(status, "episodes", "stale"), number(status, "episodes", "no_signal"),
            number(status, "episodes", "failed"), number(status, "episodes", "waiting"));
     printf("cut       %.1f%% of episodes met a limit on turns or length\n",
            100 * number(status, NULL, "cut_share"));
+}
+
+// A row may give several sequences: a pair's two answers, or the pieces of a long text.
+static void print_sequences(const json_t *status) {
+    printf("sequences %.0f read = %.0f trained + %.0f skipped + %.0f waiting\n",
+           number(status, "episodes", "produced"), number(status, "episodes", "trained"),
+           number(status, "episodes", "failed"), number(status, "episodes", "waiting"));
+    printf("cut       %.1f%% of sequences met rollout.max_length\n",
+           100 * number(status, NULL, "cut_share"));
+}
+
+static void print_score(const char *label, const json_t *line) {
+    if (!json_is_object(line))
+        return;
+    hr_buf words = {0};
+    hr_score_describe(&words, line);
+    printf("%-9s step %" PRId64 ": %s%s\n", label, hr_score_step(line), hr_buf_text(&words),
+           hr_score_is_outdated(line) ? "  (under earlier settings)" : "");
+    hr_buf_free(&words);
+}
+
+static void print_plainly(const json_t *status, bool rewarded) {
+    const char *reason = hr_json_string_at(status, "reason");
+    printf("%s at step %.0f%s", hr_json_string_at(status, "state"), number(status, NULL, "step"),
+           reason ? ": " : "");
+    print_as_text(reason ? reason : "");
+    putchar('\n');
+    (rewarded ? print_episodes : print_sequences)(status);
+    if (number(status, NULL, "trimmed") > 0)
+        printf("trimmed   the oldest %.0f are no longer stored, to keep within learn.max_disk\n",
+               number(status, NULL, "trimmed"));
     printf("learner   busy %.1f s of %.1f s (%.0f%%)\n", number(status, "learner", "busy_s"),
            number(status, "learner", "wall_s"), 100 * number(status, "learner", "utilization"));
+    const json_t *scores = json_object_get(status, "eval");
+    print_score("eval", json_object_get(scores, "last"));
+    print_score("best", json_object_get(scores, "best"));
+    if (number(status, "eval", "failed") > 0)
+        printf("unscored  %.0f evaluations failed or were skipped; evals.jsonl says why\n",
+               number(status, "eval", "failed"));
 }
 
 static bool run(const hr_args *args, hr_error *err) {
     json_t *status;
-    if (!hr_run_status(args->subject, &status, err))
+    const hr_task *task;
+    if (!hr_run_task(args->subject, &task, err) || !hr_run_status(args->subject, &status, err))
         return false;
     if (hr_args_text(args, "json"))
         return hr_print_json(status, err);
-    print_plainly(status);
+    print_plainly(status, hr_task_has_rewards(task));
     json_decref(status);
     return true;
 }

@@ -25,7 +25,8 @@ const hr_command hr_train_command = {
     .subject = "CONFIG",
     .summary = "Train a model, or resume its run",
     .details = "Ctrl-C stops with a checkpoint, and the same command carries on from there.\n"
-               "Raising learn.steps carries a finished run on.",
+               "Raising learn.steps carries a finished run on.\n"
+               "eval.every=N evaluates as it goes, and keeps the best checkpoint.",
     .example = "headrace train examples/calculator.yaml seed=2 run=runs/second",
     .takes_overrides = true,
     .flags = {{"fresh", NULL, "start anew, and keep the old folder as RUN.old-N"},

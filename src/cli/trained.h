@@ -1,14 +1,14 @@
-// The checkpoint of a run that --checkpoint chooses.
+// A run's task, and the checkpoint that --checkpoint chooses.
 #ifndef HR_CLI_TRAINED_H
 #define HR_CLI_TRAINED_H
 
 #include "cli/cli.h"
 #include "run/checkpoint.h"
 #include "run/folder.h"
-#include "run/task.h"
+#include "task/tasks.h"
 
 #define HR_FLAG_CHECKPOINT                                                                         \
-    { "checkpoint", "last|N", "the newest checkpoint (default), or that of step N" }
+    { "checkpoint", "last|best|N", "the newest (default), the best evaluated, or that of step N" }
 
 // The caller owns record->identity, which `trained` points to.
 static inline bool hr_args_checkpoint(const hr_args *args, const char *run, hr_run_record *record,
@@ -18,6 +18,20 @@ static inline bool hr_args_checkpoint(const hr_args *args, const char *run, hr_r
         return false;
     trained->identity = record->identity;
     return hr_checkpoint_find(run, which ? which : "last", &trained->weights, step, err);
+}
+
+// The task that a run folder holds.
+static inline bool hr_run_task(const char *folder, const hr_task **task, hr_error *err) {
+    hr_run_record record;
+    if (!hr_run_record_load(&record, folder, err))
+        return false;
+    const char *name = hr_json_string_at(record.identity, "task");
+    *task = NULL;
+    for (size_t i = 0; name && hr_tasks[i]; i++)
+        if (strcmp(hr_tasks[i]->name, name) == 0)
+            *task = hr_tasks[i];
+    json_decref(record.identity);
+    return *task || hr_reject(err, "%s is a run of an unknown task; use a newer Headrace", folder);
 }
 
 #endif

@@ -1,11 +1,13 @@
 #include "run/checkpoint.h"
 
 #include "base/log.h"
+#include "run/scores.h"
 
 #include <dirent.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 
 enum { CHECKPOINT_FORMAT = 1, HASH_BYTES = 32 << 20 };
@@ -19,21 +21,43 @@ static hr_path folder_of(const char *run, int64_t step, const char *suffix) {
     return hr_path_format("%s/checkpoints/step-%06" PRId64 "%s", run, step, suffix);
 }
 
-// The step of the newest checkpoint below `limit`, or -1.
-static int64_t newest_below(const char *run, int64_t limit) {
-    int64_t newest = -1;
+static hr_path leaving_folder(const char *run) {
+    return hr_path_join(run, "checkpoints/leaving");
+}
+
+bool hr_checkpoint_list(const char *run, hr_steps *steps, hr_error *err) {
     DIR *folder = opendir(hr_path_join(run, "checkpoints").text);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    bool ok = true;
+    for (const struct dirent *entry; ok && folder && (entry = readdir(folder));) {
         if (strncmp(entry->d_name, "step-", 5) != 0)
             continue;
         char *end;
         int64_t step = strtoll(entry->d_name + 5, &end, 10);
-        if (!*end && step < limit && step > newest)
-            newest = step;
+        ok = *end || step < 0 || !hr_folder_exists(folder_of(run, step, "").text) ||
+             hr_steps_add(steps, step, err);
     }
     if (folder)
         closedir(folder);
-    return newest;
+    return ok;
+}
+
+int64_t hr_checkpoint_bytes(const char *run, int64_t step) {
+    int64_t bytes = 0;
+    DIR *folder = opendir(folder_of(run, step, "").text);
+    struct stat info;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (fstatat(dirfd(folder), entry->d_name, &info, 0) == 0 && S_ISREG(info.st_mode))
+            bytes += info.st_size;
+    if (folder)
+        closedir(folder);
+    return bytes;
+}
+
+// It leaves under another name, so that a crash never leaves half of one in view.
+bool hr_checkpoint_remove(const char *run, int64_t step, hr_error *err) {
+    hr_path folder = folder_of(run, step, ""), leaving = leaving_folder(run);
+    return !hr_folder_exists(folder.text) ||
+           (hr_rename_durably(folder.text, leaving.text, err) && hr_remove_tree(leaving.text, err));
 }
 
 typedef struct {
@@ -86,8 +110,7 @@ static bool write_folder(const char *folder, hr_run_position position, const hr_
 }
 
 bool hr_checkpoint_save(const char *run, hr_run_position position, const hr_weights *parameters,
-                        const hr_optimizer *optimizer, int64_t keep, hr_error *err) {
-    // Old ones leave through this name too, so that a crash never leaves half of one in view.
+                        const hr_optimizer *optimizer, hr_error *err) {
     hr_path partial = hr_path_format("%s/checkpoints/partial", run);
     if (!hr_remove_tree(partial.text, err))
         return false;
@@ -97,12 +120,6 @@ bool hr_checkpoint_save(const char *run, hr_run_position position, const hr_weig
         hr_remove_tree(partial.text, &ignored);
         return false;
     }
-    int64_t kept = 0;
-    for (int64_t step = INT64_MAX; keep > 0 && (step = newest_below(run, step)) >= 0;)
-        if (++kept > keep &&
-            !(hr_rename_durably(folder_of(run, step, "").text, partial.text, err) &&
-              hr_remove_tree(partial.text, err)))
-            return false;
     return true;
 }
 
@@ -122,7 +139,8 @@ static bool is_newer_format(const json_t *manifest) {
 }
 
 // The caller owns *manifest, even after a failure.
-static bool verify(const char *folder, int64_t step, json_t **manifest, hr_error *err) {
+static bool verify(const char *folder, int64_t step, bool only_weights, json_t **manifest,
+                   hr_error *err) {
     hr_path path = hr_path_join(folder, manifest_file);
     *manifest = NULL;
     if (!hr_json_load(path.text, manifest, err))
@@ -135,6 +153,8 @@ static bool verify(const char *folder, int64_t step, json_t **manifest, hr_error
         return hr_reject(err, "%s is damaged", path.text);
     const char *name;
     json_object_foreach(files, name, expected) {
+        if (only_weights && strcmp(name, weights_file) != 0)
+            continue;
         checksum sum;
         if (!hash_file(folder, name, &sum, err))
             return false;
@@ -167,78 +187,118 @@ static bool read_optimizer(const char *folder, const json_t *manifest, const hr_
     return true;
 }
 
-// Gives -1 if there is no checkpoint at all, and fails if there are only damaged ones.
-static bool newest_whole(const char *run, int64_t *step, json_t **manifest, hr_error *err) {
+// Gives HR_NO_STEP if there is no checkpoint at all, and fails if there are only damaged ones.
+static bool newest_whole(const char *run, const hr_steps *steps, int64_t *step, json_t **manifest,
+                         hr_error *err) {
     *manifest = NULL;
-    for (*step = newest_below(run, INT64_MAX); *step >= 0;) {
-        if (verify(folder_of(run, *step, "").text, *step, manifest, err))
+    *step = HR_NO_STEP;
+    for (size_t i = steps->count; i-- > 0;) {
+        *step = steps->items[i];
+        if (verify(folder_of(run, *step, "").text, *step, false, manifest, err))
             return true;
         bool fatal = is_newer_format(*manifest);
         json_decref(*manifest);
         *manifest = NULL;
         if (fatal)
             return false;
-        if ((*step = newest_below(run, *step)) < 0)
+        if (i == 0)
             return hr_reject(err,
                              "%s, and there is no earlier checkpoint; restore the folder from a "
                              "copy, or start anew with --fresh",
                              err->message);
-        hr_log("%s; falling back to step %" PRId64, err->message, *step);
+        hr_log("%s; falling back to step %" PRId64, err->message, steps->items[i - 1]);
+    }
+    return true;
+}
+
+static bool set_aside_after(const char *run, const hr_steps *steps, int64_t step, hr_error *err) {
+    for (size_t i = steps->count; i-- > 0 && steps->items[i] > step;) {
+        hr_path aside = folder_of(run, steps->items[i], ".damaged");
+        if (!hr_remove_tree(aside.text, err) ||
+            !hr_rename_durably(folder_of(run, steps->items[i], "").text, aside.text, err))
+            return false;
     }
     return true;
 }
 
 bool hr_checkpoint_resume(const char *run, hr_run_position *position, hr_weights *parameters,
                           hr_optimizer *optimizer, hr_team *team, bool *found, hr_error *err) {
-    json_t *manifest;
-    int64_t step;
+    json_t *manifest = NULL;
+    hr_steps steps = {0};
+    int64_t step = HR_NO_STEP;
     *position = (hr_run_position){0};
-    if (!newest_whole(run, &step, &manifest, err))
-        return false;
-    *found = step >= 0;
-    if (!*found)
-        return true;
-    *position = (hr_run_position){step, json_number_value(json_object_get(manifest, "elapsed_s"))};
-    hr_path folder = folder_of(run, step, "");
-    bool ok = read_tensors(folder.text, weights_file, parameters, parameters->data, team, err) &&
-              read_optimizer(folder.text, manifest, parameters, optimizer, team, err);
+    bool ok = hr_remove_tree(leaving_folder(run).text, err) &&
+              hr_checkpoint_list(run, &steps, err) &&
+              newest_whole(run, &steps, &step, &manifest, err);
+    *found = ok && step != HR_NO_STEP;
+    if (*found) {
+        *position =
+            (hr_run_position){step, json_number_value(json_object_get(manifest, "elapsed_s"))};
+        hr_path folder = folder_of(run, step, "");
+        ok = read_tensors(folder.text, weights_file, parameters, parameters->data, team, err) &&
+             read_optimizer(folder.text, manifest, parameters, optimizer, team, err) &&
+             set_aside_after(run, &steps, step, err);
+    }
     json_decref(manifest);
-    for (int64_t damaged; ok && (damaged = newest_below(run, INT64_MAX)) > step;)
-        ok = hr_remove_tree(folder_of(run, damaged, ".damaged").text, err) &&
-             hr_rename_durably(folder_of(run, damaged, "").text,
-                               folder_of(run, damaged, ".damaged").text, err);
+    hr_steps_free(&steps);
     return ok;
 }
 
-static bool refuse_missing(const char *run, const char *which, hr_error *err) {
-    hr_buf steps = {0};
-    for (int64_t step = INT64_MAX; (step = newest_below(run, step)) >= 0;)
-        hr_buf_printf(&steps, ", %" PRId64, step);
-    if (steps.size)
-        hr_error_set(err, HR_BAD_INPUT, "%s has no checkpoint '%s'; choose from last%s", run, which,
-                     steps.data);
-    else
-        hr_error_set(err, HR_BAD_INPUT, "%s has no checkpoint yet; train it further", run);
-    hr_buf_free(&steps);
+bool hr_checkpoint_weights(const char *run, int64_t step, hr_path *weights, hr_error *err) {
+    hr_path folder = folder_of(run, step, "");
+    json_t *manifest;
+    bool ok = verify(folder.text, step, true, &manifest, err);
+    json_decref(manifest);
+    *weights = hr_path_join(folder.text, weights_file);
+    return ok;
+}
+
+static bool find_best(const char *run, const hr_steps *steps, int64_t *step, hr_error *err) {
+    json_t *lines;
+    bool ok = hr_scores_load(run, &lines, err);
+    const json_t *best = hr_scores_best(lines, steps);
+    *step = hr_score_step(best);
+    if (hr_score_is_outdated(best))
+        hr_log("step %" PRId64 " was the best under the run's earlier evaluation settings", *step);
+    json_decref(lines);
+    return ok && (*step != HR_NO_STEP ||
+                  hr_reject(err,
+                            "%s has no best checkpoint, as none was evaluated during training; "
+                            "train with eval.every=N, or use --checkpoint last",
+                            run));
+}
+
+static bool find_numbered(const char *run, const hr_steps *steps, const char *which, int64_t *step,
+                          hr_error *err) {
+    char *end;
+    *step = strtoll(which, &end, 10);
+    if (end != which && !*end && hr_steps_has(steps, *step))
+        return true;
+    hr_buf choices = {0};
+    for (size_t i = steps->count; i-- > 0;)
+        hr_buf_printf(&choices, ", %" PRId64, steps->items[i]);
+    hr_error ignored;
+    hr_error_set(err, HR_BAD_INPUT, "%s has no checkpoint '%s'; choose from last%s%s", run, which,
+                 find_best(run, steps, step, &ignored) ? ", best" : "", hr_buf_text(&choices));
+    hr_buf_free(&choices);
     return false;
 }
 
 bool hr_checkpoint_find(const char *run, const char *which, hr_path *weights, int64_t *step,
                         hr_error *err) {
+    hr_steps steps = {0};
     json_t *manifest = NULL;
-    bool ok;
-    if (strcmp(which, "last") == 0) {
-        ok = newest_whole(run, step, &manifest, err) &&
-             (*step >= 0 || refuse_missing(run, which, err));
-    } else {
-        char *end;
-        *step = strtoll(which, &end, 10);
-        hr_path folder = folder_of(run, *step, "");
-        ok = end != which && !*end && hr_folder_exists(folder.text)
-                 ? verify(folder.text, *step, &manifest, err)
-                 : refuse_missing(run, which, err);
+    bool ok = hr_checkpoint_list(run, &steps, err) &&
+              (steps.count || hr_reject(err, "%s has no checkpoint yet; train it further", run));
+    if (ok && strcmp(which, "last") == 0) {
+        ok = newest_whole(run, &steps, step, &manifest, err);
+        *weights = hr_path_join(folder_of(run, *step, "").text, weights_file);
+    } else if (ok) {
+        ok = (strcmp(which, "best") == 0 ? find_best(run, &steps, step, err)
+                                         : find_numbered(run, &steps, which, step, err)) &&
+             hr_checkpoint_weights(run, *step, weights, err);
     }
     json_decref(manifest);
-    *weights = hr_path_join(folder_of(run, *step, "").text, weights_file);
+    hr_steps_free(&steps);
     return ok;
 }

@@ -4,22 +4,30 @@
 
 #include "nn/optimizer.h"
 #include "nn/weights.h"
+#include "run/steps.h"
 
 typedef struct {
     int64_t step;
     double elapsed_s; // of training, which learn.minutes limits
 } hr_run_position;
 
-// Then removes all but the newest `keep`, unless that is 0.
 bool hr_checkpoint_save(const char *run, hr_run_position position, const hr_weights *parameters,
-                        const hr_optimizer *optimizer, int64_t keep, hr_error *err);
+                        const hr_optimizer *optimizer, hr_error *err);
 // For a step that has its checkpoint already.
 bool hr_checkpoint_save_time(const char *run, hr_run_position position, hr_error *err);
 // From the newest that is whole, setting damaged ones aside. Sets *found.
 bool hr_checkpoint_resume(const char *run, hr_run_position *position, hr_weights *parameters,
                           hr_optimizer *optimizer, hr_team *team, bool *found, hr_error *err);
-// The verified parameter file of the checkpoint `which`: "last", or a step.
+// The verified parameter file of a step. The optimizer's files are not read.
+bool hr_checkpoint_weights(const char *run, int64_t step, hr_path *weights, hr_error *err);
+// The same for the checkpoint `which`: "last", "best" or a step.
 bool hr_checkpoint_find(const char *run, const char *which, hr_path *weights, int64_t *step,
                         hr_error *err);
+
+// Adds their steps.
+bool hr_checkpoint_list(const char *run, hr_steps *steps, hr_error *err);
+int64_t hr_checkpoint_bytes(const char *run, int64_t step);
+// Safe while another is being saved.
+bool hr_checkpoint_remove(const char *run, int64_t step, hr_error *err);
 
 #endif

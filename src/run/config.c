@@ -39,6 +39,7 @@ static const hr_setting shared_rows[] = {
     {"learn.patience", HR_SETTING_INT, FIELD(patience), "200", .min = 1},
     {"learn.checkpoint_every", HR_SETTING_INT, FIELD(checkpoint_every), "10", .min = 1},
     {"learn.keep_checkpoints", HR_SETTING_INT, FIELD(keep_checkpoints), .fallback = "5"},
+    {"learn.max_disk", HR_SETTING_SIZE, FIELD(max_disk), .fallback = "auto"},
     {"learn.shard", HR_SETTING_BOOL, FIELD(shard), .fallback = "false"},
     {"learn.threads", HR_SETTING_INT, FIELD(learner_threads), "auto", 1, HR_MAX_THREADS,
      .allow_auto = true},
@@ -100,11 +101,6 @@ bool hr_run_config_open(hr_run_config *config, const char *path, const char *con
     if (config->store)
         return hr_reject(err, "%s: the only store is SQLite, in the run folder; remove `store`",
                          path);
-    if (config->eval_every)
-        return hr_reject(err,
-                         "%s: training does not evaluate as it goes; remove eval.every, and use "
-                         "`headrace eval --checkpoint N`, also while it runs",
-                         path);
     if (config->shard)
         return hr_reject(err, "%s: learn.shard needs MPI ranks, which this build lacks; remove it",
                          path);
@@ -125,6 +121,17 @@ void hr_run_config_close(hr_run_config *config) {
     hr_settings_close(config->settings);
     free(config->task_settings);
     *config = (hr_run_config){0};
+}
+
+bool hr_run_config_owns(const char *key) {
+    for (size_t i = 0; i < HR_COUNT(shared_rows); i++)
+        if (strcmp(key, shared_rows[i].key) == 0)
+            return true;
+    return strcmp(key, "run") == 0 || strcmp(key, task_row.key) == 0;
+}
+
+bool hr_task_has_rewards(const hr_task *task) {
+    return task->learner->published_type != NULL;
 }
 
 static double progress_after(const hr_run_config *config, int64_t skipped_steps, int64_t steps_done,

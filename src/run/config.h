@@ -28,7 +28,8 @@ typedef struct {
     hr_schedule schedule;
     int64_t warmup;
     bool shard;
-    int64_t eval_every;
+    int64_t eval_every; // or 0
+    int64_t max_disk;   // in bytes; 0 is auto
 
     double started; // when the run first began, in seconds since 1970; 0 if it has not
 } hr_run_config;
@@ -40,6 +41,11 @@ bool hr_run_config_open(hr_run_config *config, const char *path, const char *con
 bool hr_run_config_open_saved(hr_run_config *config, const char *folder,
                               const hr_task *const *tasks, hr_error *err);
 void hr_run_config_close(hr_run_config *config);
+
+// Whether the key is the loop's, and not a task's.
+bool hr_run_config_owns(const char *key);
+// Otherwise its actors only read rows of data, and it is judged by its loss.
+bool hr_task_has_rewards(const hr_task *task);
 
 // From 0 to 1, by whichever of steps and minutes is further along.
 double hr_run_progress(const hr_run_config *config, int64_t steps_done, double elapsed_s);

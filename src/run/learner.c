@@ -10,7 +10,9 @@
 
 enum { MOST_SKIPPED_IN_A_ROW = 10 };
 
-static const double poll_interval_s = 0.004, mastered_share = 0.9;
+// A learner that finds no batch asks again soon, and then less and less often.
+static const double first_pause_s = 0.00005, longest_pause_s = 0.004;
+static const double pruning_interval_s = 0.5, mastered_share = 0.9;
 
 static size_t parameter_count(const hr_learner *learner) {
     return learner->parameters->size / sizeof(float);
@@ -18,7 +20,7 @@ static size_t parameter_count(const hr_learner *learner) {
 
 bool hr_learner_open(hr_learner *learner, const hr_run_config *config, hr_team *team, size_t *bytes,
                      hr_error *err) {
-    *learner = (hr_learner){.config = config, .team = team, .checkpoint_step = -1};
+    *learner = (hr_learner){.config = config, .team = team};
     const hr_learner_calls *calls = config->task->learner;
     if (!calls->open(&learner->task, config, team, bytes, err))
         return false;
@@ -32,14 +34,33 @@ bool hr_learner_open(hr_learner *learner, const hr_run_config *config, hr_team *
     return true;
 }
 
-static bool serialize(hr_learner *learner, int64_t step, hr_error *err) {
+static bool start_helpers(hr_learner *learner, int64_t epoch, bool resumed, hr_error *err) {
+    const hr_run_config *config = learner->config;
+    const hr_learner_calls *calls = config->task->learner;
+    learner->evaluator = (hr_evaluator){.config = config, .after_each = &learner->pruner.chore};
+    learner->recorder = (hr_recorder){
+        .config = config,
+        .parameters = learner->parameters,
+        .optimizer = &learner->optimizer,
+        .metrics = &learner->metrics,
+        .evaluator = &learner->evaluator,
+        .pruner = &learner->pruner,
+        .checkpoint_step = resumed ? learner->position.step : HR_NO_STEP,
+        .published_type = calls->published_type ? calls->published_type(learner->task) : HR_F32};
+    hr_team_unpin(learner->team);
+    return hr_evaluator_load(&learner->evaluator, learner->position.step, err) &&
+           hr_pruner_start(&learner->pruner, &learner->evaluator, epoch, err) &&
+           hr_recorder_start(&learner->recorder, epoch, err);
+}
+
+static bool publish_start(hr_learner *learner, hr_error *err) {
     const hr_learner_calls *calls = learner->config->task->learner;
-    if (!calls->published_type || (step == 0 && calls->starts_untrained(learner->task)))
-        return true;
-    hr_write_options options = {.type = calls->published_type(learner->task)};
-    hr_buf_truncate(&learner->published, 0);
-    return hr_weights_append(learner->parameters, learner->parameters->data, &options,
-                             &learner->published, err);
+    if (!calls->published_type ||
+        (learner->position.step == 0 && calls->starts_untrained(learner->task)))
+        return hr_store_publish(learner->store, NULL, 0, err);
+    return hr_recorder_submit(&learner->recorder,
+                              (hr_recording){learner->position, .publish = true}, err) &&
+           hr_chore_wait(&learner->recorder.chore, err);
 }
 
 bool hr_learner_load(hr_learner *learner, hr_error *err) {
@@ -56,14 +77,11 @@ bool hr_learner_load(hr_learner *learner, hr_error *err) {
                               &learner->optimizer, learner->team, &resumed, err))
         return false;
     int64_t step = learner->position.step, epoch;
-    if (resumed) {
-        learner->checkpoint_step = step;
+    if (resumed)
         hr_log("resuming from the checkpoint of step %" PRId64, step);
-    }
     return hr_store_begin_epoch(learner->store, step, &epoch, err) &&
            hr_metrics_open(&learner->metrics, config->run, step, err) &&
-           serialize(learner, step, err) &&
-           hr_store_publish(learner->store, learner->published.data, learner->published.size, err);
+           start_helpers(learner, epoch, resumed, err) && publish_start(learner, err);
 }
 
 void hr_learner_close(hr_learner *learner) {
@@ -72,7 +90,11 @@ void hr_learner_close(hr_learner *learner) {
     for (int64_t i = 0; learner->groups && i < learner->config->batch; i++)
         hr_buf_free(&learner->groups[i].record);
     free(learner->groups);
-    hr_buf_free(&learner->published);
+    // Each may still call on the next, and the pruner on the evaluator's records.
+    hr_recorder_close(&learner->recorder);
+    hr_chore_close(&learner->evaluator.chore);
+    hr_pruner_close(&learner->pruner);
+    hr_evaluator_close(&learner->evaluator);
     hr_metrics_close(&learner->metrics);
     hr_store_close(learner->store);
     hr_optimizer_close(&learner->optimizer);
@@ -80,17 +102,11 @@ void hr_learner_close(hr_learner *learner) {
         learner->config->task->learner->close(learner->task);
 }
 
-static bool checkpoint(hr_learner *learner, hr_error *err) {
-    // learn.minutes may have run out since, in the wait for the next batch.
-    if (learner->checkpoint_step == learner->position.step)
-        return learner->config->minutes == 0 ||
-               hr_checkpoint_save_time(learner->config->run, learner->position, err);
-    if (!hr_metrics_sync(&learner->metrics, err) ||
-        !hr_checkpoint_save(learner->config->run, learner->position, learner->parameters,
-                            &learner->optimizer, learner->config->keep_checkpoints, err))
-        return false;
-    learner->checkpoint_step = learner->position.step;
-    return true;
+// The learner keeps its core from step to step, and lends it out only while it waits.
+static void hold_core(hr_learner *learner, bool hold) {
+    if (hold != learner->has_core)
+        (hold ? hr_team_enter : hr_team_leave)(learner->team);
+    learner->has_core = hold;
 }
 
 static void set_number(json_t *metrics, const char *key, double value) {
@@ -106,14 +122,19 @@ static bool measure_actors(hr_learner *learner, json_t *metrics, double interval
     const hr_group_sums *now = &summary.delivered, *then = &learner->last_delivered;
     double scored = (double)(now->scored - then->scored);
     double played = (double)(summary.ledger.produced - learner->last_produced);
-    set_number(metrics, "reward", (now->reward_sum - then->reward_sum) / scored);
-    set_number(metrics, "success_rate",
-               now->judged > then->judged ? (double)(now->successes - then->successes) / played
-                                          : NAN);
-    set_number(metrics, "cut_share", (double)(now->cut - then->cut) / scored);
-    int64_t sampled = now->sampled_tokens - then->sampled_tokens;
-    json_object_set_new(metrics, "sampled_tokens", json_integer(sampled));
-    set_number(metrics, "sampled_tokens_per_s", (double)sampled / interval_s);
+    if (hr_task_has_rewards(learner->config->task)) {
+        set_number(metrics, "reward", (now->reward_sum - then->reward_sum) / scored);
+        set_number(metrics, "success_rate",
+                   now->judged > then->judged ? (double)(now->successes - then->successes) / played
+                                              : NAN);
+        set_number(metrics, "cut_share", (double)(now->cut - then->cut) / scored);
+        int64_t sampled = now->sampled_tokens - then->sampled_tokens;
+        json_object_set_new(metrics, "sampled_tokens", json_integer(sampled));
+        set_number(metrics, "sampled_tokens_per_s", (double)sampled / interval_s);
+    } else {
+        set_number(metrics, "tokens_per_s",
+                   json_number_value(json_object_get(metrics, "tokens")) / interval_s);
+    }
     json_object_set_new(metrics, "episodes", json_integer(summary.ledger.produced));
     learner->last_delivered = *now;
     learner->last_produced = summary.ledger.produced;
@@ -132,48 +153,61 @@ static void measure_staleness(const hr_learner *learner, json_t *metrics) {
     json_object_set_new(metrics, "staleness_max", json_integer((json_int_t)most));
 }
 
+// Adds the time that it takes to *waited_s.
+static bool await_recorder(hr_learner *learner, double *waited_s, hr_error *err) {
+    double start = hr_now();
+    hold_core(learner, !hr_chore_is_busy(&learner->recorder.chore));
+    bool ok = hr_chore_wait(&learner->recorder.chore, err);
+    hold_core(learner, true);
+    *waited_s += hr_now() - start;
+    return ok;
+}
+
 static bool compute(hr_learner *learner, json_t *metrics, hr_step_commit *commit, hr_error *err) {
     const hr_run_config *config = learner->config;
     double rate = hr_run_learning_rate(config, learner->position.step, learner->position.elapsed_s);
-    hr_team_enter(learner->team);
-    double start = hr_now(), norm = NAN;
+    hold_core(learner, true);
+    double start = hr_now(), waited_s = 0, norm = NAN;
     bool ok = true;
     int applied = 0;
     // An update that is not finite changes nothing, and ends the batch.
     for (; ok && applied < config->updates; applied++) {
         ok = config->task->learner->compute(learner->task, learner->groups, (size_t)config->batch,
-                                            applied, learner->optimizer.gradient, metrics, err);
+                                            applied, learner->optimizer.gradient, metrics, err) &&
+             await_recorder(learner, &waited_s, err);
         if (ok)
             norm = hr_optimizer_step(&learner->optimizer, learner->team,
                                      (float *)learner->parameters->data, rate);
         if (!isfinite(norm))
             break;
     }
-    hr_team_leave(learner->team);
     double end = hr_now();
     *commit = (hr_step_commit){
         .step = learner->position.step + 1,
         .skipped = applied == 0,
-        .busy_s = end - start,
+        .weights_follow = applied > 0 && config->task->learner->published_type,
+        .busy_s = end - start - waited_s,
         .wall_s = end - (learner->last_step_end > 0 ? learner->last_step_end : start)};
     set_number(metrics, "grad_norm", norm);
     set_number(metrics, "lr", rate);
     json_object_set_new(metrics, "skipped", json_boolean(commit->skipped));
-    measure_staleness(learner, metrics);
+    if (hr_task_has_rewards(config->task))
+        measure_staleness(learner, metrics);
     return ok;
 }
 
-static bool commit_step(hr_learner *learner, hr_step_commit *commit, hr_error *err) {
-    if (commit->skipped) {
+static bool commit_step(hr_learner *learner, const hr_step_commit *commit, hr_error *err) {
+    if (commit->skipped)
         hr_log("step %" PRId64 " is skipped: its gradient is not finite", commit->step);
-    } else {
-        if (!serialize(learner, commit->step, err))
-            return false;
-        commit->weights = learner->published.data;
-        commit->weights_size = learner->published.size;
-    }
     learner->skipped_in_a_row = commit->skipped ? learner->skipped_in_a_row + 1 : 0;
     return hr_store_commit(learner->store, commit, err);
+}
+
+static bool record_step(hr_learner *learner, bool publish, hr_error *err) {
+    int64_t step = learner->position.step;
+    hr_recording job = {learner->position, publish, step % learner->config->checkpoint_every == 0,
+                        hr_evaluator_is_due(&learner->evaluator, step)};
+    return hr_recorder_submit(&learner->recorder, job, err);
 }
 
 static void read_clock(hr_learner *learner) {
@@ -198,11 +232,11 @@ static bool take_step(hr_learner *learner, hr_progress *progress, hr_error *err)
     }
     if (ok) {
         learner->position.step++;
+        ok = record_step(learner, commit.weights_follow, err);
         hr_progress_step(progress, learner->position, metrics);
     }
     json_decref(metrics);
-    return ok &&
-           (learner->position.step % learner->config->checkpoint_every || checkpoint(learner, err));
+    return ok;
 }
 
 // Without verdicts on success, rewards are judged against the range that the run has seen, or
@@ -240,33 +274,71 @@ static bool check_signal(hr_learner *learner, bool *hopeless, hr_error *err) {
     return true;
 }
 
-bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *progress,
-                    hr_error *err) {
-    const hr_run_config *config = learner->config;
+static bool begin(hr_learner *learner, const atomic_bool *stop, hr_error *err) {
     hr_store_summary summary;
     if (!hr_store_summarize(learner->store, &summary, err))
         return false;
+    int64_t step = learner->position.step;
+    if (summary.trimmed_step > step)
+        hr_log("episodes up to step %" PRId64 " were trimmed, so they do not train again",
+               summary.trimmed_step);
     learner->last_delivered = summary.delivered;
     learner->last_produced = summary.ledger.produced;
     learner->clock_start = hr_now();
     learner->elapsed_before = learner->position.elapsed_s;
-    bool hopeless = false;
-    while (!learner->finished && !hopeless && learner->skipped_in_a_row < MOST_SKIPPED_IN_A_ROW) {
+    hr_evaluator *evaluator = &learner->evaluator;
+    evaluator->team = learner->evaluation_team;
+    evaluator->stop = stop;
+    // Later scores need one of the starting point to be compared with.
+    hr_recording job = {learner->position,
+                        .evaluate = learner->config->eval_every && !evaluator->has_history};
+    return hr_evaluator_start(evaluator, err) && hr_recorder_submit(&learner->recorder, job, err);
+}
+
+static bool tend_helpers(hr_learner *learner, hr_error *err) {
+    if (hr_now() > learner->last_pruning + pruning_interval_s) {
+        learner->last_pruning = hr_now();
+        hr_chore_ask(&learner->pruner.chore);
+    }
+    return hr_chore_check(&learner->recorder.chore, err) &&
+           hr_chore_check(&learner->pruner.chore, err);
+}
+
+static bool train(hr_learner *learner, const atomic_bool *stop, hr_progress *progress,
+                  bool *hopeless, hr_error *err) {
+    const hr_run_config *config = learner->config;
+    double pause_s = first_pause_s;
+    while (!learner->finished && !*hopeless && learner->skipped_in_a_row < MOST_SKIPPED_IN_A_ROW) {
         read_clock(learner);
         learner->finished =
             hr_run_progress(config, learner->position.step, learner->position.elapsed_s) >= 1;
         if (learner->finished || atomic_load(stop))
             break;
         bool taken;
-        // After a failure the parameters may be ahead of the store, and must not be saved.
-        if (!hr_store_take(learner->store, config->batch, config->max_staleness, learner->groups,
+        if (!tend_helpers(learner, err) ||
+            !hr_store_take(learner->store, config->batch, config->max_staleness, learner->groups,
                            &taken, err) ||
-            !(taken ? take_step(learner, progress, err) : check_signal(learner, &hopeless, err)))
+            !(taken ? take_step(learner, progress, err) : check_signal(learner, hopeless, err)))
             return false;
-        if (!taken)
-            hr_sleep(poll_interval_s);
+        if (!taken) {
+            hold_core(learner, false);
+            hr_sleep(pause_s);
+        }
+        pause_s = taken ? first_pause_s : fmin(1.5 * pause_s, longest_pause_s);
     }
-    if (!checkpoint(learner, err))
+    return true;
+}
+
+bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *progress,
+                    hr_error *err) {
+    bool hopeless = false;
+    bool ok = begin(learner, stop, err) && train(learner, stop, progress, &hopeless, err);
+    hold_core(learner, false);
+    hr_recording last = {learner->position, .checkpoint = true,
+                         .evaluate = learner->finished && learner->config->eval_every};
+    // After a failure the parameters may be ahead of the store, and must not be saved.
+    if (!ok || !hr_recorder_submit(&learner->recorder, last, err) ||
+        !hr_chore_wait(&learner->recorder.chore, err))
         return false;
     if (learner->skipped_in_a_row == MOST_SKIPPED_IN_A_ROW)
         return hr_fail(err,
@@ -274,4 +346,9 @@ bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *p
                        "rewards, or lower learn.lr and start anew with --fresh",
                        MOST_SKIPPED_IN_A_ROW);
     return !hopeless || hr_fail(err, "%s", learner->ending);
+}
+
+bool hr_learner_finish(hr_learner *learner, hr_error *err) {
+    return hr_evaluator_finish(&learner->evaluator, err) &&
+           hr_chore_wait(&learner->pruner.chore, err);
 }

@@ -1,10 +1,10 @@
 // The learner's loop: take a batch, compute, commit. It waits only when no batch is ready.
+// Its recorder, evaluator and pruner do all else, each on a thread of its own.
 #ifndef HR_RUN_LEARNER_H
 #define HR_RUN_LEARNER_H
 
-#include "run/metrics.h"
 #include "run/progress.h"
-#include "run/task.h"
+#include "run/recorder.h"
 
 #include <stdatomic.h>
 
@@ -17,14 +17,17 @@ typedef struct {
     hr_store *store;
     hr_metrics metrics;
     hr_stored_group *groups;
-    hr_buf published;
+    hr_recorder recorder;
+    hr_evaluator evaluator;
+    hr_pruner pruner;
     hr_run_position position;
-    int64_t checkpoint_step; // -1 before the first
-    char ending[512];        // why the run finished early, if it did
+    char ending[512]; // why the run finished early, if it did
     bool finished;
+    hr_team *evaluation_team; // for the caller to set, if the config has eval.every
 
     // Since this process began to train.
-    double clock_start, elapsed_before, last_step_end;
+    double clock_start, elapsed_before, last_step_end, last_pruning;
+    bool has_core;
     hr_group_sums last_delivered;
     int64_t last_produced;
     int skipped_in_a_row;
@@ -38,6 +41,9 @@ bool hr_learner_load(hr_learner *learner, hr_error *err);
 // Trains until the run is finished or `stop` is set, and ends with a checkpoint.
 bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *progress,
                     hr_error *err);
+// After a run that did not fail: waits for the evaluations, unless `stop` is set, and prunes.
+bool hr_learner_finish(hr_learner *learner, hr_error *err);
+// Set `stop` first, or it waits for the evaluations.
 void hr_learner_close(hr_learner *learner);
 
 #endif

@@ -8,11 +8,13 @@
 
 enum { SMOOTHED_STEPS = 4, STEPS_A_KEPT_LINE = 10 };
 
+static const double least_kept_interval_s = 2;
+
 void hr_progress_open(hr_progress *progress, const hr_run_config *config,
                       hr_run_position position) {
     *progress = (hr_progress){.config = config, .position = position, .position_at = hr_now()};
     progress->reward = progress->success_rate = progress->busy_s = NAN;
-    progress->sampled_tokens = progress->step_s = NAN;
+    progress->loss = progress->tokens = progress->step_s = NAN;
     pthread_mutex_init(&progress->lock, NULL);
 }
 
@@ -37,10 +39,12 @@ static void describe(const hr_progress *progress, hr_buf *line) {
         hr_buf_printf(line, "/%" PRId64, progress->config->steps);
     if (!isnan(progress->reward))
         hr_buf_printf(line, "  reward %.2f", progress->reward);
+    if (!isnan(progress->loss))
+        hr_buf_printf(line, "  loss %.3f", progress->loss);
     if (!isnan(progress->step_s))
         hr_buf_printf(line, "  utilisation %.0f%%  %.0f tokens/s",
                       100 * progress->busy_s / progress->step_s,
-                      progress->sampled_tokens / progress->step_s);
+                      progress->tokens / progress->step_s);
     if (!isnan(seconds_left(progress))) {
         int64_t left = (int64_t)fmax(0, seconds_left(progress));
         if (left >= 3600)
@@ -66,12 +70,18 @@ void hr_progress_step(hr_progress *progress, hr_run_position position, const jso
     smooth(&progress->reward, json_object_get(metrics, "reward"));
     smooth(&progress->success_rate, json_object_get(metrics, "success_rate"));
     smooth(&progress->busy_s, json_object_get(metrics, "busy_s"));
-    smooth(&progress->sampled_tokens, json_object_get(metrics, "sampled_tokens"));
+    // A policy's loss hovers around 0, and says nothing.
+    bool rewarded = hr_task_has_rewards(progress->config->task);
+    smooth(&progress->loss, rewarded ? NULL : json_object_get(metrics, "loss"));
+    smooth(&progress->tokens, json_object_get(metrics, rewarded ? "sampled_tokens" : "tokens"));
     smooth(&progress->step_s, json_object_get(metrics, "step_s"));
     hr_buf line = {0};
     describe(progress, &line);
+    bool kept = position.step % STEPS_A_KEPT_LINE == 0 &&
+                progress->position_at > progress->kept_at + least_kept_interval_s;
+    progress->kept_at = kept ? progress->position_at : progress->kept_at;
     pthread_mutex_unlock(&progress->lock);
-    if (!hr_log_is_live() || position.step % STEPS_A_KEPT_LINE == 0)
+    if (kept || !hr_log_is_live())
         hr_log("%s", hr_buf_text(&line));
     hr_buf_free(&line);
 }
@@ -81,7 +91,8 @@ void hr_progress_redraw(hr_progress *progress, int64_t episodes) {
     pthread_mutex_lock(&progress->lock);
     describe(progress, &line);
     pthread_mutex_unlock(&progress->lock);
-    hr_buf_printf(&line, "  %" PRId64 " episodes", episodes);
+    if (hr_task_has_rewards(progress->config->task))
+        hr_buf_printf(&line, "  %" PRId64 " episodes", episodes);
     hr_log_status(hr_buf_text(&line));
     hr_buf_free(&line);
 }

@@ -12,9 +12,9 @@ typedef struct {
     const hr_run_config *config;
     pthread_mutex_t lock;
     hr_run_position position;
-    double position_at;
+    double position_at, kept_at;
     // Smoothed over a few steps. NaN until known.
-    double reward, success_rate, busy_s, sampled_tokens, step_s;
+    double reward, success_rate, loss, busy_s, tokens, step_s;
 } hr_progress;
 
 void hr_progress_open(hr_progress *progress, const hr_run_config *config, hr_run_position position);

@@ -239,3 +239,7 @@ void hr_settings_close(hr_settings *settings) {
 bool hr_settings_given(const hr_settings *settings, const char *key) {
     return hr_settings_find(settings->value, key) != NULL;
 }
+
+json_t *hr_settings_resolved(const hr_settings *settings) {
+    return settings->resolved;
+}

@@ -15,6 +15,7 @@ typedef struct {
 typedef enum {
     HR_SETTING_INT,       // int64_t
     HR_SETTING_REAL,      // double
+    HR_SETTING_SIZE,      // int64_t, bytes, as in 10GB or 1.5 GiB; 0 or off is INT64_MAX
     HR_SETTING_BOOL,      // bool
     HR_SETTING_TEXT,      // const char *
     HR_SETTING_PATH,      // const char *, absolute
@@ -63,6 +64,9 @@ bool hr_settings_apply(hr_settings *settings, const hr_settings_table *tables, s
 // Whether the file or an override has the key. After apply, an empty section counts and a null
 // value does not.
 bool hr_settings_given(const hr_settings *settings, const char *key);
+
+// The applied values by dotted key, null where there is none. The settings own the object.
+json_t *hr_settings_resolved(const hr_settings *settings);
 
 // Writes the applied settings, with defaults and absolute paths. A section that was absent is
 // written as comments, so it stays absent; other defaults count as given when loaded again.

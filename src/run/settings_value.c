@@ -81,6 +81,15 @@ static bool resolve_number(const written *w, json_t **out, hr_error *err) {
     return ok || refuse_number(w, overflows, err);
 }
 
+// It stays as it was written, which is how people will want to read it.
+static bool resolve_size(const written *w, json_t **out, hr_error *err) {
+    int64_t bytes;
+    *out = json_incref(w->spelling);
+    return (w->text && hr_settings_parse_size(w->text, &bytes)) ||
+           refuse(w, "a size with its unit, such as 10GB or 1.5 GiB; or auto, or 0 for no limit",
+                  err);
+}
+
 static bool resolve_bool(const written *w, json_t **out, hr_error *err) {
     *out = hr_yaml_scalar(w->text ? w->text : "");
     return json_is_boolean(*out) || refuse(w, "true or false", err);
@@ -160,6 +169,8 @@ static bool resolve(const written *w, json_t **out, hr_error *err) {
     case HR_SETTING_INT:
     case HR_SETTING_REAL:
         return resolve_number(w, out, err);
+    case HR_SETTING_SIZE:
+        return resolve_size(w, out, err);
     case HR_SETTING_BOOL:
         return resolve_bool(w, out, err);
     case HR_SETTING_TEXT:
@@ -204,6 +215,11 @@ static bool store(hr_settings *settings, const hr_setting *row, const json_t *va
         break;
     case HR_SETTING_REAL:
         *(double *)field = json_real_value(value);
+        break;
+    case HR_SETTING_SIZE:
+        *(int64_t *)field = 0;
+        if (value)
+            hr_settings_parse_size(json_string_value(value), field);
         break;
     case HR_SETTING_BOOL:
         *(bool *)field = json_is_true(value);

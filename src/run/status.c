@@ -1,6 +1,8 @@
 #include "run/status.h"
 
+#include "run/checkpoint.h"
 #include "run/folder.h"
+#include "run/scores.h"
 #include "store/store.h"
 
 #include <math.h>
@@ -14,6 +16,27 @@ static bool summarize(const char *folder, hr_store_summary *summary, hr_error *e
     bool ok = hr_store_open(&store, folder, HR_STORE_READ_ONLY, err) &&
               hr_store_summarize(store, summary, err);
     hr_store_close(store);
+    return ok;
+}
+
+// The latest result is that of the highest step, whenever it was measured.
+static bool add_scores(const char *folder, json_t *status, hr_error *err) {
+    json_t *lines = NULL, *last = NULL;
+    hr_steps kept = {0};
+    bool ok = hr_scores_load(folder, &lines, err) && hr_checkpoint_list(folder, &kept, err);
+    json_int_t failed = 0, count = (json_int_t)json_array_size(lines);
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        json_t *line = json_array_get(lines, i);
+        failed += !hr_score_has_result(line);
+        if (hr_score_has_result(line) && hr_score_step(line) >= hr_score_step(last))
+            last = line;
+    }
+    json_t *scores = count ? json_pack("{s:I,s:I,s:O?,s:O?}", "done", count - failed, "failed",
+                                       failed, "last", last, "best", hr_scores_best(lines, &kept))
+                           : json_null();
+    ok = (json_object_set_new(status, "eval", scores) == 0 || hr_no_memory(err)) && ok;
+    hr_steps_free(&kept);
+    json_decref(lines);
     return ok;
 }
 
@@ -44,5 +67,10 @@ bool hr_run_status(const char *folder, json_t **status, hr_error *err) {
         hr_json_number(summary.wall_s > 0 ? summary.busy_s / summary.wall_s : 0), "cut_share",
         hr_json_number((double)summary.delivered.cut / fmax(1, (double)summary.delivered.scored)),
         "reason", reason[0] ? hr_json_text(reason, strlen(reason)) : json_null());
-    return *status || hr_no_memory(err);
+    ok = (json_object_set_new(*status, "trimmed", json_integer(summary.trimmed)) == 0 ||
+          hr_no_memory(err)) &&
+         add_scores(folder, *status, err);
+    if (!ok)
+        json_decref(*status);
+    return ok;
 }

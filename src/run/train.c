@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-static const double redraw_interval_s = 0.05;
+static const double redraw_interval_s = 0.05, watch_interval_s = 0.005;
 
 typedef struct {
     hr_run_config *config;
@@ -21,7 +21,7 @@ typedef struct {
     hr_learner learner;
     hr_progress progress;
     hr_error actor_error, learner_error;
-    atomic_bool learner_ended;
+    atomic_bool actor_stop, steps_ended, learner_ended;
 } training;
 
 // With a number of threads for either role, each gets a pool and cores of its own.
@@ -47,30 +47,54 @@ static bool open_pools(training *run, hr_error *err) {
     return true;
 }
 
+static void announce_batch(const training *run) {
+    const hr_run_config *config = run->config;
+    double millions = (double)hr_weights_value_count(run->learner.parameters) / 1e6;
+    int64_t group_size = config->task->group_size(config);
+    if (hr_task_has_rewards(config->task))
+        hr_log("%" PRId64 " episodes a step (%" PRId64 " groups of %" PRId64
+               "), training %.2fM weights",
+               config->batch * group_size, config->batch, group_size, millions);
+    else
+        hr_log("%" PRId64 " rows a step, training %.2fM weights", config->batch, millions);
+}
+
+static bool check_memory(const training *run, size_t learner, size_t actor, size_t evaluation,
+                         size_t available, hr_error *err) {
+    size_t total = learner + actor + evaluation;
+    bool acts = hr_task_has_rewards(run->config->task);
+    hr_buf parts = {0};
+    if (acts)
+        hr_buf_printf(&parts, ", actor %.2f", hr_gibibytes(actor));
+    if (run->config->eval_every)
+        hr_buf_printf(&parts, ", evaluation %.2f", hr_gibibytes(evaluation));
+    hr_log("%.2f GiB of memory planned (learner %.2f%s); %d threads, %s kernels",
+           hr_gibibytes(total), hr_gibibytes(learner), hr_buf_text(&parts),
+           hr_team_threads(run->actor_team) +
+               (run->pools[1] ? hr_team_threads(run->learner_team) : 0),
+           hr_kernels.name);
+    hr_buf_free(&parts);
+    return total <= available ||
+           hr_fail(err,
+                   "the run needs %.1f GiB of memory, but only %.1f are free; lower "
+                   "rollout.max_length%s, %suse LoRA, or choose a smaller model",
+                   hr_gibibytes(total), hr_gibibytes(available),
+                   acts ? " or rollout.cache_tokens" : "", evaluation ? "remove eval.every, " : "");
+}
+
 static bool open_roles(training *run, hr_error *err) {
     const hr_run_config *config = run->config;
-    size_t learner_bytes, actor_bytes, available = hr_memory_available();
+    size_t learner_bytes, actor_bytes, evaluation_bytes = 0, available = hr_memory_available();
     // The learner first, so that what it cannot train is refused before an environment starts.
     if (!hr_learner_open(&run->learner, config, run->learner_team, &learner_bytes, err) ||
         !hr_actor_open(&run->actor, config, run->actor_team, &actor_bytes, err))
         return false;
-    int64_t group_size = config->task->group_size(config);
-    hr_log("%" PRId64 " episodes a step (%" PRId64 " groups of %" PRId64
-           "), training %.2fM weights",
-           config->batch * group_size, config->batch, group_size,
-           (double)hr_weights_value_count(run->learner.parameters) / 1e6);
-    hr_log("%.2f GiB of memory planned (learner %.2f, actor %.2f); %d threads, %s kernels",
-           hr_gibibytes(learner_bytes + actor_bytes), hr_gibibytes(learner_bytes),
-           hr_gibibytes(actor_bytes),
-           hr_team_threads(run->actor_team) +
-               (run->pools[1] ? hr_team_threads(run->learner_team) : 0),
-           hr_kernels.name);
-    return learner_bytes + actor_bytes <= available ||
-           hr_fail(
-               err,
-               "the run needs %.1f GiB of memory, but only %.1f are free; lower "
-               "rollout.max_length or rollout.cache_tokens, use LoRA, or choose a smaller model",
-               hr_gibibytes(learner_bytes + actor_bytes), hr_gibibytes(available));
+    // The first pool is the shared one, or the actor's.
+    hr_team *team = run->learner.evaluation_team = hr_pool_team(run->pools[0], 2);
+    if (config->eval_every && !config->task->plan_evaluation(config, team, &evaluation_bytes, err))
+        return false;
+    announce_batch(run);
+    return check_memory(run, learner_bytes, actor_bytes, evaluation_bytes, available, err);
 }
 
 // Templates may show the date, which must not change within a run.
@@ -104,7 +128,7 @@ static bool claim_folder(training *run, hr_error *err) {
 
 static void *act(void *argument) {
     training *run = argument;
-    if (!hr_actor_run(&run->actor, run->options->stop, &run->actor_error))
+    if (!hr_actor_run(&run->actor, &run->actor_stop, &run->actor_error))
         atomic_store(run->options->stop, true);
     else
         run->actor_error.status = HR_OK;
@@ -113,24 +137,42 @@ static void *act(void *argument) {
 
 static void *learn(void *argument) {
     training *run = argument;
-    if (hr_learner_run(&run->learner, run->options->stop, &run->progress, &run->learner_error))
+    bool ok =
+        hr_learner_run(&run->learner, run->options->stop, &run->progress, &run->learner_error);
+    atomic_store(&run->actor_stop, true);
+    atomic_store(&run->steps_ended, true);
+    if (ok && hr_learner_finish(&run->learner, &run->learner_error))
         run->learner_error.status = HR_OK;
     atomic_store(run->options->stop, true);
     atomic_store(&run->learner_ended, true);
     return NULL;
 }
 
+static void redraw(training *run, hr_store *store) {
+    size_t backlog = hr_evaluator_backlog(&run->learner.evaluator);
+    hr_store_summary summary;
+    hr_error ignored;
+    if (atomic_load(run->options->stop))
+        hr_log_status("stopping after this step; Ctrl-C again stops at once");
+    else if (atomic_load(&run->steps_ended) && backlog)
+        hr_log_status(hr_path_format("evaluating, with %zu to go", backlog).text);
+    else if (hr_store_summarize(store, &summary, &ignored))
+        hr_progress_redraw(&run->progress, summary.ledger.produced);
+}
+
+// The actor has a stop of its own, as it ends before the last evaluations do.
 static void watch(training *run) {
     hr_store *store = NULL;
-    hr_store_summary summary;
     hr_error ignored; // the roles meet the same faults, and report them
-    if (!hr_log_is_live() || !hr_store_open(&store, run->config->run, HR_STORE_READ_ONLY, &ignored))
-        return;
-    for (; !atomic_load(&run->learner_ended); hr_sleep(redraw_interval_s)) {
+    bool draws =
+        hr_log_is_live() && hr_store_open(&store, run->config->run, HR_STORE_READ_ONLY, &ignored);
+    for (double drawn_at = 0; !atomic_load(&run->learner_ended); hr_sleep(watch_interval_s)) {
         if (atomic_load(run->options->stop))
-            hr_log_status("stopping after this step; Ctrl-C again stops at once");
-        else if (hr_store_summarize(store, &summary, &ignored))
-            hr_progress_redraw(&run->progress, summary.ledger.produced);
+            atomic_store(&run->actor_stop, true);
+        if (draws && hr_now() > drawn_at + redraw_interval_s) {
+            drawn_at = hr_now();
+            redraw(run, store);
+        }
     }
     hr_store_close(store);
 }

@@ -18,16 +18,20 @@ typedef struct {
     bool (*take)(hr_store *, int64_t batch, int64_t max_staleness, hr_stored_group *, bool *taken,
                  hr_error *);
     bool (*commit)(hr_store *, const hr_step_commit *, hr_error *);
+    bool (*sync)(hr_store *, hr_error *);
+    bool (*trim)(hr_store *, const hr_trim_request *, bool *trimmed, hr_error *);
+    bool (*limit_log)(hr_store *, int64_t most_bytes, hr_error *);
     bool (*set_state)(hr_store *, hr_run_state, const char *reason, hr_error *);
     bool (*drop_weights)(hr_store *, hr_error *);
     bool (*summarize)(hr_store *, hr_store_summary *, hr_error *);
+    bool (*size)(hr_store *, int64_t *bytes, hr_error *);
     bool (*scan)(hr_store *, int64_t from, hr_stored_group *, bool *found, hr_error *);
 } hr_store_backend;
 
 // The first member of a backend's own handle.
 struct hr_store {
     const hr_store_backend *backend;
-    int64_t epoch; // that this handle began, or 0
+    int64_t epoch; // that this handle began or joined, or 0
 };
 
 // The part of the store's state that decides whether a group may start or a batch is there.

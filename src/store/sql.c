@@ -3,11 +3,13 @@
 #include "base/clock.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-enum { LOCK_PATIENCE_S = 60, LOCK_TRIES_A_SECOND = 1000 };
+enum { LOCK_PATIENCE_S = 60, LOCK_TRIES_A_SECOND = 1000, QUICK_TRIES = 10 };
 
 void hr_sql_set_damaged(const hr_sql *sql, const char *symptom, hr_error *err) {
     hr_error_set(err, HR_FAILURE,
@@ -53,13 +55,22 @@ static bool check(const hr_sql *sql, int code, hr_error *err) {
 // SQLite's own handler backs off to 100 ms, and so loses every race against a busy writer.
 static int wait_for_lock(void *unused, int tries) {
     (void)unused;
-    hr_sleep(1.0 / LOCK_TRIES_A_SECOND);
+    // Most transactions last less than a tenth of the usual pause.
+    hr_sleep((tries < QUICK_TRIES ? 0.05 : 1.0) / LOCK_TRIES_A_SECOND);
     return tries < LOCK_PATIENCE_S * LOCK_TRIES_A_SECOND;
+}
+
+static int wait_briefly(void *unused, int tries) {
+    return tries < 2 * QUICK_TRIES && wait_for_lock(unused, tries);
+}
+
+static hr_path log_of(const hr_sql *sql) {
+    return hr_path_format("%s-wal", sql->path.text);
 }
 
 bool hr_sql_open(hr_sql *sql, const char *path, bool writable, hr_error *err) {
     *sql = (hr_sql){.path = hr_path_format("%s", path)};
-    hr_path folder = hr_path_parent(path), log = hr_path_format("%s-wal", path);
+    hr_path folder = hr_path_parent(path), log = log_of(sql);
     bool folder_is_writable = eaccess(folder.text, W_OK) == 0;
     if (writable && !folder_is_writable)
         return hr_fail(err, "cannot write %s: its folder is read-only; make it writable", path);
@@ -95,14 +106,47 @@ void hr_sql_close(hr_sql *sql) {
     sqlite3_close(sql->db);
 }
 
-bool hr_sql_use_wal(hr_sql *sql, hr_error *err) {
+bool hr_sql_configure(hr_sql *sql, const char *pragma, hr_error *err) {
     // Of two connections that switch a new file at once, one is refused without waiting.
     double deadline = hr_now() + LOCK_PATIENCE_S;
     int code;
     do
-        code = sqlite3_exec(sql->db, "PRAGMA journal_mode = WAL", NULL, NULL, NULL);
-    while (code == SQLITE_BUSY && hr_now() < deadline && wait_for_lock(NULL, 0));
-    return check(sql, code, err) && hr_sql_script(sql, "PRAGMA journal_size_limit = 16777216", err);
+        code = sqlite3_exec(sql->db, pragma, NULL, NULL, NULL);
+    while (code == SQLITE_BUSY && hr_now() < deadline && wait_for_lock(NULL, QUICK_TRIES));
+    return check(sql, code, err);
+}
+
+bool hr_sql_use_wal(hr_sql *sql, hr_error *err) {
+    // Some builds overwrite all that is deleted, which would pass through the log.
+    return hr_sql_configure(sql, "PRAGMA journal_mode = WAL", err) &&
+           hr_sql_script(sql, "PRAGMA journal_size_limit = 4194304; PRAGMA secure_delete = OFF",
+                         err);
+}
+
+// What has left the log was synced as it entered the database. SQLite keeps no locks on the log's
+// file, so closing it here releases none.
+bool hr_sql_sync(hr_sql *sql, hr_error *err) {
+    int fd = open(log_of(sql).text, O_WRONLY | O_CLOEXEC);
+    bool ok =
+        (fd >= 0 && fdatasync(fd) == 0) || hr_fail_errno(err, "cannot write %s", log_of(sql).text);
+    if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
+// Writers that never pause can keep SQLite from starting the log over. The first pass moves most
+// of it while they work, and the second holds them up for the rest.
+bool hr_sql_limit_log(hr_sql *sql, int64_t most_bytes, hr_error *err) {
+    struct stat log;
+    if (stat(log_of(sql).text, &log) != 0 || log.st_size <= most_bytes)
+        return true;
+    sqlite3_busy_handler(sql->db, wait_briefly, NULL);
+    errno = 0;
+    int code = sqlite3_wal_checkpoint_v2(sql->db, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+    if (code == SQLITE_OK)
+        code = sqlite3_wal_checkpoint_v2(sql->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_handler(sql->db, wait_for_lock, NULL);
+    return code == SQLITE_BUSY || check(sql, code, err);
 }
 
 bool hr_sql_script(hr_sql *sql, const char *text, hr_error *err) {

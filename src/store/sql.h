@@ -21,8 +21,16 @@ typedef struct {
 // Close even after a failure.
 bool hr_sql_open(hr_sql *sql, const char *path, bool writable, hr_error *err);
 void hr_sql_close(hr_sql *sql);
-// Lets readers and a writer work at once. Call it outside a transaction.
+
+// Call these four outside a transaction.
+
+// A pragma that changes the file.
+bool hr_sql_configure(hr_sql *sql, const char *pragma, hr_error *err);
+// Lets readers and a writer work at once.
 bool hr_sql_use_wal(hr_sql *sql, hr_error *err);
+// Syncs what any connection has committed, without a lock.
+bool hr_sql_sync(hr_sql *sql, hr_error *err);
+bool hr_sql_limit_log(hr_sql *sql, int64_t most_bytes, hr_error *err);
 
 typedef enum {
     HR_SQL_READ,

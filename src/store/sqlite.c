@@ -13,11 +13,12 @@ static const char schema[] =
     "PRAGMA user_version = 1;"
     "PRAGMA application_id = 0x48647263;"
 
-    // One row. The published weights are in the file of `epoch` and `weights_step`, unless NULL.
+    // One row. The published weights are in the file of `epoch` and `weights_step`, unless NULL,
+    // and actors know them as those of `published_step`.
     "CREATE TABLE run (epoch INTEGER, step INTEGER, weights_step INTEGER, state INTEGER,"
     " reason TEXT, next_id INTEGER, produced INTEGER, lowest_mean REAL, highest_mean REAL,"
-    " busy_s REAL, wall_s REAL);"
-    "INSERT INTO run VALUES (0, 0, NULL, 2, '', 0, 0, NULL, NULL, 0, 0);"
+    " busy_s REAL, wall_s REAL, published_step INTEGER, trimmed INTEGER, trimmed_step INTEGER);"
+    "INSERT INTO run VALUES (0, 0, NULL, 2, '', 0, 0, NULL, NULL, 0, 0, 0, 0, 0);"
 
     // Every id that was granted and is not delivered yet, whether its claim lives or lapsed.
     "CREATE TABLE claims (id INTEGER PRIMARY KEY, expires REAL);"
@@ -32,7 +33,7 @@ static const char schema[] =
     // Apart from `groups`, so that a change of fate does not write the record again.
     "CREATE TABLE records (id INTEGER PRIMARY KEY, checksum INTEGER, record BLOB);"
 
-    // Running totals, so that no summary counts rows. In `sums`, row 1 is the streak.
+    // Running totals, which trimming leaves alone. In `sums`, row 1 is the streak.
     "CREATE TABLE sums (streak INTEGER PRIMARY KEY, groups INTEGER DEFAULT 0,"
     " usable INTEGER DEFAULT 0, scored INTEGER DEFAULT 0, successes INTEGER DEFAULT 0,"
     " judged INTEGER DEFAULT 0, cut INTEGER DEFAULT 0, sampled_tokens INTEGER DEFAULT 0,"
@@ -105,12 +106,22 @@ static bool connect_store(hr_sqlite_store *store, bool writable, hr_error *err) 
         return unmade && reject_absent(store, err);
     if (!writable)
         return !blank || reject_absent(store, err);
-    return hr_sql_use_wal(sql, err) && (!blank || create_tables(sql, err));
+    // Only a new file can be given the means to shrink.
+    return (!blank || hr_sql_configure(sql, "PRAGMA auto_vacuum = INCREMENTAL", err)) &&
+           hr_sql_use_wal(sql, err) && (!blank || create_tables(sql, err));
 }
 
 static void close_store(hr_store *store) {
     hr_sql_close(&hr_sqlite_of(store)->sql);
     free(store);
+}
+
+static bool sync_store(hr_store *store, hr_error *err) {
+    return hr_sql_sync(&hr_sqlite_of(store)->sql, err);
+}
+
+static bool limit_log(hr_store *store, int64_t most_bytes, hr_error *err) {
+    return hr_sql_limit_log(&hr_sqlite_of(store)->sql, most_bytes, err);
 }
 
 static const hr_store_backend backend = {
@@ -124,9 +135,13 @@ static const hr_store_backend backend = {
     .publish = hr_sqlite_publish,
     .take = hr_sqlite_take,
     .commit = hr_sqlite_commit,
+    .sync = sync_store,
+    .trim = hr_sqlite_trim,
+    .limit_log = limit_log,
     .set_state = hr_sqlite_set_state,
     .drop_weights = hr_sqlite_drop_weights,
     .summarize = hr_sqlite_summarize,
+    .size = hr_sqlite_size,
     .scan = hr_sqlite_scan,
 };
 

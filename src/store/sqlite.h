@@ -54,6 +54,9 @@ bool hr_sqlite_fetch_weights(hr_store *store, hr_weights_version *version, hr_bu
 
 // sqlite_learner.c
 
+// Begins a transaction, provided that this handle is still the run's learner.
+bool hr_sqlite_begin_as_learner(hr_sqlite_store *self, hr_sql_mode mode, hr_store_queue *queue,
+                                hr_error *err);
 bool hr_sqlite_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epoch, hr_error *err);
 bool hr_sqlite_publish(hr_store *store, const void *weights, size_t size, hr_error *err);
 bool hr_sqlite_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_stored_group *groups,
@@ -61,5 +64,10 @@ bool hr_sqlite_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_st
 bool hr_sqlite_commit(hr_store *store, const hr_step_commit *commit, hr_error *err);
 bool hr_sqlite_set_state(hr_store *store, hr_run_state state, const char *reason, hr_error *err);
 bool hr_sqlite_drop_weights(hr_store *store, hr_error *err);
+
+// sqlite_trim.c
+
+bool hr_sqlite_size(hr_store *store, int64_t *bytes, hr_error *err);
+bool hr_sqlite_trim(hr_store *store, const hr_trim_request *request, bool *trimmed, hr_error *err);
 
 #endif

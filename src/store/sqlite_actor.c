@@ -134,11 +134,13 @@ bool hr_sqlite_deliver(hr_store *store, const hr_group_header *header, const voi
                        size_t size, hr_error *err) {
     hr_sql *sql = &hr_sqlite_of(store)->sql;
     bool first = false;
-    bool ok =
-        hr_sql_begin(sql, HR_SQL_WRITE_SYNCED, err) && settle_claim(sql, header->id, &first, err);
+    bool ok = hr_sql_begin(sql, HR_SQL_WRITE, err) && settle_claim(sql, header->id, &first, err);
     if (ok && first)
         ok = insert_group(sql, header, record, size, err) && add_to_totals(sql, header, err);
-    return hr_sql_end(sql, ok, err);
+    // The sync comes after the lock, which the learner may want. A row of data costs less to read
+    // again than to sync.
+    return hr_sql_end(sql, ok, err) &&
+           (header->oldest_version == HR_NO_VERSION || hr_sql_sync(sql, err));
 }
 
 // Both are {0} while no weights are published.
@@ -146,8 +148,9 @@ static bool read_published(hr_sql *sql, hr_weights_version *version, hr_weights_
                            hr_error *err) {
     *version = *file = (hr_weights_version){0};
     sqlite3_stmt *row = NULL;
-    bool ok = hr_sql_begin(sql, HR_SQL_READ, err) &&
-              hr_sql_one(sql, "SELECT epoch, step, weights_step FROM run", NULL, &row, err);
+    bool ok =
+        hr_sql_begin(sql, HR_SQL_READ, err) &&
+        hr_sql_one(sql, "SELECT epoch, published_step, weights_step FROM run", NULL, &row, err);
     if (ok && sqlite3_column_type(row, 2) != SQLITE_NULL) {
         *version = (hr_weights_version){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
         *file = (hr_weights_version){version->epoch, sqlite3_column_int64(row, 2)};

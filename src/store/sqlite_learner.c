@@ -8,9 +8,8 @@
 // No step has this number, so a sweep that keeps it keeps nothing.
 enum { NO_STEP = -1 };
 
-// Begins a transaction, provided that this handle is still the run's learner.
-static bool begin_as_learner(hr_sqlite_store *self, hr_sql_mode mode, hr_store_queue *queue,
-                             hr_error *err) {
+bool hr_sqlite_begin_as_learner(hr_sqlite_store *self, hr_sql_mode mode, hr_store_queue *queue,
+                                hr_error *err) {
     if (!hr_sql_begin(&self->sql, mode, err) ||
         !hr_sqlite_read_queue(&self->sql, hr_wall_time(), queue, err))
         return false;
@@ -48,22 +47,24 @@ bool hr_sqlite_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *ep
     if (!hr_sql_end(&self->sql, ok, err))
         return false;
     hr_weights_file_sweep(self->folder.text, (hr_weights_version){*epoch, NO_STEP});
-    return true;
+    // Four times an actor's threshold, so that an actor moves the log to the database first.
+    return hr_sql_script(&self->sql, "PRAGMA wal_autocheckpoint = 4000", err);
 }
 
 // Only the learner moves the step, so it cannot change unless the epoch does.
 static bool read_version(hr_sqlite_store *self, hr_weights_version *version, hr_error *err) {
     hr_store_queue queue = {0};
-    bool ok = begin_as_learner(self, HR_SQL_READ, &queue, err);
+    bool ok = hr_sqlite_begin_as_learner(self, HR_SQL_READ, &queue, err);
     *version = queue.now;
     return hr_sql_end(&self->sql, ok, err);
 }
 
 static bool name_weights(hr_sql *sql, int64_t step, hr_error *err) {
-    return hr_sql_run(sql, "UPDATE run SET weights_step = ?", &HR_SQL_INT(step), err);
+    return hr_sql_run(sql, "UPDATE run SET weights_step = ?1, published_step = ?1",
+                      &HR_SQL_INT(step), err);
 }
 
-// Here and in a commit the file is written before the lock is taken, as that can last seconds.
+// The file is written before the lock is taken, as that can last seconds.
 bool hr_sqlite_publish(hr_store *store, const void *weights, size_t size, hr_error *err) {
     hr_sqlite_store *self = hr_sqlite_of(store);
     hr_weights_version version;
@@ -71,7 +72,7 @@ bool hr_sqlite_publish(hr_store *store, const void *weights, size_t size, hr_err
         !hr_weights_file_write(self->folder.text, version, weights, size, err))
         return false;
     hr_store_queue queue;
-    bool ok = begin_as_learner(self, HR_SQL_WRITE_SYNCED, &queue, err) &&
+    bool ok = hr_sqlite_begin_as_learner(self, HR_SQL_WRITE, &queue, err) &&
               name_weights(&self->sql, version.step, err);
     if (!hr_sql_end(&self->sql, ok, err))
         return false;
@@ -88,28 +89,20 @@ static bool advance(hr_sql *sql, const hr_step_commit *commit, hr_error *err) {
                       err) &&
            hr_sql_run(sql, "UPDATE run SET step = ?, busy_s = busy_s + ?, wall_s = wall_s + ?", run,
                       err) &&
-           (!commit->weights || name_weights(sql, commit->step, err));
+           (commit->weights_follow ||
+            hr_sql_run(sql, "UPDATE run SET published_step = step", NULL, err));
 }
 
+// Not synced: a resume undoes every commit after the last checkpoint anyway.
 bool hr_sqlite_commit(hr_store *store, const hr_step_commit *commit, hr_error *err) {
     hr_sqlite_store *self = hr_sqlite_of(store);
-    hr_weights_version version;
-    if (!read_version(self, &version, err))
-        return false;
-    if (commit->step != ++version.step)
-        return hr_fail(err, "cannot commit step %" PRId64 ": the next step of %s is %" PRId64,
-                       commit->step, self->folder.text, version.step);
-    if (commit->weights && !hr_weights_file_write(self->folder.text, version, commit->weights,
-                                                  commit->weights_size, err))
-        return false;
     hr_store_queue queue;
-    bool ok = begin_as_learner(self, HR_SQL_WRITE_SYNCED, &queue, err) &&
+    bool ok = hr_sqlite_begin_as_learner(self, HR_SQL_WRITE, &queue, err) &&
+              (commit->step == queue.now.step + 1 ||
+               hr_fail(err, "cannot commit step %" PRId64 ": the next step of %s is %" PRId64,
+                       commit->step, self->folder.text, queue.now.step + 1)) &&
               advance(&self->sql, commit, err);
-    if (!hr_sql_end(&self->sql, ok, err))
-        return false;
-    if (commit->weights)
-        hr_weights_file_sweep(self->folder.text, version);
-    return true;
+    return hr_sql_end(&self->sql, ok, err);
 }
 
 static bool set_stage(hr_sql *sql, int64_t id, int stage, int64_t fate_step, hr_error *err) {
@@ -164,7 +157,7 @@ static bool has_work(hr_sqlite_store *self, int64_t batch, int64_t max_staleness
     hr_store_queue queue = {0};
     sqlite3_stmt *stale = NULL;
     bool ok =
-        begin_as_learner(self, HR_SQL_READ, &queue, err) &&
+        hr_sqlite_begin_as_learner(self, HR_SQL_READ, &queue, err) &&
         (queue.taken == 0 || hr_fail(err, "commit the last batch before taking another")) &&
         hr_sql_first(&self->sql, "SELECT 1 FROM groups WHERE stage = 0 AND oldest_version < ?",
                      &HR_SQL_INT(queue.now.step - max_staleness), &stale, err);
@@ -189,7 +182,7 @@ bool hr_sqlite_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_st
     if (!work)
         return true;
     hr_store_queue queue;
-    bool ok = begin_as_learner(self, HR_SQL_WRITE, &queue, err) &&
+    bool ok = hr_sqlite_begin_as_learner(self, HR_SQL_WRITE, &queue, err) &&
               retire_stale(&self->sql, queue.now.step, max_staleness, err) &&
               take_oldest(&self->sql, queue.now.step + 1, batch, groups, &full, err);
     ok = hr_sql_end(&self->sql, ok, err);
@@ -201,7 +194,7 @@ bool hr_sqlite_set_state(hr_store *store, hr_run_state state, const char *reason
     hr_sqlite_store *self = hr_sqlite_of(store);
     hr_sql_value values[] = {HR_SQL_INT(state), HR_SQL_TEXT(reason)};
     hr_store_queue queue;
-    bool ok = begin_as_learner(self, HR_SQL_WRITE_SYNCED, &queue, err) &&
+    bool ok = hr_sqlite_begin_as_learner(self, HR_SQL_WRITE_SYNCED, &queue, err) &&
               hr_sql_run(&self->sql, "UPDATE run SET state = ?, reason = ?", values, err);
     return hr_sql_end(&self->sql, ok, err);
 }
@@ -209,7 +202,7 @@ bool hr_sqlite_set_state(hr_store *store, hr_run_state state, const char *reason
 bool hr_sqlite_drop_weights(hr_store *store, hr_error *err) {
     hr_sqlite_store *self = hr_sqlite_of(store);
     hr_store_queue queue;
-    bool ok = begin_as_learner(self, HR_SQL_WRITE_SYNCED, &queue, err) &&
+    bool ok = hr_sqlite_begin_as_learner(self, HR_SQL_WRITE_SYNCED, &queue, err) &&
               hr_sql_run(&self->sql, "UPDATE run SET weights_step = NULL", NULL, err);
     if (!hr_sql_end(&self->sql, ok, err))
         return false;

@@ -69,7 +69,8 @@ static bool read_run(hr_sql *sql, hr_store_summary *summary, hr_error *err) {
     sqlite3_stmt *row;
     if (!hr_sqlite_read_queue(sql, hr_wall_time(), &queue, err) ||
         !hr_sql_one(sql,
-                    "SELECT state, reason, produced, lowest_mean, highest_mean, busy_s, wall_s"
+                    "SELECT state, reason, produced, lowest_mean, highest_mean, busy_s, wall_s,"
+                    " trimmed, trimmed_step"
                     " FROM run",
                     NULL, &row, err))
         return false;
@@ -89,6 +90,8 @@ static bool read_run(hr_sql *sql, hr_store_summary *summary, hr_error *err) {
     summary->highest_mean = real_or_nan(row, 4);
     summary->busy_s = sqlite3_column_double(row, 5);
     summary->wall_s = sqlite3_column_double(row, 6);
+    summary->trimmed = sqlite3_column_int64(row, 7);
+    summary->trimmed_step = sqlite3_column_int64(row, 8);
     return true;
 }
 

@@ -107,6 +107,10 @@ bool hr_store_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epo
     return true;
 }
 
+void hr_store_join_epoch(hr_store *store, int64_t epoch) {
+    store->epoch = epoch;
+}
+
 bool hr_store_publish(hr_store *store, const void *weights, size_t size, hr_error *err) {
     return is_learner(store, err) && store->backend->publish(store, size ? weights : "", size, err);
 }
@@ -122,6 +126,19 @@ bool hr_store_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_sto
 bool hr_store_commit(hr_store *store, const hr_step_commit *commit, hr_error *err) {
     return is_learner(store, err) && is_duration(commit->busy_s, "busy_s", err) &&
            is_duration(commit->wall_s, "wall_s", err) && store->backend->commit(store, commit, err);
+}
+
+bool hr_store_sync(hr_store *store, hr_error *err) {
+    return store->backend->sync(store, err);
+}
+
+bool hr_store_trim(hr_store *store, const hr_trim_request *request, bool *trimmed, hr_error *err) {
+    *trimmed = false;
+    return is_learner(store, err) && store->backend->trim(store, request, trimmed, err);
+}
+
+bool hr_store_limit_log(hr_store *store, int64_t most_bytes, hr_error *err) {
+    return store->backend->limit_log(store, most_bytes, err);
 }
 
 bool hr_store_set_state(hr_store *store, hr_run_state state, const char *reason, hr_error *err) {
@@ -146,6 +163,10 @@ bool hr_store_drop_weights(hr_store *store, hr_error *err) {
 bool hr_store_summarize(hr_store *store, hr_store_summary *summary, hr_error *err) {
     *summary = (hr_store_summary){0};
     return store->backend->summarize(store, summary, err);
+}
+
+bool hr_store_size(hr_store *store, int64_t *bytes, hr_error *err) {
+    return store->backend->size(store, bytes, err);
 }
 
 bool hr_store_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,

@@ -1,7 +1,7 @@
 // Where actors and the learner meet: a durable log of groups, and a channel of weights.
 // A record is opaque here. One thread uses a handle; any number of handles, in any processes,
-// share a store. Each call is atomic, and durable once it returns, except that a power cut may
-// undo the last claims and takes, as the next epoch would. docs/store.md has the rules.
+// share a store. Each call is atomic, and survives the process once it returns. A power cut may
+// undo what the next epoch would undo or make again. docs/store.md has the rules.
 #ifndef HR_STORE_STORE_H
 #define HR_STORE_STORE_H
 
@@ -35,6 +35,9 @@ const char *hr_run_state_name(hr_run_state state);
 typedef struct {
     int64_t epoch, step;
 } hr_weights_version;
+
+// The oldest version of a group that no weights played, such as a row of data. It never goes stale.
+enum { HR_NO_VERSION = INT32_MAX };
 
 typedef struct {
     int64_t id;
@@ -93,9 +96,12 @@ bool hr_store_fetch_weights(hr_store *store, hr_weights_version *version, hr_buf
 // The learner. The handle remembers its epoch, and these calls fail once a later one has begun.
 
 // Rolls back to the checkpoint, frees all claims, withdraws the weights and sets the state to
-// running. Commit a step before writing its checkpoint, or its groups could train twice.
+// running. Commit and sync a step before writing its checkpoint, or its groups could train twice.
 bool hr_store_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epoch, hr_error *err);
-// Publishes weights for the present step. Size 0 means the untrained model.
+// Lets another of the learner's threads make these calls, through a handle of its own.
+void hr_store_join_epoch(hr_store *store, int64_t epoch);
+// Publishes weights for the present step, which no commit may change meanwhile. Size 0 means the
+// untrained model.
 bool hr_store_publish(hr_store *store, const void *weights, size_t size, hr_error *err);
 // Retires stale and damaged groups. Then, if `batch` groups are ready, takes them into `groups`,
 // ordered by oldest version and id, and sets *taken. Never waits. Commit before taking again.
@@ -103,18 +109,33 @@ bool hr_store_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_sto
                    bool *taken, hr_error *err);
 
 typedef struct {
-    int64_t step;        // the store's step plus 1
-    bool skipped;        // the gradient was not finite: the taken groups fail
-    const void *weights; // NULL publishes the last weights again, under the new step
-    size_t weights_size;
+    int64_t step; // the store's step plus 1
+    bool skipped; // the gradient was not finite: the taken groups fail
+    // Actors keep the last weights, under their old step, until a publication follows. Without
+    // this, those weights count as the new step's.
+    bool weights_follow;
     double busy_s, wall_s; // added to the totals
 } hr_step_commit;
 
 bool hr_store_commit(hr_store *store, const hr_step_commit *commit, hr_error *err);
+// Makes all calls so far, by any handle, survive a power cut. It holds up no other handle.
+bool hr_store_sync(hr_store *store, hr_error *err);
 // `reason` may be NULL, and is cut to fit the summary.
 bool hr_store_set_state(hr_store *store, hr_run_state state, const char *reason, hr_error *err);
 // For the end of a run, when the checkpoints hold the weights.
 bool hr_store_drop_weights(hr_store *store, hr_error *err);
+
+typedef struct {
+    int64_t resume_step;   // spares what a rollback to this step would return to waiting
+    int64_t played_before; // of groups that no step took or retired, spares those of later weights
+    int64_t bytes;         // of records, that are wanted gone
+} hr_trim_request;
+
+// Removes the oldest groups that have met their fate, and shrinks the store. The ledger stays as it
+// is. One call does so little that nobody waits for it: call it until it leaves *trimmed false.
+bool hr_store_trim(hr_store *store, const hr_trim_request *request, bool *trimmed, hr_error *err);
+// Empties the write-ahead log if it has more than `most_bytes`, unless a reader is in the way.
+bool hr_store_limit_log(hr_store *store, int64_t most_bytes, hr_error *err);
 
 // Anyone.
 
@@ -139,9 +160,13 @@ typedef struct {
     hr_group_sums streak;             // since the last usable group or the start of the epoch
     double lowest_mean, highest_mean; // of any group's rewards; NaN before the first
     double busy_s, wall_s;
+    int64_t trimmed;      // episodes of the ledger that are no longer stored
+    int64_t trimmed_step; // the last step that took or retired one of them
 } hr_store_summary;
 
 bool hr_store_summarize(hr_store *store, hr_store_summary *summary, hr_error *err);
+// On disk, without the log and the weights.
+bool hr_store_size(hr_store *store, int64_t *bytes, hr_error *err);
 // Reads the group with the lowest id at or above `from`, and sets *found. To scan, start at 0 and
 // go on from header.id + 1. Nothing is locked between calls.
 bool hr_store_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,

@@ -7,7 +7,7 @@
 #include <time.h>
 
 enum { MOST_THREADS = 5, MOST_CHUNKS = 23, JOBS = 120 };
-static const int thread_counts[] = {1, 2, MOST_THREADS};
+static const int thread_counts[] = {1, 2, 3, MOST_THREADS};
 
 // Chunks only count faults, since cmocka can fail on the main thread alone.
 typedef struct {
@@ -64,7 +64,7 @@ static void check_role(role *self) {
     assert_int_equal(self->crowded, 0);
 }
 
-static void two_roles_run_each_chunk_once_within_the_threads(void **state) {
+static void three_roles_run_each_chunk_once_within_the_threads(void **state) {
     (void)state;
     for (size_t i = 0; i < 2 * HR_COUNT(thread_counts); i++) {
         hr_pool *pool;
@@ -72,13 +72,17 @@ static void two_roles_run_each_chunk_once_within_the_threads(void **state) {
         atomic_int computing = 0;
         role first = {.team = hr_pool_team(pool, 0), .computing = &computing, .stays_in = i % 2};
         role second = {.team = hr_pool_team(pool, 1), .computing = &computing};
-        pthread_t other;
-        require(pthread_create(&other, NULL, play, &second) == 0);
+        role third = {.team = hr_pool_team(pool, 2), .computing = &computing};
+        pthread_t others[2];
+        require(pthread_create(&others[0], NULL, play, &second) == 0);
+        require(pthread_create(&others[1], NULL, play, &third) == 0);
         play(&first);
-        pthread_join(other, NULL);
+        pthread_join(others[0], NULL);
+        pthread_join(others[1], NULL);
         hr_pool_close(pool);
         check_role(&first);
         check_role(&second);
+        check_role(&third);
     }
 }
 
@@ -104,7 +108,7 @@ static void a_lone_role_gets_every_thread_even_after_they_slept(void **state) {
         assert_ok(hr_pool_open(&pool, thread_counts[i], -1, &test_error));
         for (int round = 0; round < 4; round++) {
             meeting all = {.expected = thread_counts[i]};
-            hr_team_run(hr_pool_team(pool, round % 2), all.expected, meet, &all);
+            hr_team_run(hr_pool_team(pool, round % 3), all.expected, meet, &all);
             assert_int_equal(all.gave_up, 0);
             nap(round * 5000L);
         }
@@ -160,15 +164,16 @@ static void keeps_to_its_cores_only_if_they_exist(void **state) {
         int cores = 0;
         assert_ok(hr_pool_open(&pool, 1, first_cores[i], &test_error));
         hr_team_run(hr_pool_team(pool, 0), 1, count_cores, &cores);
+        hr_team_unpin(hr_pool_team(pool, 0));
         hr_pool_close(pool);
-        require(sched_setaffinity(0, sizeof before, &before) == 0);
+        assert_int_equal(hr_core_count(), all);
         assert_int_equal(cores, expected[i]);
     }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(two_roles_run_each_chunk_once_within_the_threads),
+        cmocka_unit_test(three_roles_run_each_chunk_once_within_the_threads),
         cmocka_unit_test(a_lone_role_gets_every_thread_even_after_they_slept),
         cmocka_unit_test(a_role_that_never_leaves_still_shares_one_core),
         cmocka_unit_test(keeps_to_its_cores_only_if_they_exist),

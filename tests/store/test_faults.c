@@ -109,11 +109,15 @@ static void a_disk_that_fills_at_any_write_loses_nothing(void **state) {
     hr_store *store = small_run(folder.text);
     int64_t id, room;
     require(take_ids(store, 1, 1, &id));
-    for (room = 0; writes_left = room, !try_commit(store, 2, "two"); room++) {
+    for (room = 0; writes_left = room, !try_commit(store, 2, NULL); room++) {
         assert_fails(false, "the disk is full");
         expect_small_run(folder.text);
     }
     require(room > 0);
+    for (room = 0; writes_left = room, !hr_store_publish(store, "two", 3, &test_error); room++) {
+        assert_fails(false, "the disk is full");
+        expect_weights(store, 1, 2, "one");
+    }
     writes_left = INT64_MAX;
     hr_group_header header = plain_header(claim_id(store), HR_VERDICT_USABLE, 0);
     for (room = 0; writes_left = room, !hr_store_deliver(store, &header, "", 0, &test_error);
@@ -162,15 +166,16 @@ static void kill_9_at_any_write_of_the_start_is_harmless(void **state) {
     }
 }
 
-static void weights_that_do_not_fit_leave_the_step_undone(void **state) {
+static void weights_that_do_not_fit_leave_actors_the_last_ones(void **state) {
     (void)state;
     hr_path folder = scratch_folder();
     hr_store *store = small_run(folder.text);
     hr_path partial = hr_path_join(folder.text, "weights-1-2.bin.partial");
     require(symlink("/dev/full", partial.text) == 0);
     assert_fails(try_commit(store, 2, "two"), "the disk is full");
-    expect_small_run(folder.text);
-    assert_ok(try_commit(store, 2, "two"));
+    expect_weights(store, 1, 1, "one");
+    assert_ok(hr_store_publish(store, "two", 3, &test_error));
+    expect_weights(store, 1, 2, "two");
     hr_store_close(store);
 }
 
@@ -317,7 +322,7 @@ int main(void) {
         cmocka_unit_test(a_disk_that_fills_at_any_write_loses_nothing),
         cmocka_unit_test(a_full_disk_at_the_start_says_so),
         cmocka_unit_test(kill_9_at_any_write_of_the_start_is_harmless),
-        cmocka_unit_test(weights_that_do_not_fit_leave_the_step_undone),
+        cmocka_unit_test(weights_that_do_not_fit_leave_actors_the_last_ones),
         cmocka_unit_test(a_read_only_folder_can_be_read),
         cmocka_unit_test(a_reader_creates_and_changes_nothing),
         cmocka_unit_test(other_databases_are_refused_untouched),

@@ -179,7 +179,7 @@ static void do_take(model *m) {
 }
 
 static void do_commit(model *m) {
-    hr_step_commit commit = {++m->step, !pick(m, 0, 4), NULL, 0, 1, 2};
+    hr_step_commit commit = {++m->step, !pick(m, 0, 4), false, 1, 2};
     assert_ok(hr_store_commit(m->store, &commit, &test_error));
     m->commits++;
     for (model_group *group = m->groups; group < m->groups + m->granted; group++) {

@@ -108,9 +108,10 @@ static void learn(run *r) {
         }
         version.step++;
         make_weights(words, version);
-        hr_step_commit commit = {version.step, false, words, sizeof words, 1, 1};
+        hr_step_commit commit = {version.step, false, true, 1, 1};
         insist(hr_store_commit(store, &commit, &err), &err);
         r->committed++;
+        insist(hr_store_publish(store, words, sizeof words, &err), &err);
         if (version.step % CHECKPOINT_EVERY == 0)
             r->checkpoint = version.step;
     }

@@ -1,4 +1,5 @@
 #include "base/log.h"
+#include "run/folder.h"
 #include "task/agent/player.h"
 
 #include <inttypes.h>
@@ -11,7 +12,7 @@ enum { DEFAULT_EPISODES = 200 };
 static const double idle_wait_s = 0.05;
 
 typedef struct {
-    int64_t total, ended, failed, successes, judged, cut;
+    int64_t total, started, ended, failed, successes, judged, cut;
     double *rewards; // by episode, so that their sum does not depend on the order of ending
     hr_error last_failure;
 } tally;
@@ -28,29 +29,45 @@ static void count(tally *sums, const hr_episode_group *group) {
         sums->judged += episode->success != HR_SUCCESS_UNKNOWN;
         sums->cut += episode->cut;
     }
-    char line[80];
-    snprintf(line, sizeof line, "%" PRId64 "/%" PRId64 " episodes", sums->ended, sums->total);
-    hr_log_status(line);
 }
 
-static bool play(hr_player *player, tally *sums, hr_error *err) {
-    bool worked = true;
-    for (int64_t started = 0; sums->ended < sums->total;) {
-        for (; started < sums->total && hr_player_has_room(player); started++)
-            if (!hr_player_start(player, started, err))
-                return false;
-        if (!hr_player_advance(player, worked ? 0 : idle_wait_s, &worked, err))
+static void show(const tally *sums) {
+    char line[80];
+    snprintf(line, sizeof line, "%" PRId64 "/%" PRId64 " episodes", sums->ended, sums->total);
+    hr_log_status(sums->ended < sums->total ? line : "");
+}
+
+static bool take_turn(hr_player *player, tally *sums, bool *worked, hr_error *err) {
+    for (; sums->started < sums->total && hr_player_has_room(player); sums->started++)
+        if (!hr_player_start(player, sums->started, err))
             return false;
-        const hr_episode_group *group;
-        do {
-            if (!hr_player_collect(player, &group, err))
-                return false;
-            if (group)
-                count(sums, group);
-        } while (group);
-    }
-    hr_log_status("");
+    if (!hr_player_advance(player, *worked ? 0 : idle_wait_s, worked, err))
+        return false;
+    const hr_episode_group *group;
+    do {
+        if (!hr_player_collect(player, &group, err))
+            return false;
+        if (group)
+            count(sums, group);
+    } while (group);
     return true;
+}
+
+// Like the actor, it keeps its core from turn to turn, and lends it out while it waits for replies.
+static bool play(hr_player *player, const atomic_bool *stop, tally *sums, hr_error *err) {
+    bool ok = true, worked = false, has_core = false;
+    while (ok && sums->ended < sums->total && !(stop && atomic_load(stop))) {
+        int64_t ended = sums->ended;
+        ok = take_turn(player, sums, &worked, err);
+        if (worked != has_core)
+            (worked ? hr_team_enter : hr_team_leave)(player->team);
+        has_core = worked;
+        if (!stop && sums->ended > ended)
+            show(sums);
+    }
+    if (has_core)
+        hr_team_leave(player->team);
+    return ok;
 }
 
 static bool conclude(const hr_player *player, const tally *sums, json_t **result, hr_error *err) {
@@ -58,9 +75,6 @@ static bool conclude(const hr_player *player, const tally *sums, json_t **result
         *err = player->faults ? player->last_fault : sums->last_failure;
         return hr_fail_in(err, "every episode failed; the last reason");
     }
-    if (sums->failed)
-        hr_log("%" PRId64 " episodes failed, which counts against success; they have no reward",
-               sums->failed);
     double scored = (double)(sums->total - sums->failed), reward = 0;
     for (int64_t i = 0; i < sums->total; i++)
         reward += sums->rewards[i];
@@ -76,9 +90,13 @@ static bool conclude(const hr_player *player, const tally *sums, json_t **result
 static int64_t episode_count(const hr_player *player) {
     int64_t asked = hr_lm_settings_of(player->config)->eval_episodes;
     int64_t rows = (int64_t)player->tasks.count;
-    if (rows && asked > rows)
-        hr_log("there are only %" PRId64 " held-out rows, so they repeat, with other seeds", rows);
     return asked ? asked : rows && rows < DEFAULT_EPISODES ? rows : DEFAULT_EPISODES;
+}
+
+static void warn_of_repeats(const hr_player *player) {
+    int64_t rows = (int64_t)player->tasks.count;
+    if (rows && episode_count(player) > rows)
+        hr_log("there are only %" PRId64 " held-out rows, so they repeat, with other seeds", rows);
 }
 
 // Adding `eval` to a config after the run does not take back the rows that it trained on.
@@ -95,13 +113,55 @@ static void warn_of_trained_rows(const hr_run_config *config) {
     hr_run_config_close(&saved);
 }
 
+// False for a new run, also one that --fresh is about to put in another's place.
+static bool is_resuming(const hr_run_config *config) {
+    hr_run_record record;
+    hr_error ignored;
+    bool resuming =
+        hr_run_record_load(&record, config->run, &ignored) && record.started == config->started;
+    json_decref(record.identity);
+    return resuming;
+}
+
 bool hr_agent_plan_evaluation(const hr_run_config *config, hr_team *team, size_t *bytes,
                               hr_error *err) {
+    const hr_lm_settings *settings = hr_lm_settings_of(config);
     hr_player player;
-    bool ok = hr_player_open(&player, config, HR_SPLIT_EVAL,
-                             hr_lm_settings_of(config)->lora_rank > 0, team, bytes, err);
+    hr_adapter *adapter = NULL;
+    bool ok =
+        hr_player_open(&player, config, HR_SPLIT_EVAL, settings->lora_rank > 0, team, bytes, err) &&
+        hr_lm_adapter(&adapter, settings, player.model, err);
+    if (ok) {
+        *bytes += adapter ? adapter->weights.size : 0;
+        warn_of_repeats(&player);
+        if (is_resuming(config))
+            warn_of_trained_rows(config);
+    }
+    hr_adapter_close(adapter);
     hr_player_close(&player);
     return ok;
+}
+
+// During training, the plan has seen to both.
+static bool check_and_warn(const hr_player *player, const hr_trained *trained, size_t bytes,
+                           hr_error *err) {
+    if (trained)
+        warn_of_trained_rows(player->config);
+    warn_of_repeats(player);
+    return bytes <= hr_memory_available() ||
+           hr_fail(err,
+                   "this needs %.1f GiB of memory, more than is free; lower rollout.cache_tokens",
+                   hr_gibibytes(bytes));
+}
+
+// It holds one core throughout, as each of its many small jobs would otherwise queue for one.
+static bool load(hr_player *player, hr_adapter **adapter, const hr_trained *trained,
+                 hr_error *err) {
+    hr_team_enter(player->team);
+    bool ok = trained ? hr_lm_load_trained(player->model, adapter, trained, player->team, err)
+                      : hr_model_load(player->model, player->team, err);
+    hr_team_leave(player->team);
+    return ok && hr_player_load(player, *adapter ? (*adapter)->shape.rank : 0, err);
 }
 
 bool hr_agent_evaluate(const hr_run_config *config, const hr_evaluation *evaluation,
@@ -112,25 +172,21 @@ bool hr_agent_evaluate(const hr_run_config *config, const hr_evaluation *evaluat
     hr_adapter *adapter = NULL;
     tally sums = {0};
     size_t bytes;
-    if (trained)
-        warn_of_trained_rows(config);
-    bool ok =
-        hr_player_open(&player, config, HR_SPLIT_EVAL, !trained || hr_trained_has_adapter(trained),
-                       team, &bytes, err) &&
-        (bytes <= hr_memory_available() ||
-         hr_fail(err,
-                 "this needs %.1f GiB of memory, more than is free; lower rollout.cache_tokens",
-                 hr_gibibytes(bytes))) &&
-        (trained ? hr_lm_load_trained(player.model, &adapter, trained, team, err)
-                 : hr_model_load(player.model, team, err)) &&
-        hr_player_load(&player, adapter ? adapter->shape.rank : 0, err);
+    *result = NULL;
+    bool ok = hr_player_open(&player, config, HR_SPLIT_EVAL,
+                             !trained || hr_trained_has_adapter(trained), team, &bytes, err) &&
+              (evaluation->stop || check_and_warn(&player, trained, bytes, err)) &&
+              load(&player, &adapter, trained, err);
     if (ok) {
         hr_engine_set_weights(player.engine, adapter, 0);
         sums.total = episode_count(&player);
         sums.rewards = calloc((size_t)sums.total, sizeof *sums.rewards);
-        ok = (sums.rewards || hr_no_memory(err)) && play(&player, &sums, err) &&
-             conclude(&player, &sums, result, err);
+        ok = (sums.rewards || hr_no_memory(err)) && play(&player, evaluation->stop, &sums, err) &&
+             (sums.ended < sums.total || conclude(&player, &sums, result, err));
     }
+    if (ok && sums.failed && !evaluation->stop)
+        hr_log("%" PRId64 " episodes failed, which counts against success; they have no reward",
+               sums.failed);
     free(sums.rewards);
     hr_adapter_close(adapter);
     hr_player_close(&player);
