@@ -74,9 +74,9 @@ bool hr_evaluator_load(hr_evaluator *evaluator, int64_t step, hr_error *err) {
         hr_scores_load(config->run, &lines, err) && hr_checkpoint_list(config->run, &kept, err);
     if (ok && (config->eval_every || json_array_size(lines))) {
         revise(evaluator, lines, kept.count ? step : HR_NO_STEP, &kept);
-        evaluator->has_history = json_array_size(lines) > 0;
         evaluator->best = json_incref(hr_scores_best(lines, &kept));
         ok = hr_scores_save(config->run, lines, err) && find_work(evaluator, lines, &kept, err);
+        evaluator->has_history = json_array_size(lines) || evaluator->waiting.count;
     }
     hr_steps_free(&kept);
     json_decref(lines);

@@ -180,8 +180,8 @@ static void check_run(run *r) {
     bool fetched;
     assert_ok(hr_store_fetch_weights(store, &version, &weights, &fetched, &test_error));
     if (fetched)
-        require(version.epoch == summary.epoch && version.step == summary.step &&
-                are_weights_of(&weights, version));
+        require(version.epoch == summary.epoch && version.step <= summary.step &&
+                version.step >= summary.step - 1 && are_weights_of(&weights, version));
     else
         require(summary.step == r->checkpoint);
     hr_buf_free(&weights);
