@@ -149,19 +149,20 @@ static bool evaluate(hr_evaluator *evaluator, int64_t step, bool *settled, hr_er
 
 static bool evaluate_waiting(void *context, hr_error *err) {
     hr_evaluator *evaluator = context;
-    for (bool settled = true; settled && !atomic_load(evaluator->stop);) {
+    while (!atomic_load(evaluator->stop)) {
         pthread_mutex_lock(&evaluator->lock);
         int64_t step = evaluator->in_progress =
             evaluator->waiting.count ? evaluator->waiting.items[0] : HR_NO_STEP;
         pthread_mutex_unlock(&evaluator->lock);
         if (step == HR_NO_STEP)
             return true;
+        bool settled;
         if (!evaluate(evaluator, step, &settled, err))
             return false;
+        if (!settled)
+            return true;
         pthread_mutex_lock(&evaluator->lock);
-        if (settled)
-            hr_steps_remove(&evaluator->waiting, step);
-        evaluator->in_progress = HR_NO_STEP;
+        hr_steps_remove(&evaluator->waiting, step);
         pthread_mutex_unlock(&evaluator->lock);
         hr_chore_ask(evaluator->after_each);
     }

@@ -125,7 +125,10 @@ bool hr_store_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_sto
 
 bool hr_store_commit(hr_store *store, const hr_step_commit *commit, hr_error *err) {
     return is_learner(store, err) && is_duration(commit->busy_s, "busy_s", err) &&
-           is_duration(commit->wall_s, "wall_s", err) && store->backend->commit(store, commit, err);
+           is_duration(commit->wall_s, "wall_s", err) &&
+           store->backend->commit(store, commit, err) &&
+           (!commit->weights ||
+            hr_store_publish(store, commit->weights, commit->weights_size, err));
 }
 
 bool hr_store_sync(hr_store *store, hr_error *err) {

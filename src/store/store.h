@@ -115,6 +115,8 @@ typedef struct {
     // this, those weights count as the new step's.
     bool weights_follow;
     double busy_s, wall_s; // added to the totals
+    const void *weights;   // if given, they follow within this call
+    size_t weights_size;
 } hr_step_commit;
 
 bool hr_store_commit(hr_store *store, const hr_step_commit *commit, hr_error *err);

@@ -8,7 +8,7 @@
 enum { SEEDS = 12, CALLS = 400 };
 
 typedef struct {
-    bool live, delivered, taken, damaged;
+    bool live, delivered, taken, damaged, trimmed;
     hr_group_header header;
     hr_fate fate;
     int64_t fate_step, arrival;
@@ -20,6 +20,7 @@ typedef struct {
     hr_random random;
     int64_t batch, max_staleness, lead;
     int64_t epoch, step, commits, granted, arrivals, streak_start;
+    int64_t resume_step; // no resume goes back further
     model_group groups[CALLS];
 } model;
 
@@ -56,6 +57,9 @@ static hr_store_summary count(const model *m) {
         int64_t scored = header->episodes - header->failed;
         s.ledger.produced += header->episodes;
         s.ledger.failed += header->failed;
+        s.trimmed += group->trimmed ? header->episodes : 0;
+        if (group->trimmed && group->fate_step > s.trimmed_step)
+            s.trimmed_step = group->fate_step;
         *accounts[group->fate] += scored;
         add_sums(&s.delivered, header);
         if (group->arrival > m->streak_start)
@@ -179,7 +183,7 @@ static void do_take(model *m) {
 }
 
 static void do_commit(model *m) {
-    hr_step_commit commit = {++m->step, !pick(m, 0, 4), false, 1, 2};
+    hr_step_commit commit = {++m->step, !pick(m, 0, 4), .busy_s = 1, .wall_s = 2};
     assert_ok(hr_store_commit(m->store, &commit, &test_error));
     m->commits++;
     for (model_group *group = m->groups; group < m->groups + m->granted; group++) {
@@ -194,7 +198,7 @@ static void do_commit(model *m) {
 static void do_resume(model *m) {
     hr_store_close(m->store);
     m->store = open_store(m->folder, HR_STORE_READ_WRITE);
-    m->step = pick(m, m->step > 3 ? m->step - 3 : 0, m->step);
+    m->step = pick(m, m->resume_step, m->step);
     require(begin_epoch(m->store, m->step) == ++m->epoch);
     m->streak_start = m->arrivals;
     for (model_group *group = m->groups; group < m->groups + m->granted; group++) {
@@ -204,6 +208,24 @@ static void do_resume(model *m) {
             group->fate_step = 0;
         }
     }
+}
+
+// Each record has 8 bytes.
+static void do_trim(model *m) {
+    m->resume_step = pick(m, m->resume_step, m->step);
+    hr_trim_request request = {m->resume_step, pick(m, 0, m->step + 2), pick(m, 1, 30)};
+    bool trimmed;
+    assert_ok(hr_store_trim(m->store, &request, &trimmed, &test_error));
+    int64_t bytes = 0;
+    for (model_group *group = m->groups; group < m->groups + m->granted; group++) {
+        bool needed = group->fate == HR_FATE_WAITING || group->fate_step > m->resume_step;
+        bool recent = !group->fate_step && group->header.oldest_version >= request.played_before;
+        if (bytes < request.bytes && !group->trimmed && !needed && !recent) {
+            group->trimmed = true;
+            bytes += group->damaged ? 1 : 8;
+        }
+    }
+    require(trimmed == (bytes > 0));
 }
 
 static bool same_number(double a, double b) {
@@ -219,6 +241,7 @@ static void compare_summary(const model *m) {
     assert_memory_equal(&got.streak, &want.streak, sizeof got.streak);
     require(same_number(got.lowest_mean, want.lowest_mean));
     require(same_number(got.highest_mean, want.highest_mean));
+    require(got.trimmed == want.trimmed && got.trimmed_step == want.trimmed_step);
     require(got.busy_s == (double)m->commits && got.wall_s == 2 * got.busy_s);
 }
 
@@ -227,7 +250,7 @@ static void compare_groups(const model *m) {
     int64_t from = 0;
     bool found;
     for (const model_group *want = m->groups; want < m->groups + m->granted; want++) {
-        if (!want->delivered)
+        if (!want->delivered || want->trimmed)
             continue;
         assert_ok(hr_store_scan(m->store, from, &got, &found, &test_error));
         const hr_group_header *a = &got.header, *b = &want->header;
@@ -257,7 +280,9 @@ static void call_at_random(model *m) {
         do_damage(m);
     else if (choice < 80)
         do_resume(m);
-    else if (choice < 82 || count(m).taken)
+    else if (choice < 83)
+        do_trim(m);
+    else if (choice < 85 || count(m).taken)
         do_commit(m);
     else
         do_take(m);
@@ -265,7 +290,7 @@ static void call_at_random(model *m) {
 
 static void the_store_agrees_with_the_model(void **state) {
     (void)state;
-    int64_t trained = 0, stale = 0;
+    int64_t trained = 0, stale = 0, trimmed = 0;
     for (int seed = 0; seed < SEEDS; seed++) {
         hr_path folder = scratch_folder();
         model m = {folder.text, start_run(folder.text), {(uint64_t)seed}, .epoch = 1};
@@ -279,9 +304,10 @@ static void the_store_agrees_with_the_model(void **state) {
         compare_groups(&m);
         trained += count(&m).ledger.trained;
         stale += count(&m).ledger.stale;
+        trimmed += count(&m).trimmed;
         hr_store_close(m.store);
     }
-    require(trained > 100 && stale > 100);
+    require(trained > 100 && stale > 100 && trimmed > 100);
 }
 
 int main(void) {

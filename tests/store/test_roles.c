@@ -108,7 +108,7 @@ static void learn(run *r) {
         }
         version.step++;
         make_weights(words, version);
-        hr_step_commit commit = {version.step, false, true, 1, 1};
+        hr_step_commit commit = {version.step, .weights_follow = true, .busy_s = 1, .wall_s = 1};
         insist(hr_store_commit(store, &commit, &err), &err);
         r->committed++;
         insist(hr_store_publish(store, words, sizeof words, &err), &err);

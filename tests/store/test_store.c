@@ -2,6 +2,7 @@
 #include "store/fixture.h"
 
 #include <math.h>
+#include <sys/stat.h>
 
 static void a_new_store_is_empty_and_admits_nothing(void **state) {
     (void)state;
@@ -84,6 +85,53 @@ static void weights_follow_the_steps_and_old_files_go(void **state) {
     expect_weights(store, 0, 0, NULL);
     require(!has_file(folder.text, "weights-2-1.bin") && hr_file_exists(own.text));
     hr_buf_free(&weights);
+    hr_store_close(store);
+}
+
+static void weights_that_follow_keep_their_own_step(void **state) {
+    (void)state;
+    hr_path folder = scratch_folder();
+    hr_store *store = start_run(folder.text),
+             *helper = open_store(folder.text, HR_STORE_READ_WRITE);
+    hr_store_join_epoch(helper, 1);
+    assert_ok(try_commit(store, 1, "one"));
+    assert_ok(hr_store_commit(store, &(hr_step_commit){2, .weights_follow = true}, &test_error));
+    expect_weights(store, 1, 1, "one");
+    assert_ok(hr_store_publish(helper, "two", 3, &test_error));
+    expect_weights(store, 1, 2, "two");
+    hr_store_close(helper);
+    hr_store_close(store);
+}
+
+static size_t file_size(const char *folder, const char *name) {
+    struct stat info;
+    require(stat(hr_path_join(folder, name).text, &info) == 0);
+    return (size_t)info.st_size;
+}
+
+static void trimming_keeps_the_files_small(void **state) {
+    (void)state;
+    enum { RECORD = 30000, LIMIT = 300000 };
+    static const char record[RECORD];
+    hr_path folder = scratch_folder();
+    hr_store *store = start_run(folder.text);
+    for (int i = 0; i < 60; i++) {
+        hr_group_header header = plain_header(claim_id(store), HR_VERDICT_FAILED, HR_NO_VERSION);
+        assert_ok(hr_store_deliver(store, &header, record, RECORD, &test_error));
+        if (i < 30 || i % 5)
+            continue;
+        int64_t bytes;
+        for (bool trimmed = true; trimmed;) {
+            assert_ok(hr_store_size(store, &bytes, &test_error));
+            trimmed = bytes > LIMIT;
+            if (trimmed)
+                assert_ok(hr_store_trim(store, &(hr_trim_request){0, 0, 1}, &trimmed, &test_error));
+        }
+        assert_ok(hr_store_limit_log(store, RECORD, &test_error));
+        require(bytes <= LIMIT && bytes > LIMIT - 2 * RECORD);
+        require(file_size(folder.text, "store.db") == (size_t)bytes);
+        require(file_size(folder.text, "store.db-wal") == 0);
+    }
     hr_store_close(store);
 }
 
@@ -172,6 +220,8 @@ int main(void) {
         cmocka_unit_test(a_synchronous_step_admits_one_batch),
         cmocka_unit_test(a_lapsed_claim_is_reissued_and_delivered_once),
         cmocka_unit_test(weights_follow_the_steps_and_old_files_go),
+        cmocka_unit_test(weights_that_follow_keep_their_own_step),
+        cmocka_unit_test(trimming_keeps_the_files_small),
         cmocka_unit_test(a_replaced_learner_changes_nothing),
         cmocka_unit_test(a_checkpoint_ahead_of_the_store_frees_the_taken_groups),
         cmocka_unit_test(a_reason_stays_text_and_is_cut_between_characters),
