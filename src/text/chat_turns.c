@@ -96,7 +96,8 @@ static bool find_turn(conversation *self, size_t turn, size_t *start, size_t *en
     return true;
 }
 
-size_t hr_tokens_within(const hr_tokenizer *tokenizer, const hr_tokens *whole, const hr_tokens *head, bool *split) {
+size_t hr_tokens_within(const hr_tokenizer *tokenizer, const hr_tokens *whole,
+                        const hr_tokens *head, bool *split) {
     size_t count = 0;
     while (count < head->count && count < whole->count && head->ids[count] == whole->ids[count])
         count++;

@@ -10,9 +10,10 @@
 bool hr_chat_mask_turns(const hr_chat *chat, const json_t *messages, const json_t *tools,
                         size_t first, hr_tokens *tokens, hr_buf *mask, hr_error *err);
 
-// How many tokens of a text lie within its start, given as `head`, tokenised by itself. *split tells
-// whether the next one lies across the seam.
-size_t hr_tokens_within(const hr_tokenizer *tokenizer, const hr_tokens *whole, const hr_tokens *head, bool *split);
+// How many tokens of a text lie within its start, given as `head`, tokenised by itself. *split
+// tells whether the next one lies across the seam.
+size_t hr_tokens_within(const hr_tokenizer *tokenizer, const hr_tokens *whole,
+                        const hr_tokens *head, bool *split);
 
 bool hr_message_is_from(const json_t *message, const char *role);
 

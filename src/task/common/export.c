@@ -168,6 +168,7 @@ bool hr_lm_export(const hr_run_config *config, const hr_trained *trained,
               check_destination(model, options->folder, whole, err) &&
               check_not_foreign(options->folder, err) &&
               hr_lm_load_trained(model, &adapter, trained, team, err) &&
+              (whole || hr_adapter_check_peft(adapter, err)) &&
               mark_as_export(settings, options->folder, err) &&
               copy_companions(settings, model, options->folder, err);
     if (ok && whole) {

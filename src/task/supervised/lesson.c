@@ -51,7 +51,7 @@ bool hr_lesson_add(hr_lesson *lesson, const hr_episode_group *group, hr_error *e
     lesson->sums.cut_rows += cut;
     return fits || hr_reject(err,
                              "group %" PRId64 " does not fit a vocabulary of %d and a context of "
-                                              "%d tokens; `headrace episodes` names its row",
+                             "%d tokens; `headrace episodes` names its row",
                              group->id, vocab, context);
 }
 

@@ -68,5 +68,5 @@ void hr_report_predictions(const hr_lesson *lesson, json_t *metrics) {
     const hr_lesson_sums *sums = &lesson->sums;
     hr_set_mean(metrics, "perplexity", exp(sums->cross_entropy / (double)sums->trained_tokens), 1);
     if (!lesson->training)
-        hr_set_mean(metrics, "token_accuracy", (double)sums->correct, sums->trained_tokens);
+        hr_set_mean(metrics, "accuracy", (double)sums->correct, sums->trained_tokens);
 }

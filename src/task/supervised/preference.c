@@ -87,6 +87,11 @@ static int rows_of(const hr_packed_sequence pair[2]) {
     return pair[0].length + pair[1].length - 2 - shared;
 }
 
+static bool has_room(const hr_packer *packer, int rows, const hr_packed_sequence pair[2]) {
+    return rows + rows_of(pair) <= packer->batch.capacity &&
+           (!packer->enough || rows < packer->enough);
+}
+
 static bool run(hr_lesson *lesson, hr_error *err) {
     if (!hr_lesson_scratch(lesson, lesson->count, sizeof(answer)))
         return hr_no_memory(err);
@@ -94,8 +99,11 @@ static bool run(hr_lesson *lesson, hr_error *err) {
     while (next < end) {
         hr_packed_sequence *first = next;
         int rows = rows_of(next);
-        for (next += 2; next < end && rows + rows_of(next) <= lesson->trainee->plan.rows; next += 2)
+        for (next += 2; next < end && has_room(&lesson->trainee->packer, rows, next); next += 2)
             rows += rows_of(next);
+        // The packer never splits a group that fits.
+        for (hr_packed_sequence *sequence = first; sequence < next; sequence++)
+            sequence->group = first->group;
         if (!hr_lesson_batches(lesson, first, (size_t)(next - first), score_batch, err))
             return false;
     }
@@ -109,7 +117,7 @@ static void need(const hr_run_config *config, hr_trainee_needs *needs) {
 static void report(const hr_lesson *lesson, json_t *metrics) {
     const hr_lesson_sums *sums = &lesson->sums;
     hr_set_mean(metrics, "loss", sums->loss, sums->rows);
-    hr_set_mean(metrics, "preference_accuracy", (double)sums->correct, sums->rows);
+    hr_set_mean(metrics, "accuracy", (double)sums->correct, sums->rows);
     hr_set_mean(metrics, "margin", sums->chosen_reward - sums->rejected_reward, sums->rows);
     hr_set_mean(metrics, "chosen_reward", sums->chosen_reward, sums->rows);
     hr_set_mean(metrics, "rejected_reward", sums->rejected_reward, sums->rows);
