@@ -160,14 +160,14 @@ bool hr_feed_report(const hr_feed *feed, hr_error *err) {
                          "rollout.max_length, %d; raise it (the longest row has %zu tokens)",
                          feed->path, counts->rows, some, feed->max_length, counts->longest);
     if (counts->cut || counts->skipped)
-        hr_log("%s: of %" PRId64 "%s rows, %" PRId64 " are cut to %d tokens, and %" PRId64
-               " are skipped as their prompts alone fill that; raise rollout.max_length to keep "
+        hr_log("%s: of %" PRId64 "%s rows, %" PRId64 " cut to %d tokens, and %" PRId64
+               " skipped as the prompt alone fills that; raise rollout.max_length to keep "
                "them whole (the longest has %zu)",
                feed->path, counts->rows, some, counts->cut, feed->max_length, counts->skipped,
                counts->longest);
     if (counts->empty)
         hr_log("%s: of %" PRId64 "%s rows, %" PRId64
-               " are skipped as they have no token to train on",
+               " skipped with no token to train on",
                feed->path, counts->rows, some, counts->empty);
     return true;
 }
