@@ -1,5 +1,6 @@
 #include "task/supervised/example.h"
 
+#include "base/rows/cell.h"
 #include "task/supervised/messages.h"
 #include "text/chat_turns.h"
 
@@ -65,7 +66,7 @@ static bool apply_mask_column(const json_t *row, const char *name, hr_example *e
     return true;
 }
 
-static bool encode_ids(const json_t *row, hr_example *example, hr_error *err) {
+static bool encode_ids(json_t *row, hr_example *example, hr_error *err) {
     static const char *const masks[] = {"labels", "completion_mask", "assistant_masks",
                                         "attention_mask"};
     const json_t *ids = hr_column(row, "input_ids");
@@ -78,7 +79,7 @@ static bool encode_ids(const json_t *row, hr_example *example, hr_error *err) {
     ok = (ok || hr_reject(err, "\"input_ids\" must be a list of token ids, none negative")) &&
          train_from(example, 0, err);
     for (size_t i = 0; ok && i < HR_COUNT(masks); i++)
-        ok = apply_mask_column(row, masks[i], example, err);
+        ok = hr_cell_decode(row, masks[i], err) && apply_mask_column(row, masks[i], example, err);
     return ok;
 }
 
@@ -170,8 +171,7 @@ static bool reject_shape(const json_t *row, const char *wanted, hr_error *err) {
     return false;
 }
 
-static bool encode_any(const hr_encoder *encoder, const json_t *row, hr_example *example,
-                       hr_error *err) {
+static bool encode_any(const hr_encoder *encoder, json_t *row, hr_example *example, hr_error *err) {
     if (hr_column(row, "input_ids"))
         return encode_ids(row, example, err);
     if (hr_column(row, "prompt") && hr_column(row, "completion"))
@@ -190,8 +190,7 @@ static bool encode_any(const hr_encoder *encoder, const json_t *row, hr_example 
            need_chat(encoder, err) && encode_strings(encoder, NULL, text, example, err);
 }
 
-bool hr_encode_row(const hr_encoder *encoder, const json_t *row, hr_example *example,
-                   hr_error *err) {
+bool hr_encode_row(const hr_encoder *encoder, json_t *row, hr_example *example, hr_error *err) {
     return clear(example, err) && encode_any(encoder, row, example, err) &&
            finish(encoder, example, err);
 }
@@ -243,8 +242,7 @@ static bool encode_sides(const hr_encoder *encoder, const json_t *row, hr_exampl
                : encode_whole_conversations(encoder, row, pair, err);
 }
 
-bool hr_encode_pair(const hr_encoder *encoder, const json_t *row, hr_example pair[2],
-                    hr_error *err) {
+bool hr_encode_pair(const hr_encoder *encoder, json_t *row, hr_example pair[2], hr_error *err) {
     if (!hr_column(row, sides[0]) || !hr_column(row, sides[1]))
         return reject_shape(row, "\"chosen\" and \"rejected\"", err);
     return clear(&pair[0], err) && clear(&pair[1], err) && need_chat(encoder, err) &&

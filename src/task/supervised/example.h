@@ -20,10 +20,8 @@ typedef struct {
 
 void hr_example_free(hr_example *example);
 
-bool hr_encode_row(const hr_encoder *encoder, const json_t *row, hr_example *example,
-                   hr_error *err);
+bool hr_encode_row(const hr_encoder *encoder, json_t *row, hr_example *example, hr_error *err);
 // The chosen one, then the rejected.
-bool hr_encode_pair(const hr_encoder *encoder, const json_t *row, hr_example pair[2],
-                    hr_error *err);
+bool hr_encode_pair(const hr_encoder *encoder, json_t *row, hr_example pair[2], hr_error *err);
 
 #endif

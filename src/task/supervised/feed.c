@@ -1,10 +1,14 @@
 #include "task/supervised/feed.h"
 
 #include "base/log.h"
+#include "base/rows/index.h"
 #include "task/supervised/objective.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+
+// Most text has more, so that a stretch of it is seldom split.
+enum { BYTES_A_TOKEN = 3 };
 
 // An episode's id is its group's times the most that a group can have, plus its place.
 static const int64_t most_episodes[] = {
@@ -27,8 +31,15 @@ bool hr_feed_open(hr_feed *feed, const hr_run_config *config, const hr_model *mo
     }
     if (feed->encoder.eos < 0 && model->config.stop.count > 0)
         feed->encoder.eos = model->config.stop.ids[0];
-    return hr_lm_max_length(settings, model, &feed->max_length, err) &&
-           hr_task_source_open(&feed->source, config, split, err);
+    if (!hr_lm_max_length(settings, model, &feed->max_length, err))
+        return false;
+    size_t stretch = feed->form == HR_PIECES ? (size_t)feed->max_length * BYTES_A_TOKEN : 0;
+    if (!hr_task_source_open_chunked(&feed->source, config, split, stretch, err))
+        return false;
+    // The end of a stretch is not that of a document.
+    if (stretch && feed->source.rows->layout.format == HR_FORMAT_TEXT)
+        feed->encoder.eos = -1;
+    return true;
 }
 
 void hr_feed_close(hr_feed *feed) {
@@ -118,16 +129,14 @@ static bool make_zeros(hr_feed *feed, hr_error *err) {
     return true;
 }
 
-// A table holds its lists as JSON.
-static bool decode_cells(json_t *row, hr_error *err) {
-    static const char *const lists[] = {"messages",        "conversations", "tools",
-                                        "input_ids",       "labels",        "completion_mask",
-                                        "assistant_masks", "attention_mask"};
+// A table holds its lists as JSON. Elsewhere a prompt that looks like JSON is still text.
+static bool decode_cells(const hr_feed *feed, json_t *row, hr_error *err) {
+    static const char *const lists[] = {"messages", "conversations", "tools", "input_ids"};
     static const char *const either[] = {"prompt", "completion", "chosen", "rejected"};
-    bool ok = true;
+    bool ok = true, table = feed->source.rows->layout.format == HR_FORMAT_TABLE;
     for (size_t i = 0; ok && i < HR_COUNT(lists); i++)
         ok = hr_cell_decode(row, lists[i], err);
-    for (size_t i = 0; ok && i < HR_COUNT(either); i++)
+    for (size_t i = 0; ok && table && i < HR_COUNT(either); i++)
         ok = hr_cell_decode_messages(row, either[i], err);
     return ok;
 }
@@ -142,8 +151,9 @@ bool hr_feed_read(hr_feed *feed, int64_t index, hr_error *err) {
     feed->group =
         (hr_episode_group){.id = index, .temperature = 1, .episodes = feed->group.episodes};
     feed->counts.rows++;
-    bool ok = decode_cells(row, err) && (feed->form == HR_PAIR ? hr_encode_pair : hr_encode_row)(
-                                            &feed->encoder, row, feed->examples, err);
+    bool ok = decode_cells(feed, row, err) &&
+              (feed->form == HR_PAIR ? hr_encode_pair : hr_encode_row)(&feed->encoder, row,
+                                                                       feed->examples, err);
     json_decref(row);
     return (ok && fit(feed, err)) || hr_fail_in(err, "%s", feed->place.text);
 }
@@ -166,8 +176,7 @@ bool hr_feed_report(const hr_feed *feed, hr_error *err) {
                feed->path, counts->rows, some, counts->cut, feed->max_length, counts->skipped,
                counts->longest);
     if (counts->empty)
-        hr_log("%s: of %" PRId64 "%s rows, %" PRId64
-               " skipped with no token to train on",
+        hr_log("%s: of %" PRId64 "%s rows, %" PRId64 " skipped with no token to train on",
                feed->path, counts->rows, some, counts->empty);
     return true;
 }
