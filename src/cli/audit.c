@@ -61,6 +61,7 @@ static void print_rates(const json_t *report) {
            at(part, "groups"));
     part = begin_part(report, "store");
     print_rate(part, "groups_per_s", "groups/s");
+    print_rate(part, "publish_s", "s to publish");
     print_rate(part, "between_steps_s", "s between steps\n");
     part = begin_part(report, "learner");
     print_rate(part, "episodes_per_s", "episodes/s");

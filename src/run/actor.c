@@ -93,16 +93,19 @@ static bool renew_claims(hr_actor *actor, hr_error *err) {
     return hr_store_renew(actor->store, actor->playing, actor->playing_count, claim_ttl_s, err);
 }
 
-static void warn_of_ceiling(hr_actor *actor, const hr_store_summary *summary) {
+static void warn_of_staleness(hr_actor *actor, const hr_store_summary *summary,
+                              hr_claim_answer refusal) {
     const hr_run_config *config = actor->config;
-    bool hungry = summary->taken == 0 && summary->ready < config->batch;
-    bool starved = summary->wall_s > 10 && summary->busy_s < 0.8 * summary->wall_s;
-    if (!hungry || !starved || actor->busy || actor->warned_of_ceiling)
+    bool starved = refusal == HR_CLAIM_CEILING && !actor->busy && summary->taken == 0 &&
+                   summary->ready < config->batch && summary->busy_s < 0.8 * summary->wall_s;
+    bool wasteful =
+        summary->delivered.groups > 50 && summary->ledger.stale > summary->ledger.produced / 10;
+    if (!(starved || wasteful) || summary->wall_s < 10 || actor->warned_of_staleness)
         return;
-    hr_log("the learner is waiting for slow episodes, and learn.max_staleness (%" PRId64
-           ") allows no more at once; `headrace audit` tells how far to raise it",
-           config->max_staleness);
-    actor->warned_of_ceiling = true;
+    hr_log("episodes are too slow for learn.max_staleness (%" PRId64
+           "), so %s; `headrace audit` tells how far to raise it",
+           config->max_staleness, starved ? "the learner is waiting" : "over a tenth go stale");
+    actor->warned_of_staleness = true;
 }
 
 // Until the actor has worked the environment is starting, which says nothing of its latency.
@@ -115,8 +118,7 @@ static bool keep_pace(hr_actor *actor, bool started, hr_claim_answer refusal, hr
     if (!hr_store_summarize(actor->store, &summary, err))
         return false;
     hr_pace_observe(&actor->pace, now, &summary);
-    if (refusal == HR_CLAIM_CEILING)
-        warn_of_ceiling(actor, &summary);
+    warn_of_staleness(actor, &summary, refusal);
     return true;
 }
 

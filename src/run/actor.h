@@ -18,7 +18,7 @@ typedef struct {
     size_t playing_count, playing_capacity;
     hr_pace pace;
     double renewed_at;
-    bool busy, has_worked, warned_of_ceiling;
+    bool busy, has_worked, warned_of_staleness;
 } hr_actor;
 
 // Plans `bytes` of memory. Close it even after a failure.

@@ -15,18 +15,18 @@ typedef struct {
     hr_audit_state *audit;
     hr_stored_group *batch;
     size_t next;
-    double delivering_s, between_s, updating_s; // over all steps
+    double delivering_s, between_s, publishing_s, updating_s; // over all steps
 } learning;
 
-static bool serialize(hr_audit_state *audit, hr_error *err) {
+static bool publish(hr_audit_state *audit, hr_error *err) {
     const hr_learner_calls *calls = audit->config.task->learner;
     if (!calls->published_type)
-        return true;
+        return audit->version.epoch || hr_store_publish(audit->store, NULL, 0, err);
     const hr_weights *parameters = calls->parameters(audit->learner);
+    hr_write_options options = {.type = calls->published_type(audit->learner)};
     hr_buf_truncate(&audit->published, 0);
-    return hr_weights_append(parameters, parameters->data,
-                             &(hr_write_options){.type = calls->published_type(audit->learner)},
-                             &audit->published, err);
+    return hr_weights_append(parameters, parameters->data, &options, &audit->published, err) &&
+           hr_store_publish(audit->store, audit->published.data, audit->published.size, err);
 }
 
 static bool update_actor(hr_audit_state *audit, hr_error *err) {
@@ -39,8 +39,7 @@ static bool update_actor(hr_audit_state *audit, hr_error *err) {
 // Even an untrained adapter is sent, since the actor computes with one for most of a run.
 bool hr_audit_begin(hr_audit_state *audit, hr_error *err) {
     int64_t epoch;
-    return hr_store_begin_epoch(audit->store, 0, &epoch, err) && serialize(audit, err) &&
-           hr_store_publish(audit->store, audit->published.data, audit->published.size, err) &&
+    return hr_store_begin_epoch(audit->store, 0, &epoch, err) && publish(audit, err) &&
            update_actor(audit, err);
 }
 
@@ -98,15 +97,6 @@ static double lap(double *since) {
     return *since - before;
 }
 
-static bool commit(hr_audit_state *audit, hr_error *err) {
-    if (!serialize(audit, err))
-        return false;
-    hr_step_commit step = {.step = audit->version.step + 1,
-                           .weights = audit->published.data,
-                           .weights_size = audit->published.size};
-    return hr_store_commit(audit->store, &step, err);
-}
-
 static bool take_step(learning *self, hr_error *err) {
     hr_audit_state *audit = self->audit;
     double since = hr_now();
@@ -118,8 +108,11 @@ static bool take_step(learning *self, hr_error *err) {
     self->between_s += lap(&since);
     ok = ok && compute(self, err);
     lap(&since);
-    ok = ok && commit(audit, err);
+    ok = ok &&
+         hr_store_commit(audit->store, &(hr_step_commit){.step = audit->version.step + 1}, err);
     self->between_s += lap(&since);
+    ok = ok && publish(audit, err);
+    self->publishing_s += lap(&since);
     ok = ok && update_actor(audit, err);
     self->updating_s += lap(&since);
     return ok;
@@ -141,7 +134,8 @@ static bool take_steps(learning *self, hr_error *err) {
     if (!take_step(self, err))
         return false;
     audit->step_times.count = 0;
-    audit->trained_tokens = self->delivering_s = self->between_s = self->updating_s = 0;
+    audit->trained_tokens = self->delivering_s = self->between_s = self->publishing_s =
+        self->updating_s = 0;
     double ends_at = hr_now() + audit->options->seconds;
     while (audit->step_times.count < LEAST_STEPS ||
            (audit->step_times.count < MOST_STEPS && hr_now() < ends_at))
@@ -153,8 +147,13 @@ static bool take_steps(learning *self, hr_error *err) {
     audit->store_group_s = self->delivering_s / steps / (double)audit->config.batch;
     audit->model.actor_group_s += audit->store_group_s;
     audit->model.actor_update_s = self->updating_s / steps;
-    audit->model.learner_gap_s =
-        self->between_s / steps + checkpoint_s / (double)audit->config.checkpoint_every;
+    // Writing goes on beside the next step, which waits only for what is left of it.
+    double publish_s = audit->model.publish_s = self->publishing_s / steps;
+    double step_s = hr_quantile(audit->step_times.values, audit->step_times.count, 0.5);
+    double checkpoints = 1 / (double)audit->config.checkpoint_every;
+    audit->model.learner_gap_s = self->between_s / steps +
+                                 (1 - checkpoints) * fmax(0, publish_s - step_s) +
+                                 checkpoints * fmax(0, publish_s + checkpoint_s - step_s);
     audit->model.step_times = audit->step_times.values;
     audit->model.step_count = audit->step_times.count;
     return true;

@@ -70,8 +70,9 @@ static json_t *describe_actor(const hr_audit_state *audit, const hr_forecast *fo
 }
 
 static json_t *describe_store(const hr_audit_state *audit, const hr_forecast *forecast) {
-    return json_pack("{s:o,s:o,s:o}", "groups_per_s", number(1 / audit->store_group_s),
-                     "between_steps_s", number(audit->model.learner_gap_s), "steps_per_s",
+    return json_pack("{s:o,s:o,s:o,s:o}", "groups_per_s", number(1 / audit->store_group_s),
+                     "publish_s", number(audit->model.publish_s), "between_steps_s",
+                     number(audit->model.learner_gap_s), "steps_per_s",
                      steps_a_second(forecast, HR_PART_STORE));
 }
 

@@ -54,6 +54,8 @@ typedef struct {
 
     hr_flow_heap ready; // groups, by version
     double compute_left_s, gap_left_s, step_began, first_step_began;
+    int64_t published;   // the actor's version
+    double published_at; // of the next one, or infinity
 } simulation;
 
 static void push(simulation *sim, hr_flow_heap *heap, double key, size_t item) {
@@ -87,12 +89,11 @@ static void start_group(simulation *sim, const hr_flow_group *sample) {
 }
 
 static bool may_start(const simulation *sim) {
-    hr_weights_version version = {1, sim->store.step};
-    hr_store_queue queue = {.now = version,
+    hr_store_queue queue = {.now = {1, sim->store.step},
                             .claimed = sim->store.claimed,
                             .ready = sim->store.ready,
                             .taken = sim->store.taken};
-    hr_claim_request request = {.weights = version,
+    hr_claim_request request = {.weights = {1, sim->published},
                                 .batch = sim->plan->batch,
                                 .max_staleness = sim->pace.ceiling,
                                 .lead = sim->pace.lead};
@@ -143,7 +144,7 @@ static void take_reply(simulation *sim) {
     sim->prompts_soon -= episode->prompt_soon;
     episode->prompt_soon = false;
     if (sim->groups[episode->group].version < 0)
-        sim->groups[episode->group].version = sim->store.step;
+        sim->groups[episode->group].version = sim->published;
     if (episode->turn->steps == 0) {
         go_on(sim, index);
         return;
@@ -191,10 +192,16 @@ static void commit(simulation *sim) {
     sim->store.step++;
     sim->store.taken = 0;
     sim->store.busy_s = sim->sums.learner_busy_s;
-    sim->chores_s += sim->model->actor_update_s;
+    sim->published_at = fmin(sim->published_at, sim->sums.seconds + sim->model->publish_s);
     sim->sums.steps++;
     sim->sums.produced = (double)sim->store.ledger.produced;
     sim->sums.stale = (double)sim->store.ledger.stale;
+}
+
+static void publish(simulation *sim) {
+    sim->published = sim->store.step;
+    sim->published_at = INFINITY;
+    sim->chores_s += sim->model->actor_update_s;
 }
 
 // Moves the clock to whatever happens next, and lets it happen.
@@ -214,7 +221,9 @@ static void advance(simulation *sim) {
                                                 : INFINITY;
     // Before the first step, the pace rises with time alone.
     double to_glance = sim->store.step == 0 ? 0.05 * (1 + sim->sums.seconds) : INFINITY;
-    double next = fmin(fmin(to_reply, to_actor), fmin(to_learner, to_glance)), dt = fmax(0, next);
+    double to_weights = sim->published_at - sim->sums.seconds;
+    double next = fmin(fmin(fmin(to_reply, to_actor), fmin(to_learner, to_weights)), to_glance);
+    double dt = fmax(0, next);
 
     sim->sums.seconds += dt;
     sim->sums.actor_busy_s += acting ? dt : 0;
@@ -231,6 +240,8 @@ static void advance(simulation *sim) {
 
     if (next == to_learner)
         (computing ? end_compute : commit)(sim);
+    else if (next == to_weights)
+        publish(sim);
     else if (next == to_reply)
         take_reply(sim);
     else if (next == to_actor && !in_chores)
@@ -285,6 +296,7 @@ bool hr_flow_simulate(const hr_flow_model *model, const hr_flow_plan *plan, int6
                           .plan = plan,
                           .group_draws = {hr_random_key(runs, 0)},
                           .step_draws = {hr_random_key(runs, 1)},
+                          .published_at = INFINITY,
                           .pace = hr_pace_start(plan->batch, plan->max_staleness)};
         simulate(&sim, horizon, &sums);
         turns += sim.turns;

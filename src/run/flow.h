@@ -33,6 +33,7 @@ typedef struct {
     const double *step_times; // the learner's, likewise
     size_t step_count;
     double learner_gap_s;    // between two steps, when a batch is ready
+    double publish_s;        // from a commit until actors can have its weights
     double actor_step_s;     // whatever the step holds
     double actor_group_s;    // to start and deliver a group
     double actor_update_s;   // to take new weights
