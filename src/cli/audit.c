@@ -13,6 +13,11 @@ static double at(const json_t *object, const char *key) {
     return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
+// A supervised task has no environment, and nothing that could go stale.
+static bool plays(const json_t *report) {
+    return json_is_object(json_object_get(report, "environment"));
+}
+
 // Three digits, and never an exponent.
 static int decimals(double value) {
     return value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : value >= 0.1 ? 3 : 4;
@@ -57,8 +62,10 @@ static void print_rates(const json_t *report) {
     const json_t *part = begin_part(report, "actor");
     print_rate(part, "episodes_per_s", "episodes/s");
     print_rate(part, "tokens_per_s", "sampled tokens/s");
-    printf("; %.0f%% of %.0f groups had signal\n", 100 * at(part, "signal_share"),
-           at(part, "groups"));
+    if (plays(report))
+        printf("; %.0f%% of %.0f groups had signal", 100 * at(part, "signal_share"),
+               at(part, "groups"));
+    printf("\n");
     part = begin_part(report, "store");
     print_rate(part, "groups_per_s", "groups/s");
     print_rate(part, "publish_s", "s to publish");
@@ -87,6 +94,14 @@ static void print_predictions(const json_t *predicted) {
     }
 }
 
+static void print_duration(const json_t *outlook) {
+    double hours = at(outlook, "hours");
+    printf("\nPredicted   %.0f steps in %.*f hours, at %.1f%% utilisation", at(outlook, "steps"),
+           decimals(hours), hours, 100 * at(outlook, "utilization"));
+    if (!isnan(at(outlook, "cost")))
+        printf("; cost %.2f, of which idle %.2f", at(outlook, "cost"), at(outlook, "idle_cost"));
+}
+
 static const char *explain(const char *bottleneck, const char *limit) {
     if (strcmp(limit, "max_staleness") == 0)
         return "learn.max_staleness lets too few episodes overlap to hide its latency";
@@ -97,7 +112,7 @@ static const char *explain(const char *bottleneck, const char *limit) {
     if (strcmp(bottleneck, "learner") == 0)
         return "it is kept busy, so only a faster one shortens the run";
     if (strcmp(bottleneck, "actor") == 0)
-        return "it cannot keep up; give it more threads, or try rollout.quant=q4";
+        return "it cannot keep up; give it more threads";
     if (strcmp(bottleneck, "store") == 0)
         return "writing takes much of each step; raise learn.batch, or use a faster disk";
     return "it cannot keep up; let it answer more requests at once";
@@ -113,10 +128,11 @@ static void print_verdict(const json_t *report) {
            at(memory, "actor_bytes") / gibibyte, at(memory, "available_bytes") / gibibyte);
     printf("Bottleneck  the %s: %s\n", bottleneck,
            explain(bottleneck, hr_json_string_at(report, "limit")));
-    printf("Advice      learn.max_staleness=%.0f", at(advice, "max_staleness"));
-    if (!isnan(at(advice, "concurrency")))
-        printf(", with room for %.0f episodes in rollout.concurrency", at(advice, "concurrency"));
-    printf("; %.0f %s\n", at(advice, "actors"),
+    if (!plays(report))
+        return;
+    printf("Advice      learn.max_staleness=%.0f, with room for %.0f episodes in "
+           "rollout.concurrency; %.0f %s\n",
+           at(advice, "max_staleness"), at(advice, "concurrency"), at(advice, "actors"),
            at(advice, "actors") > 1 ? "actors of this size would keep up" : "actor keeps up");
     if (at(json_object_get(report, "actor"), "signal_share") == 0)
         printf("Warning     in every group all rewards were equal, so a run would learn nothing; "
@@ -126,10 +142,14 @@ static void print_verdict(const json_t *report) {
 static bool print_report(const hr_args *args, json_t *report, hr_error *err) {
     if (hr_args_text(args, "json"))
         return hr_print_json(report, err);
-    if (json_is_object(json_object_get(report, "environment")))
+    const json_t *predicted = json_object_get(report, "predicted");
+    if (plays(report))
         print_latencies(json_object_get(report, "environment"));
     print_rates(report);
-    print_predictions(json_object_get(report, "predicted"));
+    if (plays(report))
+        print_predictions(predicted);
+    else
+        print_duration(json_object_get(predicted, "configured"));
     print_verdict(report);
     json_decref(report);
     return true;

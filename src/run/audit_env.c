@@ -46,7 +46,8 @@ static hr_flow_group *add_group(hr_audit_state *audit, size_t episodes) {
     hr_flow_group *group = &audit->groups[audit->group_count];
     const hr_stored_group *played = &audit->played[audit->group_count % audit->played_count];
     *group = (hr_flow_group){calloc(episodes, sizeof *group->episodes), episodes,
-                             played->header.verdict == audit->taught};
+                             played->header.verdict == audit->taught,
+                             played->header.oldest_version == INT32_MAX};
     audit->group_count += group->episodes != NULL;
     return group->episodes ? group : NULL;
 }

@@ -144,7 +144,8 @@ static void take_reply(simulation *sim) {
     sim->prompts_soon -= episode->prompt_soon;
     episode->prompt_soon = false;
     if (sim->groups[episode->group].version < 0)
-        sim->groups[episode->group].version = sim->published;
+        sim->groups[episode->group].version =
+            sim->groups[episode->group].sample->timeless ? INT32_MAX : sim->published;
     if (episode->turn->steps == 0) {
         go_on(sim, index);
         return;
@@ -172,7 +173,8 @@ static void take_batch(simulation *sim) {
     if (sim->store.ready < sim->plan->batch)
         return;
     for (; sim->store.taken < sim->plan->batch; sim->store.taken++, sim->store.ready--)
-        sim->sums.staleness += step - (double)sim->groups[hr_flow_heap_pop(&sim->ready)].version;
+        sim->sums.staleness +=
+            fmax(0, step - (double)sim->groups[hr_flow_heap_pop(&sim->ready)].version);
     int64_t last = (int64_t)sim->model->step_count - 1;
     sim->compute_left_s = sim->model->step_times[hr_random_between(&sim->step_draws, 0, last)];
     sim->step_began = sim->sums.seconds;

@@ -24,6 +24,7 @@ typedef struct {
     hr_flow_episode *episodes; // at least one
     size_t count;
     bool usable;
+    bool timeless; // no weights played it, so it never goes stale
 } hr_flow_group;
 
 // What was measured. Times are those of a role that has its threads to itself.

@@ -7,6 +7,7 @@ The argument is a JSON object of options, and a row of data may override any of 
     reward    "toy", "noise" (a hash of the answers) or a number
     judge     whether it reports success (true)
     delay     seconds before each reply to a step, which holds up no other episode
+    serial    makes the delay hold up every other episode
     fault     "hang", "crash", "garbage", "nan" or "error", at the first step
     log       a file to which every request is appended
 """
@@ -17,6 +18,7 @@ import os
 import string
 import sys
 import threading
+import time
 import zlib
 
 DEFAULTS = {"turns": 2, "prompt": "0", "reply": "a", "reward": "toy", "judge": True, "delay": 0}
@@ -75,7 +77,10 @@ def main():
         elif request["op"] == "step" and episodes[request["id"]].get("fault") != "hang":
             episode = episodes[request["id"]]
             answer = request, step(request, episode)
-            if episode["delay"]:
+            if episode.get("serial"):
+                time.sleep(episode["delay"])
+                send(*answer)
+            elif episode["delay"]:
                 timer = threading.Timer(episode["delay"], send, answer)
                 timer.daemon = True
                 timer.start()
