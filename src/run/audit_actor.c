@@ -46,6 +46,14 @@ static bool start_groups(playing *self, hr_error *err) {
     return true;
 }
 
+// As in a run, each batch is followed by new weights, after which prompts are computed again.
+static bool count_usable(playing *self, hr_error *err) {
+    const hr_audit_state *audit = self->audit;
+    int64_t usable = (int64_t)++self->usable, batch = audit->config.batch;
+    return usable % batch || audit->config.task->actor->set_weights(audit->actor, &audit->fetched,
+                                                                    usable / batch, err);
+}
+
 static bool collect_groups(playing *self, hr_error *err) {
     hr_audit_state *audit = self->audit;
     for (;;) {
@@ -61,7 +69,8 @@ static bool collect_groups(playing *self, hr_error *err) {
         self->chores_s += hr_now() - start;
         audit->played[group.header.id] = group;
         self->finished++;
-        self->usable += group.header.verdict == HR_VERDICT_USABLE;
+        if (group.header.verdict == HR_VERDICT_USABLE && !count_usable(self, err))
+            return false;
     }
 }
 

@@ -19,8 +19,8 @@ static const double least_request_s = 0.0005;
 
 typedef struct {
     const hr_probed_episode *script;
-    hr_flow_episode *sample; // its count is of the replies so far
-    double sent_at, ahead;
+    hr_flow_episode *sample;              // its count is of the replies so far
+    double sent_at, ahead, ahead_in_turn; // open requests when it was sent
     bool in_burst;
 } live_episode;
 
@@ -33,6 +33,7 @@ typedef struct {
 
     // Of the episodes with which the latest wave began.
     hr_latency_sums turns[TURNS_TESTED], all;
+    size_t open_in_turn[TURNS_TESTED];
     hr_samples reply_times;
     double began;
     bool queue_in_resets;
@@ -56,9 +57,16 @@ static int64_t env_id(const replay *self, const live_episode *episode) {
     return (int64_t)self->audit->probe.count + (episode - self->episodes);
 }
 
+// Requests are compared with those of the same turn, which ask for the same kind of work.
+static bool is_tested(const live_episode *episode) {
+    return episode->in_burst && episode->sample->count < TURNS_TESTED;
+}
+
 static void note_request(replay *self, live_episode *episode) {
     episode->sent_at = hr_now();
     episode->ahead = (double)self->open - 1;
+    if (is_tested(episode))
+        episode->ahead_in_turn = (double)self->open_in_turn[episode->sample->count]++;
 }
 
 static bool start_episode(replay *self, size_t group, size_t place, bool in_burst, hr_error *err) {
@@ -92,12 +100,15 @@ static bool start_groups(replay *self, size_t count, bool in_burst, hr_error *er
 
 static bool note_reply(replay *self, live_episode *episode, bool done, hr_error *err) {
     double now = hr_now(), wait_s = now - episode->sent_at;
-    size_t turn = episode->sample->count++;
+    size_t turn = episode->sample->count;
     episode->sample->turns[turn].wait_s = wait_s;
     if (episode->in_burst)
         hr_latency_sums_add(&self->all, episode->ahead, wait_s);
-    if (episode->in_burst && turn < TURNS_TESTED)
-        hr_latency_sums_add(&self->turns[turn], episode->ahead, wait_s);
+    if (is_tested(episode)) {
+        hr_latency_sums_add(&self->turns[turn], episode->ahead_in_turn, wait_s);
+        self->open_in_turn[turn]--;
+    }
+    episode->sample->count++;
     hr_latency_kind kind = turn == 0 ? HR_LATENCY_RESET
                            : done    ? HR_LATENCY_LAST_REPLY
                                      : HR_LATENCY_REPLY;
@@ -168,6 +179,7 @@ static bool send_wave(replay *self, size_t groups, hr_error *err) {
     for (size_t i = 0; i < self->count; i++)
         self->episodes[i].in_burst = false;
     memset(self->turns, 0, sizeof self->turns);
+    memset(self->open_in_turn, 0, sizeof self->open_in_turn);
     self->all = (hr_latency_sums){0};
     self->reply_times.count = 0;
     self->began = hr_now();

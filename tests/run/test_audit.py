@@ -47,7 +47,7 @@ def test_a_run_is_left_alone_and_needs_the_memory_that_was_told(toy):
         return {path: path.stat().st_mtime_ns for path in run.folder.rglob("*")}
 
     run = toy({"learn.steps": 1, "rollout.concurrency": 8, "rollout.cache_tokens": 200000})
-    planned = re.search(r"([\d.]+) GiB of memory planned", run.train())[1]
+    planned = re.search(r"([\d.]+) GiB of memory planned", run.train("--threads=1"))[1]
     before, text = files(), audit(run).stdout
     assert files() == before
     assert float(planned) > 0 and re.search(rf"^Memory +{planned} GiB", text, re.M)
@@ -63,8 +63,8 @@ def test_an_environment_that_serves_one_at_a_time_is_noticed(toy):
 
 
 def test_failed_episodes_are_counted(toy):
-    keys = {"env.command": None, "env.name": "calculator", "rollout.max_length": 64}
-    assert "groups failed" in audit(toy(keys), status=None).stderr  # the prompt is too long
+    run = toy({"learn.batch": 1}, env={"prompt": "x" * 100})
+    assert "nothing to measure" in audit(run, status=1).stderr
     rows = [{}, {"fault": "error"}]
     run = toy({"learn.steps": 10, "rollout.concurrency": 8}, rows=rows)
     assert 0.3 < report(run)["environment"]["failed_share"] < 0.7
