@@ -54,7 +54,7 @@ def test_against_autograd(tool, subjects, name, method, updates):
         assert 0 < figures["clip_share"] < 1
 
 
-@pytest.mark.parametrize("name", ["gemma3_text", "qwen3", "lora gpt2"])
+@pytest.mark.parametrize("name", ["gemma3_text", "qwen3", "lora gpt2", "lora granitemoe"])
 def test_the_value_head_over_other_final_norms(tool, subjects, name):
     check(tool, *subjects(name), METHODS["ppo-all"], 2)
 

@@ -23,6 +23,7 @@ LESSON = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -40,7 +41,8 @@ def test_it_learns_both_turns(toy, settings):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "rank"), [*((name, 4) for name in ALGORITHMS), ("ppo", 0)], ids=str
+    ("algorithm", "rank"),
+    [*(pytest.param(name, 4, marks=pytest.mark.slow) for name in ALGORITHMS), ("ppo", 0)],
 )
 def test_a_synchronous_run_repeats_and_resumes_exactly(toy, algorithm, rank):
     extras = {"learn.updates": 2, "learn.kl_coef": 0.1, "learn.entropy_coef": 0.01}
@@ -58,6 +60,7 @@ def test_a_synchronous_run_repeats_and_resumes_exactly(toy, algorithm, rank):
     assert all(kl > 0 for _, kl in whole[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rank", [4, 0])
 def test_the_reference_is_the_model_that_the_run_began_with(toy, rank):
     def distances(coefficient):
@@ -70,12 +73,14 @@ def test_the_reference_is_the_model_that_the_run_began_with(toy, rank):
     assert sum(held[6:]) < sum(free[6:]) / 2
 
 
+@pytest.mark.slow
 def test_the_entropy_bonus_raises_the_entropy(toy):
     run = toy({"learn.entropy_coef": 30, "learn.steps": 12, **SYNCHRONOUS})
     run.train()
     assert run.metrics()[-1]["entropy"] > run.metrics()[0]["entropy"] + 0.1
 
 
+@pytest.mark.slow
 def test_the_value_head_learns_a_reward_that_never_varies(toy):
     run = toy({**PPO, "learn.steps": 40, "learn.patience": 2, "learn.lr": 0.005}, env={"reward": 1})
     run.train()
@@ -99,6 +104,7 @@ def test_the_value_head_is_in_checkpoints_and_in_no_export(toy, headrace, rank, 
     assert read_safetensors(exported) == tensors
 
 
+@pytest.mark.slow
 def test_a_resume_may_change_the_algorithm_but_not_gain_or_lose_a_value_head(toy):
     run = toy({"learn.steps": 1})
     run.train()
@@ -125,6 +131,7 @@ def test_the_overlong_penalty_gives_equal_rewards_a_signal(toy):
         assert line["grad_norm"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("quant", ["f32", "bf16", "q8", "q4"])
 def test_without_lag_the_learner_finds_the_logprobs_that_were_recorded(toy, quant):
     keys = {"rollout.quant": quant, "rollout.temperature": 0.7, "rollout.max_tokens": 20}
