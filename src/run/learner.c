@@ -30,7 +30,8 @@ bool hr_learner_open(hr_learner *learner, const hr_run_config *config, hr_team *
                                  hr_panel_bytes(calls->published_type(learner->task), 1) / HR_PANEL
                            : 0;
     // The published weights are held as they are written, and again as the actor fetched them.
-    *bytes += hr_optimizer_bytes(&config->optimizer, parameter_count(learner)) + 2 * published;
+    *bytes += hr_optimizer_bytes(&config->optimizer, parameter_count(learner)) + 2 * published +
+              hr_recorder_bytes(config, learner->parameters);
     return true;
 }
 
@@ -155,8 +156,10 @@ static void measure_staleness(const hr_learner *learner, json_t *metrics) {
 
 // Adds the time that it takes to *waited_s.
 static bool await_recorder(hr_learner *learner, double *waited_s, hr_error *err) {
+    if (!hr_recorder_is_borrowing(&learner->recorder))
+        return hr_chore_check(&learner->recorder.chore, err);
     double start = hr_now();
-    hold_core(learner, !hr_chore_is_busy(&learner->recorder.chore));
+    hold_core(learner, false);
     bool ok = hr_chore_wait(&learner->recorder.chore, err);
     hold_core(learner, true);
     *waited_s += hr_now() - start;
@@ -190,6 +193,7 @@ static bool compute(hr_learner *learner, json_t *metrics, hr_step_commit *commit
         .wall_s = end - (learner->last_step_end > 0 ? learner->last_step_end : start)};
     set_number(metrics, "grad_norm", norm);
     set_number(metrics, "lr", rate);
+    set_number(metrics, "disk_wait_s", waited_s);
     json_object_set_new(metrics, "skipped", json_boolean(commit->skipped));
     if (hr_task_has_rewards(config->task))
         measure_staleness(learner, metrics);

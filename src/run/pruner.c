@@ -62,6 +62,11 @@ static bool measure(survey *disk, hr_error *err) {
 }
 
 static bool trim_episodes(survey *disk, int64_t resume_step, int64_t played_before, hr_error *err) {
+    // Finding that nothing is left before an old checkpoint would take a search of the whole store.
+    if (resume_step < disk->pruner->trimming_step)
+        return true;
+    if (excess(disk) > 0)
+        disk->pruner->trimming_step = resume_step;
     for (bool trimmed = true; trimmed && excess(disk) > 0;) {
         hr_trim_request request = {resume_step, played_before, excess(disk)};
         if (!hr_store_trim(disk->pruner->store, &request, &trimmed, err) ||

@@ -10,6 +10,7 @@ typedef struct {
     const hr_run_config *config;
     hr_evaluator *evaluator;
     hr_store *store;
+    int64_t trimming_step; // the latest checkpoint that trimming has come to
     bool warned;
 } hr_pruner;
 

@@ -1,6 +1,7 @@
 // Publishes weights and writes checkpoints while the learner computes its next gradient. That only
-// reads the parameters and leaves the moments alone, so nothing is copied: the learner waits for
-// the chore before it next steps the optimizer, and by then there is rarely anything to wait for.
+// reads the parameters and leaves the moments alone, so the recorder can borrow them until the
+// optimizer next steps. A task that publishes nothing may have steps far shorter than a checkpoint
+// takes, so its state is copied instead, if it is small.
 #ifndef HR_RUN_RECORDER_H
 #define HR_RUN_RECORDER_H
 
@@ -28,12 +29,20 @@ typedef struct {
     hr_store *store;
     hr_buf published;
     hr_recording job;
+    // What the job saves: views of the learner's state, or of `copy`.
+    hr_weights saved_parameters;
+    hr_optimizer saved_optimizer;
+    hr_arena copy;
 } hr_recorder;
 
+// The memory that it adds.
+size_t hr_recorder_bytes(const hr_run_config *config, const hr_weights *parameters);
 // Close it even after a failure.
 bool hr_recorder_start(hr_recorder *recorder, int64_t epoch, hr_error *err);
-// Waits for the last job, and begins this one. The step must be committed.
+// Waits for the last job, and begins this one, unless it is empty. The step must be committed.
 bool hr_recorder_submit(hr_recorder *recorder, hr_recording job, hr_error *err);
+// While it is true, wait for the chore before changing the parameters or the optimizer.
+bool hr_recorder_is_borrowing(hr_recorder *recorder);
 void hr_recorder_close(hr_recorder *recorder);
 
 #endif
