@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MAX_ROW_MIB = 64, MAX_ROW_BYTES = MAX_ROW_MIB << 20 };
+enum { MAX_ROW_MIB = 64, MAX_ROW_BYTES = MAX_ROW_MIB << 20, STRAY_BYTES = 200 };
 
 static bool too_long(hr_error *err) {
     return hr_reject(err,
@@ -178,7 +178,9 @@ static bool next_object(hr_record_reader *reader, hr_text_span *record, hr_error
     }
     if (ahead.data[0] == '{')
         return take_object(reader, record, err);
-    return next_line(reader, record, err);
+    bool whole; // the start of what is no row is enough for the check to refuse it
+    return hr_text_take_line(&reader->text, STRAY_BYTES, record, &whole, err) ||
+           blame_place(reader);
 }
 
 bool hr_records_next(hr_record_reader *reader, hr_text_span *record, hr_error *err) {
