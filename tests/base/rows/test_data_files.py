@@ -90,12 +90,15 @@ def test_every_form_gives_the_same_rows_in_the_same_order(shuffled, seed):
     rows = [
         {"id": f"{number:03}"}
         | {key: "".join(rng.choices(LETTERS, k=rng.choice(lengths))) for key in ("a", "b")}
-        for number in range(1 + 15 * seed + 1)
+        for number in range(2 + 15 * seed)
     ]
     expected = rows_of(shuffled("clean.jsonl", as_lines(rows)))
     assert sorted(expected, key=lambda row: row["id"]) == rows
     for name, write in WRITERS:
-        assert rows_of(shuffled(name, saved(rng, write(rows)))) == expected, name
+        # The last few of a pass lie far apart in the file.
+        first = rng.choice([0, len(rows) - 2])
+        got = shuffled(name, saved(rng, write(rows)), first=first, count=len(rows) - first)
+        assert rows_of(got) == expected[first:], name
 
 
 @pytest.mark.parametrize(
@@ -227,12 +230,12 @@ def test_added_rows_move_no_row_across_the_split(shuffled):
 def test_a_large_file_resumes_anywhere_in_any_form(shuffled):
     """It has several rows to an index entry, several shuffle windows and gzip access points."""
     count = 270_001
-    text = "".join(f"row é {number}\n" for number in range(1, count + 1))
+    text = "".join(f"row 😀 {number}\n" for number in range(1, count + 1))
     wide = text.replace("\n", "\r\n").encode("utf-16")
     members = gzip.compress(wide[:3_000_001], 1) + gzip.compress(wide[3_000_001:], 1)
     for first in (32_000, count - 700):
         plain = shuffled("x.txt", text, first=first, count=1500)
-        assert all(row["text"] == f"row é {line}" for line, row in plain)
+        assert all(row["text"] == f"row 😀 {line}" for line, row in plain)
         assert shuffled("x.txt.gz", members, first=first + 300, count=1200) == plain[300:]
 
 
@@ -246,3 +249,24 @@ def test_a_run_trains_alike_on_a_spreadsheet_and_on_clean_rows(toy):
     path.write_bytes(gzip.compress(table.replace("\n", "\r\n").encode("utf-16")))
     run.train("--fresh", f"data={path}", "columns={prompt: Frage}")
     assert (run.weights(), run.requests()[:16]) == clean
+
+
+@pytest.mark.parametrize("task", ["sft", "pretrain"])
+def test_supervised_tasks_train_alike_on_any_form(toy, task):
+    keys = {"task": task, "learn.steps": 2, "env.command": None}
+    run = toy(keys | dict.fromkeys(["rollout.group_size", "rollout.max_tokens"]))
+    chats = [
+        [{"role": "user", "content": f'"é", {n}'}, {"role": "assistant", "content": "a\nb"}]
+        for n in range(6)
+    ]
+    if task == "sft":
+        clean = as_lines({"messages": chat} for chat in chats)
+        other = as_table([{"n": 1, "messages": json.dumps(chat)} for chat in chats], delimiter=";")
+    else:
+        clean = other = "".join(f"Line {number} of the café's menu.\n" for number in range(60))
+    weights = []
+    for data in (clean.encode(), gzip.compress(other.replace("\n", "\r\n").encode("utf-16"))):
+        (run.home / "data").write_bytes(data)
+        run.train("--fresh", f"data={run.home / 'data'}")
+        weights.append(run.weights())
+    assert weights[0] == weights[1]
