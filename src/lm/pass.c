@@ -13,49 +13,65 @@ static hr_experts_plan experts_plan(const hr_pass *pass) {
                              pass->plan.mode != HR_PASS_INFER};
 }
 
-// Inference keeps nothing, so a buffer may lie in an idle one that is wide enough.
-static hr_view take_or_reuse(hr_pass *pass, hr_view idle, int width) {
-    if (pass->plan.mode == HR_PASS_INFER && idle.stride >= hr_stride(width))
-        return (hr_view){idle.data, hr_stride(width)};
-    return hr_view_take(&pass->arena, pass->plan.rows, width);
+// Inference keeps nothing, so the buffers of attention may lie in those of the feed-forward block.
+typedef struct {
+    float *data; // NULL while measuring
+    size_t floats;
+} spare;
+
+static spare spare_of(const hr_pass *pass, hr_view view, int rows) {
+    return (spare){view.data, pass->plan.mode == HR_PASS_INFER ? rows * view.stride : 0};
+}
+
+static hr_view take_or_reuse(hr_pass *pass, spare *idle, int width) {
+    hr_view view = {idle->data, hr_stride(width)};
+    size_t floats = pass->plan.rows * view.stride;
+    if (floats > idle->floats)
+        return hr_view_take(&pass->arena, pass->plan.rows, width);
+    *idle = (spare){view.data ? view.data + floats : NULL, idle->floats - floats};
+    return view;
 }
 
 // Buffers that layers share must serve both kinds.
-static void lay_out_layer(hr_pass *pass, hr_layer_state *layer, bool dense, bool sparse) {
+static void lay_out_layer(hr_pass *pass, hr_layer_state *layer, spare *idle, bool dense,
+                          bool sparse) {
     const hr_projection_shape *shapes = pass->model->shapes;
     hr_arena *arena = &pass->arena;
     int rows = pass->plan.rows, hidden = pass->model->config.hidden;
     bool branches = has_branches(&pass->model->config);
-    layer->qkv = hr_view_take(arena, rows, shapes[HR_QKV].width);
+    hr_experts_plan experts = experts_plan(pass);
     if (pass->plan.mode != HR_PASS_INFER)
         layer->middle = hr_view_take(arena, rows, hidden);
-    if (branches)
-        layer->attention_branch = take_or_reuse(pass, layer->qkv, hidden);
     if (dense)
         layer->expanded = hr_view_take(arena, rows, shapes[HR_MLP_IN].width);
+    if (sparse)
+        layer->experts = hr_experts_take_state(arena, &experts);
+    spare expanded = dense
+                         ? spare_of(pass, layer->expanded, rows)
+                         : spare_of(pass, layer->experts.expanded, hr_experts_wave_slots(&experts));
+    layer->qkv = take_or_reuse(pass, &expanded, shapes[HR_QKV].width);
+    layer->attended = take_or_reuse(pass, idle, shapes[HR_ATTENTION_OUT].inputs);
+    // Whatever else lies in `qkv` is done with by the time that a branch is written.
+    spare for_attention = spare_of(pass, layer->qkv, rows), for_mlp = for_attention;
+    if (branches)
+        layer->attention_branch = take_or_reuse(pass, &for_attention, hidden);
     if (dense && branches)
-        layer->mlp_branch = take_or_reuse(pass, layer->qkv, hidden);
-    if (sparse) {
-        hr_experts_plan plan = experts_plan(pass);
-        layer->experts = hr_experts_take_state(arena, &plan);
-    }
-    layer->attended = take_or_reuse(pass, dense ? layer->expanded : layer->experts.expanded,
-                                    shapes[HR_ATTENTION_OUT].inputs);
+        layer->mlp_branch = take_or_reuse(pass, &for_mlp, hidden);
     for (int i = 0; i < HR_PROJECTIONS; i++)
         layer->low_rank[i] =
             hr_view_take(arena, rows, hr_low_rank_width(shapes[i].count, pass->plan.rank));
 }
 
-static void lay_out_layers(hr_pass *pass) {
+static void lay_out_layers(hr_pass *pass, spare *idle) {
     const hr_lm_config *config = &pass->model->config;
     hr_pass_mode mode = pass->plan.mode;
     pass->layers = hr_arena_take(&pass->arena, config->layers, sizeof *pass->layers);
     hr_layer_state layer = {.output = hr_view_take(&pass->arena, pass->plan.rows, config->hidden)};
     for (int i = 0; i < config->layers; i++) {
         if (mode == HR_PASS_TRAIN)
-            lay_out_layer(pass, &layer, !config->sparse[i], config->sparse[i]);
+            lay_out_layer(pass, &layer, idle, !config->sparse[i], config->sparse[i]);
         else if (i == 0)
-            lay_out_layer(pass, &layer, pass->model->shapes[HR_MLP_IN].count,
+            lay_out_layer(pass, &layer, idle, pass->model->shapes[HR_MLP_IN].count,
                           config->mixture.count);
         layer.input = layer.output;
         if (mode == HR_PASS_INFER)
@@ -109,18 +125,19 @@ static void lay_out(hr_pass *pass, int threads) {
         scratch = HR_MATMUL_SCRATCH;
     pass->workers.scratch =
         (hr_view){hr_arena_take(arena, threads, scratch * sizeof(float)), scratch};
-    lay_out_layers(pass);
     pass->normed = hr_view_take(arena, plan->rows, config->hidden);
     pass->activated = hr_view_take(arena, plan->rows, pass->model->shapes[HR_MLP_OUT].inputs);
-    pass->quantized = hr_quantized_take(
-        arena, hr_max(hr_max(plan->rows, plan->logit_rows), config->mixture.chosen),
-        hr_max(widest, config->mixture.ffn));
+    hr_experts_plan experts = experts_plan(pass);
+    int slots = hr_experts_wave_slots(&experts);
+    pass->quantized = hr_quantized_take(arena, hr_max(hr_max(plan->rows, plan->logit_rows), slots),
+                                        hr_max(widest, config->mixture.ffn));
+    spare idle = spare_of(pass, pass->activated, plan->rows);
     if (config->mixture.count) {
-        hr_experts_plan experts = experts_plan(pass);
         pass->experts = hr_experts_take_scratch(arena, &experts, pass->quantized);
+        idle = spare_of(pass, pass->experts.gathered, slots);
     }
-    pass->queries = take_or_reuse(
-        pass, config->mixture.count ? pass->experts.gathered : pass->activated, queries);
+    pass->queries = take_or_reuse(pass, &idle, queries);
+    lay_out_layers(pass, &idle);
     if (config->rotary)
         pass->angles = hr_view_take(arena, plan->rows, config->shape.head_dim);
     if (config->family->local_rotary)

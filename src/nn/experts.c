@@ -4,16 +4,18 @@ static int up_column(hr_mixture mixture) {
     return hr_round_up(mixture.ffn, HR_PANEL);
 }
 
-// Room for any one expert's rows, and for all the experts of one row.
-static int wave_slots(const hr_experts_plan *plan) {
-    return hr_max(plan->rows, plan->mixture.chosen);
+// Room for any one expert's rows, and for all the experts of one row. Each wave ends with threads
+// waiting for one another, so twice the least is measurably faster.
+int hr_experts_wave_slots(const hr_experts_plan *plan) {
+    return hr_max(plan->rows * hr_min(2, plan->mixture.chosen), plan->mixture.chosen);
 }
 
 hr_experts_state hr_experts_take_state(hr_arena *arena, const hr_experts_plan *plan) {
-    int slots = plan->training ? plan->rows * plan->mixture.chosen : wave_slots(plan);
+    int slots = plan->training ? plan->rows * plan->mixture.chosen : hr_experts_wave_slots(plan);
     hr_experts_state state = {.routing = hr_routing_take(arena, plan->mixture, plan->rows)};
     state.router_low_rank = hr_view_take(arena, plan->rows, hr_low_rank_width(1, plan->rank));
-    state.expanded = hr_view_take(arena, slots, 2 * up_column(plan->mixture));
+    state.expanded = hr_view_take(
+        arena, slots, hr_max(2 * up_column(plan->mixture), plan->training ? 0 : plan->hidden));
     state.low_rank_in = hr_view_take(arena, slots, hr_low_rank_width(2, plan->rank));
     state.low_rank_out = hr_view_take(arena, slots, hr_low_rank_width(1, plan->rank));
     return state;
@@ -22,10 +24,10 @@ hr_experts_state hr_experts_take_state(hr_arena *arena, const hr_experts_plan *p
 hr_experts_scratch hr_experts_take_scratch(hr_arena *arena, const hr_experts_plan *plan,
                                            hr_quantized quantized) {
     hr_mixture mixture = plan->mixture;
-    int slots = wave_slots(plan);
+    int slots = hr_experts_wave_slots(plan);
     hr_experts_scratch scratch = {.wave_slots = slots, .training = plan->training};
-    scratch.gathered = hr_view_take(arena, slots, plan->hidden);
-    scratch.activated = hr_view_take(arena, slots, mixture.ffn);
+    scratch.gathered = hr_view_take(arena, slots, hr_max(plan->hidden, mixture.ffn));
+    scratch.activated = plan->training ? hr_view_take(arena, slots, mixture.ffn) : scratch.gathered;
     scratch.quantized = quantized;
     scratch.linears = hr_arena_take(arena, mixture.count, sizeof *scratch.linears);
     scratch.ios = hr_arena_take(arena, mixture.count, sizeof *scratch.ios);
@@ -46,7 +48,7 @@ typedef struct {
     int first_expert, end_expert, first_slot, slots;
     int hidden;
     hr_activation activation;
-    hr_view expanded, low_rank_in, low_rank_out;
+    hr_view expanded, low_rank_in, low_rank_out, outputs;
     hr_view from, to; // of a gather or a scatter
     int rank;         // of the adapter on `down`, in the backward pass
 } wave;
@@ -66,7 +68,8 @@ static wave wave_of(const hr_experts_call *call, int first_expert, int end_exper
         .activation = {experts->function, experts->mixture.ffn, up_column(experts->mixture)},
         .expanded = hr_view_from(state->expanded, kept, 0),
         .low_rank_in = hr_view_from(state->low_rank_in, kept, 0),
-        .low_rank_out = hr_view_from(state->low_rank_out, kept, 0)};
+        .low_rank_out = hr_view_from(state->low_rank_out, kept, 0),
+        .outputs = call->scratch->training ? call->scratch->gathered : state->expanded};
 }
 
 static int row_of(const wave *self, int slot) {
@@ -126,8 +129,7 @@ static void combine_row(const void *context, int row) {
         memcpy(out, hr_row(self->from, row), self->hidden * sizeof *out);
     for (const hr_route *route = routes; route < routes + experts->mixture.chosen; route++)
         if (route->expert >= self->first_expert && route->expert < self->end_expert)
-            hr_add_scaled(out,
-                          hr_row(self->call->scratch->gathered, route->slot - self->first_slot),
+            hr_add_scaled(out, hr_row(self->outputs, route->slot - self->first_slot),
                           experts->scale * route->share, self->hidden);
 }
 
@@ -150,7 +152,7 @@ void hr_experts_forward(hr_team *team, const hr_experts_call *call, hr_view out,
         project(team, &self, false, self.expanded, scratch->gathered);
         hr_activation_forward(team, &self.activation, self.slots, scratch->activated,
                               self.expanded);
-        project(team, &self, true, scratch->gathered, scratch->activated);
+        project(team, &self, true, self.outputs, scratch->activated);
         self.to = out, self.from = residual;
         hr_for_rows(team, call->rows, self.hidden, combine_row, &self);
     }

@@ -37,7 +37,7 @@ typedef struct {
     hr_view expanded, low_rank_in, low_rank_out;
 } hr_experts_state;
 
-// Experts run in waves of about as many slots as there are rows, so that this stays small.
+// Experts run in waves of a few, so that this stays small.
 typedef struct {
     int wave_slots;
     bool training;
@@ -49,8 +49,10 @@ typedef struct {
     float *d_log_shares; // by slot
 } hr_experts_scratch;
 
+// The rows of `gathered`, and without training of `expanded`. Between calls those two are idle.
+int hr_experts_wave_slots(const hr_experts_plan *plan);
 hr_experts_state hr_experts_take_state(hr_arena *arena, const hr_experts_plan *plan);
-// `quantized` has room for the greater of rows and chosen, by the greater of hidden and ffn.
+// `quantized` has room for a wave's slots, by the greater of hidden and ffn.
 hr_experts_scratch hr_experts_take_scratch(hr_arena *arena, const hr_experts_plan *plan,
                                            hr_quantized quantized);
 

@@ -46,7 +46,7 @@ static hr_view forward(const fixture *f, int first, int rows, int threads) {
     hr_arena arena = {0};
     hr_experts_plan plan = {.mixture = f->experts.mixture, .hidden = HIDDEN, .rows = rows};
     hr_experts_take_state(&arena, &plan);
-    int slots = hr_max(rows, plan.mixture.chosen), widest = hr_max(HIDDEN, plan.mixture.ffn);
+    int slots = hr_experts_wave_slots(&plan), widest = hr_max(HIDDEN, plan.mixture.ffn);
     hr_experts_take_scratch(&arena, &plan, hr_quantized_take(&arena, slots, widest));
     assert_ok(hr_arena_allocate(&arena, &test_error));
     hr_experts_state kept = hr_experts_take_state(&arena, &plan);
