@@ -31,6 +31,7 @@ def shapes(path):
 
 
 # tests/run/test_learning.py has the other families.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "settings"),
     [
@@ -108,6 +109,7 @@ def available_memory():
     return min(available, int(limit)) if limit.isdigit() else available
 
 
+@pytest.mark.slow
 def test_recomputing_changes_no_bit_and_starts_when_memory_is_short(toy):
     keys = {"learn.steps": 1, "learn.max_staleness": 0, "learn.lora_targets": EVERYTHING}
     sizes = {"num_hidden_layers": 8, "num_local_experts": 16, "num_experts_per_tok": 16}
