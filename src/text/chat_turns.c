@@ -15,6 +15,7 @@ typedef struct {
     hr_mark mark;
     hr_buf whole, other, turn_end;
     hr_tokens scratch;
+    hr_tokens ends; // the byte after each token; empty unless the tokens spell `whole` exactly
 } conversation;
 
 bool hr_message_is_from(const json_t *message, const char *role) {
@@ -113,9 +114,28 @@ size_t hr_tokens_within(const hr_tokenizer *tokenizer, const hr_tokens *whole,
     return count - *split;
 }
 
-// The same for the text up to this byte.
+// Saves tokenising the text again for each turn, unless the tokenizer changed it or it has guards.
+static void find_ends(conversation *self) {
+    hr_buf *spelled = &self->other;
+    for (size_t i = 0; i < self->tokens->count; i++) {
+        hr_tokenizer_decode(hr_chat_tokenizer(self->chat), &self->tokens->ids[i], 1, 0, spelled);
+        hr_tokens_push(&self->ends, (int32_t)spelled->size);
+    }
+    if (self->ends.failed || spelled->size != self->whole.size ||
+        shared_start(spelled, &self->whole) < spelled->size)
+        self->ends.count = 0;
+}
+
+// As hr_tokens_within, for the text up to this byte.
 static bool count_tokens(conversation *self, size_t offset, size_t *count, bool *split,
                          hr_error *err) {
+    const hr_tokens *ends = &self->ends;
+    if (ends->count) {
+        for (*count = 0; *count < ends->count && (size_t)ends->ids[*count] <= offset;)
+            ++*count;
+        *split = offset > (*count ? (size_t)ends->ids[*count - 1] : 0);
+        return true;
+    }
     const char *text = hr_buf_text(&self->whole);
     while (offset > 0 && (text[offset] & 0xC0) == 0x80)
         offset--;
@@ -147,8 +167,10 @@ bool hr_chat_mask_turns(const hr_chat *chat, const json_t *messages, const json_
     bool ok = hr_mark_make(&self.mark, err) &&
               hr_chat_render(chat, messages, tools, RENDER, &self.whole, tokens, err) &&
               (hr_buf_extend(mask, tokens->count) || hr_no_memory(err));
-    if (ok)
+    if (ok) {
         memset(mask->data, 0, mask->size);
+        find_ends(&self);
+    }
     for (size_t i = first; ok && i < json_array_size(messages); i++)
         if (hr_message_is_from(json_array_get(messages, i), "assistant"))
             ok = mask_turn(&self, i, mask->data, err);
@@ -156,5 +178,6 @@ bool hr_chat_mask_turns(const hr_chat *chat, const json_t *messages, const json_
     hr_buf_free(&self.other);
     hr_buf_free(&self.turn_end);
     hr_tokens_free(&self.scratch);
+    hr_tokens_free(&self.ends);
     return ok;
 }

@@ -130,7 +130,9 @@ def test_orpo(toy, lora):
     "options", [(1, "forward", 0), (2.5, "forward", 0.3), (1, "reverse", 0), (0.6, "reverse", 0.5)]
 )
 def test_distillation(toy, options, vocabs):
-    keys = dict(zip(["learn.temperature", "learn.divergence", "learn.label_weight"], options))
+    keys = dict(
+        zip(["learn.temperature", "learn.divergence", "learn.label_weight"], options, strict=True)
+    )
     run, args, model = start(
         toy,
         "distill",

@@ -10,8 +10,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-import trl
-from datasets import Dataset
 from peers.model_reference import load
 from support import row_runs
 from support.row_runs import assistant, user
@@ -66,12 +64,13 @@ def with_tokenizer(toy, real_model):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_losses_follow_trl(with_tokenizer, shape):
+    trl, datasets = pytest.importorskip("trl"), pytest.importorskip("datasets")
     task = "dpo" if "pair" in shape else "sft"
     run = with_tokenizer(task, SHAPES[shape], STEPS)
     run.train()
     common = {
         "model": load(run.model),
-        "train_dataset": Dataset.from_list(SHAPES[shape]),
+        "train_dataset": datasets.Dataset.from_list(SHAPES[shape]),
         "processing_class": AutoTokenizer.from_pretrained(run.model),
     }
     folder = str(run.home / "trl")

@@ -42,7 +42,9 @@ def cross_entropy(run, episodes, *model):
     return pytest.approx(-sum(values) / len(values), rel=1e-4)
 
 
-@pytest.mark.parametrize("task", ["sft", "dpo", "distill", "pretrain"])
+@pytest.mark.parametrize(
+    "task", ["sft", "dpo", "distill", pytest.param("pretrain", marks=pytest.mark.slow)]
+)
 def test_it_learns_and_a_resumed_run_is_the_same_run(toy, task):
     run = make(toy, task, {"learn.steps": 6, "learn.batch": 3, "learn.max_staleness": 1}, count=7)
     run.train()
@@ -66,6 +68,7 @@ def test_sft_is_a_mean_over_the_tokens_of_the_step(toy):
     assert run.evaluate()["loss"] == after
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "settings"),
     [
@@ -106,6 +109,7 @@ def test_dpo_measures_from_the_adapter_that_it_began_with(toy):
     assert run.metrics()[1]["loss"] == loss
 
 
+@pytest.mark.slow
 def test_pairs_train_alike_in_any_bucket(toy):
     run = make(
         toy, "dpo", {"learn.batch": 24, "learn.steps": 2, "learn.optimizer": "sgd"}, count=24
@@ -138,7 +142,7 @@ def test_a_teacher_must_have_the_tokenizer_and_the_context(toy):
     assert "the context of the teacher" in run.train("--fresh", status=2)
 
 
-@pytest.mark.parametrize("family", ["gpt2", "mixtral"])
+@pytest.mark.parametrize("family", ["gpt2", pytest.param("mixtral", marks=pytest.mark.slow)])
 def test_pretrain_from_random_weights(toy, family):
     run = make(toy, "pretrain", {"learn.lora_rank": None, "learn.steps": 3}, family=family)
     (run.model / "model.safetensors").unlink()
@@ -230,6 +234,7 @@ def test_evaluation_during_training_is_that_of_eval(toy, task):
     assert (scores[4]["loss"], scores[4]["episodes"]) == (result["loss"], 3)
 
 
+@pytest.mark.slow
 def test_the_example_of_pretraining(headrace, tmp_path):
     config = Path(__file__).parents[2] / "examples" / "pretrain.yaml"
     headrace("train", config, f"run={tmp_path}", "learn.steps=3", "--threads=1")

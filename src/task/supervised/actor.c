@@ -43,19 +43,15 @@ static bool check_held_out_rows(const hr_run_config *config, const hr_model *mod
 }
 
 // Only the data can tell how many steps an epoch has.
-static bool count_steps(hr_run_config *config, const hr_feed *feed, hr_error *err) {
+static void count_steps(hr_run_config *config, const hr_feed *feed) {
     double epochs = hr_supervised_settings_of(config)->epochs;
     if (epochs == 0)
-        return true;
-    if (hr_settings_given(config->settings, "learn.steps"))
-        return hr_reject(err, "%s: give learn.steps or learn.epochs, not both; null removes a key",
-                         config->path.text);
+        return;
     const hr_row_counts *counts = &feed->counts;
     double rows = (double)feed->source.count *
                   (double)(counts->rows - counts->skipped - counts->empty) / (double)counts->rows;
     config->steps = (int64_t)fmax(1, ceil(epochs * rows / (double)config->batch - 1e-9));
     hr_log("learn.epochs %g of %.0f rows is %" PRId64 " steps", epochs, rows, config->steps);
-    return true;
 }
 
 static bool open_actor(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
@@ -66,13 +62,18 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
         return hr_no_memory(err);
     *bytes = 0;
     self->started = -1;
+    if (hr_supervised_settings_of(config)->epochs > 0 &&
+        hr_settings_given(config->settings, "learn.steps"))
+        return hr_reject(err, "%s: give learn.steps or learn.epochs, not both; null removes a key",
+                         config->path.text);
     hr_model *model = NULL;
     bool ok =
         hr_supervised_open_model(&model, config, hr_lm_settings_of(config)->lora_rank > 0, err) &&
         hr_feed_open(&self->feed, config, model, HR_SPLIT_TRAIN, err) &&
-        check_rows(&self->feed, err) && check_held_out_rows(config, model, err) &&
-        count_steps((hr_run_config *)config, &self->feed, err);
+        check_rows(&self->feed, err) && check_held_out_rows(config, model, err);
     hr_model_close(model);
+    if (ok)
+        count_steps((hr_run_config *)config, &self->feed);
     self->checked = self->feed.counts.rows;
     self->feed.counts = (hr_row_counts){0};
     return ok;
