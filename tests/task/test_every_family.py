@@ -153,3 +153,18 @@ def test_a_dense_model_has_nothing_to_balance(toy):
     run = toy({"learn.balance": 1, "learn.steps": 1})
     run.train()
     assert "balance_loss" not in run.metrics()[0]
+
+
+def test_pretraining_balances_by_the_coefficient_of_the_model(headrace, tmp_path):
+    model = tiny.write_model(tmp_path / "model", "granitemoe", config={"router_aux_loss_coef": 0.5})
+    (model / "model.safetensors").unlink()
+    (tmp_path / "text.txt").write_text("The race brings water to the wheel.\n" * 40)
+    learn = {"steps": 2, "lora_rank": 0}
+    keys = {"task": "pretrain", "model": "model", "data": "text.txt", "run": "run", "learn": learn}
+    tiny.write_json(tmp_path / "c.yaml", keys | {"rollout": {"max_length": 32}})
+
+    def train(balance):
+        headrace("train", tmp_path / "c.yaml", "--fresh", "--threads=1", f"learn.balance={balance}")
+        return (tmp_path / "run/checkpoints/step-000002/weights.safetensors").read_bytes()
+
+    assert train("auto") == train(0.5) != train(0)
