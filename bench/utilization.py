@@ -10,6 +10,9 @@ trains these arms from each seed, for equally many episodes:
   no-limit        async, without a staleness limit
   neither         async, without either
 
+All start from one short warm-up without delays, and gains count from there. Only a fifth of the
+untrained model's groups have signal, which one core cannot make up for even with instant tools.
+
 Each finished run is kept in --out, so the same command carries on, and --report only reports.
 
   bench/utilization.py --arms async sync --sync-together
@@ -36,7 +39,7 @@ SETTINGS = {
     "learn.minutes": "null",
     "rollout.threads": "1",
     "learn.threads": "1",
-    "env.options.delay": "3",
+    "env.options.delay": "2",
     "env.options.delay_tail": "1",
 }
 NO_IMPORTANCE, NO_LIMIT = "learn.importance=off", "learn.max_staleness=1000000"
@@ -66,7 +69,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--arms", nargs="+", choices=ARMS, default=list(ARMS), help="default: all")
     add("--seeds", type=int, nargs="+", default=[1, 2, 3], metavar="N", help="default: 1 2 3")
     add("--out", type=Path, default=ROOT / "runs" / "bench-utilization", metavar="DIR")
-    add("--audit-seconds", type=positive, default=20, metavar="N", help="default: 20")
+    add("--warm-up", type=int, default=6, metavar="STEPS", help="0 for none (default: 6)")
+    add("--audit-seconds", type=positive, default=30, metavar="N", help="default: 30")
     add(
         "--sync-together",
         action="store_true",
@@ -109,7 +113,11 @@ class Bench:
         self.args, self.out = args, args.out.absolute()
         self.settings = merged(*keys(SETTINGS), *args.set)
         self.out.mkdir(parents=True, exist_ok=True)
-        setup = {"config": str(args.config.absolute()), "settings": self.settings}
+        setup = {
+            "config": str(args.config.absolute()),
+            "settings": self.settings,
+            "warm_up": args.warm_up,
+        }
         if (earlier := kept(self.out / "setup.json", lambda: setup)) != setup:
             sys.exit(f"{self.out} holds runs of {json.dumps(earlier)}; choose another --out")
 
@@ -153,15 +161,26 @@ class Bench:
             train(seed)
             evaluate(seed)
 
+    def warm_up(self) -> Record:
+        run = f"run={self.out / 'warm-up'}"
+        quick = ["env.options.delay=0", "rollout.threads=auto", "learn.threads=auto"]
+        steps = f"learn.steps={self.args.warm_up}"
+        self.call("train", [run, *quick, steps, "seed=0", "learn.max_staleness=0"], "--fresh")
+        return self.call("eval", [run])
+
     def run(self) -> None:
-        progress("evaluating the untrained model, and auditing")
-        kept(self.out / "before.json", lambda: self.call("eval", [], "--base"))
+        progress("evaluating the start, and auditing")
+        untrained = kept(self.out / "untrained.json", lambda: self.call("eval", [], "--base"))
+        kept(self.out / "before.json", self.warm_up if self.args.warm_up else lambda: untrained)
+        if self.args.warm_up:
+            self.settings = [*self.settings, f"adapter={self.out / 'warm-up'}"]
         seconds = f"--seconds={self.args.audit_seconds}"
         audit = kept(self.out / "audit.json", lambda: self.call("audit", [], seconds))
         advised, sync = audit["predicted"]["advised"], audit["predicted"]["synchronous"]
         progress(
-            f"audit advises max_staleness {advised['max_staleness']} and {audit['advice']['actors']}"
-            f" actors; with one it predicts {advised['utilization']:.1%} for "
+            f"the actor can feed {audit['actor']['steps_per_s']:.2f} steps a second, and the "
+            f"learner take {audit['learner']['steps_per_s']:.2f}; at max_staleness "
+            f"{advised['max_staleness']} audit predicts {advised['utilization']:.1%} for "
             f"{60 * advised['hours']:.1f} min, and in sync {sync['utilization']:.1%} for "
             f"{60 * sync['hours']:.1f} min"
         )
@@ -228,13 +247,16 @@ def learning_cells(arm: str, arms: dict[str, list[Record]], before: Record) -> l
     ]
 
 
-def print_report(audit: Record, before: Record, arms: dict[str, list[Record]]) -> None:
+def print_report(
+    audit: Record, untrained: Record, before: Record, arms: dict[str, list[Record]]
+) -> None:
     print(f"audit advises max_staleness {audit['advice']['max_staleness']}. Means, with ranges:\n")
     flow = [["Arm", "Seeds", "Utilisation", "Predicted", "Stale", "Predicted"]]
     flow[0] += ["Mean staleness", "No signal", "Seconds", "Predicted"]
     learning = [["Arm", "Trained episodes", "Held-out reward", "Gain", "Success", "Reward against"]]
-    success = spread([before["success_rate"]], ".1%")
-    learning.append(["untrained", "0", f"{before['reward_mean']:.3f}", "", success, ""])
+    for name, start in {"untrained": untrained, "start": before}.items():
+        success = spread([start["success_rate"]], ".1%")
+        learning.append([name, "", f"{start['reward_mean']:.3f}", "", success, ""])
     for arm, runs in arms.items():
         flow.append([arm, str(len(runs)), *flow_cells(runs, audit["predicted"].get(ARMS[arm][1]))])
         learning.append([arm, *learning_cells(arm, arms, before)])
@@ -254,11 +276,13 @@ def main() -> None:
         arms = {arm: runs for arm in ARMS if (runs := finished_runs(args.out, arm, args.seeds))}
         if not arms:
             sys.exit(f"{args.out} holds no finished run; leave out --report, or check --out")
-        audit, before = load(args.out / "audit.json"), load(args.out / "before.json")
+        results = {
+            name: load(args.out / f"{name}.json") for name in ("audit", "untrained", "before")
+        }
         if args.json:
-            print(json.dumps({"audit": audit, "before": before, "arms": arms}))
+            print(json.dumps(results | {"arms": arms}))
         else:
-            print_report(audit, before, arms)
+            print_report(**results, arms=arms)
         if args.svg:
             from learning_curves import draw
 

@@ -6,7 +6,7 @@ enum { LEAST_HORIZON = 200, MOST_HORIZON = 5000, HORIZON_IN_LATENCIES = 10 };
 
 static const int64_t unlimited = 1000000;
 // A model that learns plays other episodes than the measured ones, so the advice leaves room.
-static const double advised_shortfall = 0.005, advised_stale_share = 0.02, advised_load = 0.9;
+static const double advised_shortfall = 0.005, advised_stale_share = 0.01, advised_load = 0.9;
 static const double advised_queue_load = 0.98, busy_enough = 0.9, most_simulated_turns = 1e6;
 
 // Of one group.

@@ -138,7 +138,7 @@ static void the_advice_is_enough_and_little_more(void **state) {
     assert_true(made.synchronous.result.utilization < 0.1 && made.scaled.plan.actors == 1);
     hr_flow_plan advised = made.advised.plan;
     hr_flow_result result = simulate(model, advised);
-    assert_true(result.utilization > 0.98 && result.stale_share < 0.025);
+    assert_true(result.utilization > 0.98 && result.stale_share < 0.015);
     assert_int_equal(forecast(model, advised).bottleneck, HR_PART_LEARNER);
 
     hr_flow_plan less = advised;

@@ -95,6 +95,25 @@ static void close_role(void *opaque) {
     free(self);
 }
 
+static bool open_learner(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
+                         hr_error *err) {
+    if (!open_role(out, config, team, bytes, err))
+        return false;
+    hr_weights *weights = &((role *)*out)->parameters;
+    hr_weights_add(weights, (hr_tensor){.type = HR_F32, .cols = 16}, "unused");
+    return hr_weights_allocate(weights, err);
+}
+
+static hr_type published_type(void *opaque) {
+    (void)opaque;
+    return HR_F32;
+}
+
+static bool starts_untrained(void *opaque) {
+    (void)opaque;
+    return true;
+}
+
 static bool load_role(void *opaque, hr_error *err) {
     (void)opaque, (void)err;
     return true;
@@ -111,8 +130,9 @@ static json_t *identity(void *opaque) {
 
 static bool compute(void *opaque, const hr_stored_group *groups, size_t count, int update,
                     float *gradient, json_t *metrics, hr_error *err) {
-    (void)groups, (void)count, (void)update, (void)gradient;
+    (void)groups, (void)count, (void)update;
     const role *self = opaque;
+    *gradient = 0;
     work(self->config, self->settings->step_s);
     return json_object_set_new(metrics, "loss", json_real(0)) == 0 || hr_no_memory(err);
 }
@@ -225,12 +245,14 @@ static int64_t group_size(const hr_run_config *config) {
     return GROUP_SIZE;
 }
 
-static const hr_learner_calls learner_calls = {.open = open_role,
+static const hr_learner_calls learner_calls = {.open = open_learner,
                                                .load = load_role,
                                                .close = close_role,
                                                .parameters = parameters,
                                                .identity = identity,
-                                               .compute = compute};
+                                               .compute = compute,
+                                               .published_type = published_type,
+                                               .starts_untrained = starts_untrained};
 static const hr_actor_calls actor_calls = {open_actor, load_role, close_role, set_weights,
                                            has_room,   start,     advance,    collect};
 static const hr_setting_rows setting_rows = {rows, HR_COUNT(rows)};
