@@ -3,7 +3,7 @@
 #include "base/log.h"
 
 // Smaller batches pay more for reading the weights, and larger ones gain nothing.
-enum { LEAST_AUTO_BUCKET = 768, BUCKET_MULTIPLE = 256, LOGIT_ROWS = 192 };
+enum { ENOUGH_ROWS = 288, LEAST_AUTO_BUCKET = 768, BUCKET_MULTIPLE = 256, LOGIT_ROWS = 192 };
 
 static hr_pass_plan plan_for(const hr_adapter *adapter, int rows, hr_pass_mode mode) {
     return (hr_pass_plan){.mode = mode,
@@ -47,6 +47,9 @@ static bool plan_batches(hr_trainee *trainee, int sequences, hr_error *err) {
                          "or remove it",
                          (int)settings->bucket, sequences > 1 ? "a pair" : "an episode",
                          trainee->max_length);
+    // An expert gets only a part of the rows.
+    bool fill = settings->bucket || trainee->model->config.mixture.count;
+    trainee->enough_rows = fill ? 0 : ENOUGH_ROWS;
     int rows = settings->bucket ? (int)settings->bucket
                                 : hr_max(LEAST_AUTO_BUCKET, hr_round_up(least, BUCKET_MULTIPLE));
     trainee->plan = plan_for(trainee->adapter, rows, HR_PASS_TRAIN);
@@ -147,7 +150,10 @@ bool hr_trainee_open_passes(hr_trainee *trainee, int rows, hr_pass_mode mode, hr
     hr_pass_set_balance(trainee->pass, weigh_balance, trainee);
     if (frozen->pass)
         hr_pass_set_adapter(frozen->pass, frozen->adapter);
-    return hr_packer_open(&trainee->packer, rows, err);
+    if (!hr_packer_open(&trainee->packer, rows, err))
+        return false;
+    trainee->packer.enough = trainee->enough_rows;
+    return true;
 }
 
 void hr_trainee_close(hr_trainee *trainee) {

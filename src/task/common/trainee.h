@@ -26,7 +26,7 @@ typedef struct {
     hr_team *team;
     hr_model *model;
     hr_adapter *adapter; // NULL if all weights train
-    int max_length;
+    int max_length, enough_rows;
     hr_pass_plan plan;
     hr_pass *pass;
     hr_packer packer;
