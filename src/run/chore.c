@@ -29,8 +29,10 @@ bool hr_chore_start(hr_chore *chore, hr_chore_fn *run, void *context, hr_error *
     *chore = (hr_chore){.run = run,
                         .context = context,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .changed = PTHREAD_COND_INITIALIZER};
-    chore->started = pthread_create(&chore->thread, NULL, serve, chore) == 0;
+                        .changed = PTHREAD_COND_INITIALIZER,
+                        .started = true};
+    if (pthread_create(&chore->thread, NULL, serve, chore) != 0)
+        chore->started = false;
     return chore->started || hr_fail(err, "cannot start a thread; ask for fewer with --threads");
 }
 
