@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Shows whether slow tools idle the learner, and what asynchrony costs in learning.
 
-It audits examples/calculator.yaml with simulated tool delays and a core for each role, and then
+It audits slow_tools.yaml, which has simulated tool delays and a core for each role, and then
 trains these arms from each seed, for equally many episodes:
 
   async           at the staleness that audit advises
@@ -9,9 +9,6 @@ trains these arms from each seed, for equally many episodes:
   no-importance   async, without importance weights
   no-limit        async, without a staleness limit
   neither         async, without either
-
-All start from one short warm-up without delays, and gains count from there. Only a fifth of the
-untrained model's groups have signal, which one core cannot make up for even with instant tools.
 
 Each finished run is kept in --out, so the same command carries on, and --report only reports.
 
@@ -33,15 +30,6 @@ from programs import ROOT, json_lines, make_parser, positive, print_table, progr
 
 Record = dict[str, Any]
 
-SETTINGS = {
-    "learn.batch": "2",
-    "learn.steps": "50",
-    "learn.minutes": "null",
-    "rollout.threads": "1",
-    "learn.threads": "1",
-    "env.options.delay": "2",
-    "env.options.delay_tail": "1",
-}
 NO_IMPORTANCE, NO_LIMIT = "learn.importance=off", "learn.max_staleness=1000000"
 # The keys of each arm, and its prediction in audit's report.
 ARMS: dict[str, tuple[list[str], str | None]] = {
@@ -58,18 +46,17 @@ T_CRITICAL = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
 def parse_arguments() -> argparse.Namespace:
     parser = make_parser(__doc__)
     add = parser.add_argument
-    add("--config", type=Path, default=ROOT / "examples" / "calculator.yaml", metavar="FILE")
+    add("--config", type=Path, default=ROOT / "bench" / "slow_tools.yaml", metavar="FILE")
     add(
         "--set",
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help=f"changes the config; may be repeated (default: {' '.join(keys(SETTINGS))})",
+        help="changes the config; may be repeated",
     )
     add("--arms", nargs="+", choices=ARMS, default=list(ARMS), help="default: all")
     add("--seeds", type=int, nargs="+", default=[1, 2, 3], metavar="N", help="default: 1 2 3")
     add("--out", type=Path, default=ROOT / "runs" / "bench-utilization", metavar="DIR")
-    add("--warm-up", type=int, default=6, metavar="STEPS", help="0 for none (default: 6)")
     add("--audit-seconds", type=positive, default=30, metavar="N", help="default: 30")
     add(
         "--sync-together",
@@ -86,13 +73,9 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def keys(settings: dict[str, str]) -> list[str]:
-    return [f"{key}={value}" for key, value in settings.items()]
-
-
 def merged(*settings: str) -> list[str]:
     """Of two values for a key, the later wins."""
-    return keys(dict(setting.split("=", 1) for setting in settings))
+    return list({setting.split("=", 1)[0]: setting for setting in settings}.values())
 
 
 def load(path: Path) -> Record:
@@ -111,13 +94,9 @@ def kept(path: Path, make: Callable[[], Record]) -> Record:
 class Bench:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.out = args, args.out.absolute()
-        self.settings = merged(*keys(SETTINGS), *args.set)
+        self.settings = merged(*args.set)
         self.out.mkdir(parents=True, exist_ok=True)
-        setup = {
-            "config": str(args.config.absolute()),
-            "settings": self.settings,
-            "warm_up": args.warm_up,
-        }
+        setup = {"config": str(args.config.absolute()), "settings": self.settings}
         if (earlier := kept(self.out / "setup.json", lambda: setup)) != setup:
             sys.exit(f"{self.out} holds runs of {json.dumps(earlier)}; choose another --out")
 
@@ -161,19 +140,9 @@ class Bench:
             train(seed)
             evaluate(seed)
 
-    def warm_up(self) -> Record:
-        run = f"run={self.out / 'warm-up'}"
-        quick = ["env.options.delay=0", "rollout.threads=auto", "learn.threads=auto"]
-        steps = f"learn.steps={self.args.warm_up}"
-        self.call("train", [run, *quick, steps, "seed=0", "learn.max_staleness=0"], "--fresh")
-        return self.call("eval", [run])
-
     def run(self) -> None:
-        progress("evaluating the start, and auditing")
-        untrained = kept(self.out / "untrained.json", lambda: self.call("eval", [], "--base"))
-        kept(self.out / "before.json", self.warm_up if self.args.warm_up else lambda: untrained)
-        if self.args.warm_up:
-            self.settings = [*self.settings, f"adapter={self.out / 'warm-up'}"]
+        progress("evaluating the untrained model, and auditing")
+        kept(self.out / "before.json", lambda: self.call("eval", [], "--base"))
         seconds = f"--seconds={self.args.audit_seconds}"
         audit = kept(self.out / "audit.json", lambda: self.call("audit", [], seconds))
         advised, sync = audit["predicted"]["advised"], audit["predicted"]["synchronous"]
@@ -247,16 +216,13 @@ def learning_cells(arm: str, arms: dict[str, list[Record]], before: Record) -> l
     ]
 
 
-def print_report(
-    audit: Record, untrained: Record, before: Record, arms: dict[str, list[Record]]
-) -> None:
+def print_report(audit: Record, before: Record, arms: dict[str, list[Record]]) -> None:
     print(f"audit advises max_staleness {audit['advice']['max_staleness']}. Means, with ranges:\n")
     flow = [["Arm", "Seeds", "Utilisation", "Predicted", "Stale", "Predicted"]]
     flow[0] += ["Mean staleness", "No signal", "Seconds", "Predicted"]
     learning = [["Arm", "Trained episodes", "Held-out reward", "Gain", "Success", "Reward against"]]
-    for name, start in {"untrained": untrained, "start": before}.items():
-        success = spread([start["success_rate"]], ".1%")
-        learning.append([name, "", f"{start['reward_mean']:.3f}", "", success, ""])
+    success = spread([before["success_rate"]], ".1%")
+    learning.append(["untrained", "", f"{before['reward_mean']:.3f}", "", success, ""])
     for arm, runs in arms.items():
         flow.append([arm, str(len(runs)), *flow_cells(runs, audit["predicted"].get(ARMS[arm][1]))])
         learning.append([arm, *learning_cells(arm, arms, before)])
@@ -276,9 +242,7 @@ def main() -> None:
         arms = {arm: runs for arm in ARMS if (runs := finished_runs(args.out, arm, args.seeds))}
         if not arms:
             sys.exit(f"{args.out} holds no finished run; leave out --report, or check --out")
-        results = {
-            name: load(args.out / f"{name}.json") for name in ("audit", "untrained", "before")
-        }
+        results = {name: load(args.out / f"{name}.json") for name in ("audit", "before")}
         if args.json:
             print(json.dumps(results | {"arms": arms}))
         else:

@@ -47,8 +47,10 @@ static size_t place_of(const hr_actor *actor, int64_t id) {
 // *refusal stays as it is if the task ran out of room first.
 static bool start_groups(hr_actor *actor, hr_claim_answer *refusal, hr_error *err) {
     const hr_run_config *config = actor->config;
-    hr_claim_request request = {actor->version, config->batch, actor->pace.ceiling,
-                                actor->pace.lead, claim_ttl_s};
+    // Rows never go stale, and a short lead would make steps of milliseconds wait for polling.
+    int64_t lead = hr_task_has_rewards(config->task) ? actor->pace.lead : INT64_MAX;
+    hr_claim_request request = {actor->version, config->batch, actor->pace.ceiling, lead,
+                                claim_ttl_s};
     while (config->task->actor->has_room(actor->task)) {
         hr_claim claim;
         if (!hr_store_claim(actor->store, &request, &claim, err))
