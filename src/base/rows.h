@@ -18,6 +18,11 @@ bool hr_rows_open(hr_rows **out, const char *path, hr_error *err);
 bool hr_rows_open_chunked(hr_rows **out, const char *path, size_t chunk_bytes, hr_error *err);
 void hr_rows_close(hr_rows *rows);
 size_t hr_rows_count(const hr_rows *rows);
+// Of every row as the file spells it, and of their order.
+uint64_t hr_rows_checksum(const hr_rows *rows);
+// CSV or TSV, in which every cell is text.
+bool hr_rows_are_table(const hr_rows *rows);
+bool hr_rows_are_plain_text(const hr_rows *rows);
 
 // Rows that were read together, and are not yet parsed. Start from {0}.
 typedef struct {

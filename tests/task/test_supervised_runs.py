@@ -240,3 +240,15 @@ def test_the_example_of_pretraining(headrace, tmp_path):
     headrace("train", config, f"run={tmp_path}", "learn.steps=3", "--threads=1")
     losses = [line["loss"] for line in json_lines((tmp_path / "metrics.jsonl").read_text())]
     assert losses[2] < losses[0]
+
+
+@pytest.mark.parametrize("task", ["agent", "sft"])
+def test_a_resume_says_when_the_rows_have_changed(toy, task):
+    rows = row_runs.rows_for("sft")
+    run = toy(rows=rows) if task == "agent" else make(toy, task)
+    assert "last start" not in run.train("learn.steps=1") + run.train("learn.steps=2")
+    run.write_rows("rows.jsonl", rows[::-1])
+    assert "as many rows as at the last start, but" in run.train("learn.steps=3")
+    run.write_rows("rows.jsonl", rows[:5])
+    assert "5 rows to train on, and the last start had 8" in run.train("learn.steps=4")
+    assert "last start" not in run.train("learn.steps=5")

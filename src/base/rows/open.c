@@ -123,3 +123,18 @@ void hr_rows_close(hr_rows *rows) {
 size_t hr_rows_count(const hr_rows *rows) {
     return rows->count;
 }
+
+uint64_t hr_rows_checksum(const hr_rows *rows) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < rows->run_count; i++)
+        sum += rows->runs[i].checksum;
+    return sum;
+}
+
+bool hr_rows_are_table(const hr_rows *rows) {
+    return rows->layout.format == HR_FORMAT_TABLE;
+}
+
+bool hr_rows_are_plain_text(const hr_rows *rows) {
+    return rows->layout.format == HR_FORMAT_TEXT;
+}

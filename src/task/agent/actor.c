@@ -35,7 +35,8 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
 
 static bool load(void *actor, hr_error *err) {
     agent_actor *self = actor;
-    return hr_model_load(self->player.model, self->player.team, err) &&
+    return hr_task_source_enroll(&self->player.tasks, self->player.config->run, err) &&
+           hr_model_load(self->player.model, self->player.team, err) &&
            (!self->adapter || hr_weights_allocate(&self->adapter->weights, err)) &&
            hr_player_load(&self->player, self->adapter ? self->adapter->shape.rank : 0, err);
 }

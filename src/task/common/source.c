@@ -3,10 +3,12 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/rows/columns.h"
+#include "run/folder.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
-enum { HELD_OUT_ONE_IN = 10 };
+enum { HELD_OUT_ONE_IN = 10, NOTE_FORMAT = 1 };
 enum { KEY_HOLD_OUT = 1, KEY_SHUFFLE, KEY_TRAIN, KEY_EVAL };
 // An evaluation wants few rows and a long run many, so each read ahead is longer than the last.
 enum { FIRST_READ_AHEAD = 256, READ_AHEAD_GROWTH = 8 };
@@ -60,6 +62,38 @@ bool hr_task_source_open_chunked(hr_task_source *source, const hr_run_config *co
 bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr_split split,
                          hr_error *err) {
     return hr_task_source_open_chunked(source, config, split, 0, err);
+}
+
+// Only a courtesy, so a note that cannot be read does not stop the run.
+static void tell_of_change(const hr_task_source *source, const char *path, const json_t *note) {
+    json_t *last = NULL;
+    hr_error ignored;
+    if (hr_json_load(path, &last, &ignored) &&
+        json_integer_value(json_object_get(last, "format")) == NOTE_FORMAT) {
+        json_int_t count = json_integer_value(json_object_get(last, "rows"));
+        if (count != (json_int_t)source->count)
+            hr_log("%s has %zu rows to train on, and the last start had %lld; so their order is "
+                   "another, and this pass may repeat some and miss others",
+                   source->path, source->count, count);
+        else if (!json_equal(last, note))
+            hr_log("%s has as many rows as at the last start, but they have changed", source->path);
+    }
+    json_decref(last);
+}
+
+bool hr_task_source_enroll(const hr_task_source *source, const char *run, hr_error *err) {
+    if (!source->rows || !hr_run_exists(run))
+        return true;
+    hr_path path = hr_path_join(run, "data-checksum.json");
+    json_t *note =
+        json_pack("{si sI so}", "format", NOTE_FORMAT, "rows", (json_int_t)source->count,
+                  "checksum", json_sprintf("%016" PRIx64, hr_rows_checksum(source->rows)));
+    if (!note)
+        return hr_no_memory(err);
+    tell_of_change(source, path.text, note);
+    bool ok = hr_json_save(path.text, note, err);
+    json_decref(note);
+    return ok;
 }
 
 void hr_task_source_close(hr_task_source *source) {

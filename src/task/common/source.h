@@ -31,6 +31,8 @@ bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr
 bool hr_task_source_open_chunked(hr_task_source *source, const hr_run_config *config,
                                  hr_split split, size_t chunk_bytes, hr_error *err);
 void hr_task_source_close(hr_task_source *source);
+// Notes in the run's folder which rows train, and says so if its last start had others.
+bool hr_task_source_enroll(const hr_task_source *source, const char *run, hr_error *err);
 
 // Depends on the index alone, so a resumed run neither skips nor repeats a task. Rows are
 // shuffled on each pass. Held-out tasks are the same whatever the run's seed.

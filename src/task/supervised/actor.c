@@ -14,6 +14,7 @@
 enum { CHECKED_TOKENS = 4000000, CHECKED_ROWS = 100000 };
 
 typedef struct {
+    const hr_run_config *config;
     hr_feed feed;
     int64_t started; // the group, or -1
     bool finished;
@@ -61,6 +62,7 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
     if (!self)
         return hr_no_memory(err);
     *bytes = 0;
+    self->config = config;
     self->started = -1;
     if (hr_supervised_settings_of(config)->epochs > 0 &&
         hr_settings_given(config->settings, "learn.steps"))
@@ -80,8 +82,8 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
 }
 
 static bool load(void *actor, hr_error *err) {
-    (void)actor, (void)err;
-    return true;
+    const row_actor *self = actor;
+    return hr_task_source_enroll(&self->feed.source, self->config->run, err);
 }
 
 static void close_actor(void *actor) {

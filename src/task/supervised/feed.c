@@ -1,7 +1,6 @@
 #include "task/supervised/feed.h"
 
 #include "base/log.h"
-#include "base/rows/index.h"
 #include "task/supervised/objective.h"
 
 #include <inttypes.h>
@@ -37,7 +36,7 @@ bool hr_feed_open(hr_feed *feed, const hr_run_config *config, const hr_model *mo
     if (!hr_task_source_open_chunked(&feed->source, config, split, stretch, err))
         return false;
     // The end of a stretch is not that of a document.
-    if (stretch && feed->source.rows->layout.format == HR_FORMAT_TEXT)
+    if (stretch && hr_rows_are_plain_text(feed->source.rows))
         feed->encoder.eos = -1;
     return true;
 }
@@ -133,7 +132,7 @@ static bool make_zeros(hr_feed *feed, hr_error *err) {
 static bool decode_cells(const hr_feed *feed, json_t *row, hr_error *err) {
     static const char *const lists[] = {"messages", "conversations", "tools", "input_ids"};
     static const char *const either[] = {"prompt", "completion", "chosen", "rejected"};
-    bool ok = true, table = feed->source.rows->layout.format == HR_FORMAT_TABLE;
+    bool ok = true, table = hr_rows_are_table(feed->source.rows);
     for (size_t i = 0; ok && i < HR_COUNT(lists); i++)
         ok = hr_cell_decode(row, lists[i], err);
     for (size_t i = 0; ok && table && i < HR_COUNT(either); i++)
