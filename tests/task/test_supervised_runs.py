@@ -252,3 +252,22 @@ def test_a_resume_says_when_the_rows_have_changed(toy, task):
     run.write_rows("rows.jsonl", rows[:5])
     assert "5 rows to train on, and the last start had 8" in run.train("learn.steps=4")
     assert "last start" not in run.train("learn.steps=5")
+
+
+def test_a_resume_can_neither_gain_nor_lose_its_adapter(toy):
+    run = make(toy, "dpo", {"learn.lora_rank": 5, "learn.lora_alpha": 7, "learn.steps": 1})
+    adapter = f"adapter={tiny_models.write_adapter(run.home / 'start', run.model)}"
+    run.train()
+    assert 'its adapter was "unset"' in run.train(adapter, status=2)
+    assert "own copy" not in run.train(adapter, "--fresh")
+    assert 'its adapter was "set"' in run.train(status=2)
+    assert "only --fresh reads `adapter` anew" in run.train(adapter)
+    assert "RUN.old-N" in run.train(f"adapter={run.folder}", "--fresh", status=2)
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_eval_has_the_reference_that_dpo_trained_against(toy, lora):
+    run = make(toy, "dpo", {"learn.lora_rank": None, "learn.steps": 1, "learn.lr": 0})
+    start = tiny_models.write_adapter(run.home / "start", run.model)
+    run.train(f"adapter={start}" if lora else "learn.lora_rank=0", "rollout.quant=q4")
+    assert run.evaluate("rollout.quant=q4")["margin"] == pytest.approx(0, abs=1e-6)

@@ -64,7 +64,7 @@ static hr_weights *parameters(void *learner) {
 
 static json_t *identity(void *learner) {
     const agent_learner *self = learner;
-    json_t *fixed = hr_lm_identity(self->trainee.model, self->trainee.adapter);
+    json_t *fixed = hr_trainee_identity(&self->trainee);
     json_object_set_new(fixed, "learn.algorithm",
                         json_sprintf("one %s a value head",
                                      hr_method_has_critic(&self->method) ? "with" : "without"));

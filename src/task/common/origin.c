@@ -92,7 +92,7 @@ bool hr_origin_lay_out(hr_adapter **out, const hr_lm_settings *settings, const h
                       targets->count != 1 || strcmp(targets->items[0], "all-linear") != 0, err);
 }
 
-static bool is_kept(const hr_run_config *config) {
+bool hr_origin_is_kept(const hr_run_config *config) {
     return hr_file_exists(hr_path_join(config->run, KEPT_COPY).text) &&
            hr_folder_exists(hr_path_join(config->run, "checkpoints").text);
 }
@@ -108,8 +108,14 @@ static bool read_file(hr_adapter *adapter, const char *path, hr_team *team, hr_e
 bool hr_origin_read(hr_adapter *adapter, const hr_run_config *config, hr_team *team,
                     hr_error *err) {
     const char *folder = hr_lm_settings_of(config)->adapter;
-    if (is_kept(config))
+    if (hr_origin_is_kept(config))
         return read_file(adapter, hr_path_join(config->run, KEPT_COPY).text, team, err);
+    if (strcmp(folder, config->run) == 0)
+        return hr_reject(
+            err,
+            "adapter: %s is this run's own folder, and the run is new; name the folder "
+            "of an earlier one, such as the RUN.old-N that --fresh keeps",
+            folder);
     hr_path path = hr_path_join(folder, "adapter_model.safetensors");
     int64_t step;
     return ((!hr_run_exists(folder) || hr_checkpoint_find(folder, "last", &path, &step, err)) &&
@@ -120,7 +126,7 @@ bool hr_origin_read(hr_adapter *adapter, const hr_run_config *config, hr_team *t
 // A run's config.yaml spells out every default, so a resume may well have them.
 bool hr_origin_start(hr_adapter *adapter, const hr_run_config *config, hr_team *team,
                      hr_error *err) {
-    if (is_kept(config))
+    if (hr_origin_is_kept(config))
         return hr_origin_read(adapter, config, team, err);
     return check_keys(hr_lm_settings_of(config), adapter,
                       hr_settings_given(config->settings, "learn.lora_rank"),

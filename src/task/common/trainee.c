@@ -1,6 +1,7 @@
 #include "task/common/trainee.h"
 
 #include "base/log.h"
+#include "task/common/origin.h"
 
 // Smaller batches pay more for reading the weights, and larger ones gain nothing.
 enum { ENOUGH_ROWS = 288, LEAST_AUTO_BUCKET = 768, BUCKET_MULTIPLE = 256, LOGIT_ROWS = 192 };
@@ -108,6 +109,9 @@ static bool load_weights(const hr_trainee *trainee, hr_model *model, hr_adapter 
 
 bool hr_trainee_load(hr_trainee *trainee, hr_error *err) {
     hr_frozen *frozen = &trainee->frozen;
+    if (hr_origin_is_kept(trainee->config))
+        hr_log("the run has its own copy of the adapter that it began from; only --fresh reads "
+               "`adapter` anew");
     return load_weights(trainee, trainee->model, trainee->adapter, err) &&
            (!frozen->model || load_weights(trainee, frozen->model, frozen->adapter, err)) &&
            hr_trainee_open_passes(trainee, trainee->plan.rows, trainee->plan.mode, err);
@@ -166,4 +170,12 @@ void hr_trainee_close(hr_trainee *trainee) {
 
 hr_weights *hr_trainee_parameters(hr_trainee *trainee) {
     return trainee->adapter ? &trainee->adapter->weights : &trainee->model->weights;
+}
+
+// Which adapter it was does not count, as the run keeps a copy and the folder may go.
+json_t *hr_trainee_identity(const hr_trainee *trainee) {
+    json_t *identity = hr_lm_identity(trainee->model, trainee->adapter);
+    json_object_set_new(identity, "adapter",
+                        json_string(hr_lm_settings_of(trainee->config)->adapter ? "set" : "unset"));
+    return identity;
 }

@@ -45,6 +45,8 @@ bool hr_trainee_load(hr_trainee *trainee, hr_error *err);
 void hr_trainee_close(hr_trainee *trainee);
 
 hr_weights *hr_trainee_parameters(hr_trainee *trainee);
+// By config key, what a resumed run may not change. The caller owns the object.
+json_t *hr_trainee_identity(const hr_trainee *trainee);
 // A loss makes this one call in `compute`, before its first hr_pass_backward, with the number of
 // targets that the packer will give it over the whole step. For a mixture of experts, each
 // hr_pass_backward then adds the gradient of the balancing loss, weighted by the packer's present

@@ -32,14 +32,29 @@ static size_t scoring_bytes(const examiner *self, const hr_model *model) {
            hr_pass_bytes(model, &plan, hr_team_threads(self->scorer.team));
 }
 
-static bool open_frozen(hr_trainee *scorer, const hr_trainee_needs *needs, hr_error *err) {
+// A run's own records tell what it began from, so that `eval` needs no override of `adapter`.
+static bool lay_out_origin(hr_trainee *scorer, const hr_trained *trained, hr_error *err) {
     hr_frozen *frozen = &scorer->frozen;
     const hr_lm_settings *settings = hr_lm_settings_of(scorer->config);
+    if (trained)
+        return !hr_origin_is_kept(scorer->config) ||
+               hr_lm_recorded_adapter(&frozen->adapter, frozen->model, trained, err);
+    return !settings->adapter || hr_lm_adapter(&frozen->adapter, settings, frozen->model, err);
+}
+
+static bool open_frozen(hr_trainee *scorer, const hr_trainee_needs *needs,
+                        const hr_trained *trained, hr_error *err) {
+    hr_frozen *frozen = &scorer->frozen;
     if (needs->teacher)
         return hr_model_open_shared(&frozen->model, needs->teacher, needs->teacher_type, err);
-    return !needs->reference ||
-           (hr_supervised_open_model(&frozen->model, scorer->config, true, err) &&
-            (!settings->adapter || hr_lm_adapter(&frozen->adapter, settings, frozen->model, err)));
+    if (!needs->reference)
+        return true;
+    // As in training, where `quant` applies only to the base under LoRA.
+    if (trained && !hr_trained_has_adapter(trained))
+        return hr_model_open_shared(&frozen->model, hr_lm_settings_of(scorer->config)->model,
+                                    HR_AS_STORED, err);
+    return hr_supervised_open_model(&frozen->model, scorer->config, true, err) &&
+           lay_out_origin(scorer, trained, err);
 }
 
 static bool load_frozen(hr_trainee *scorer, hr_error *err) {
@@ -50,10 +65,10 @@ static bool load_frozen(hr_trainee *scorer, hr_error *err) {
              hr_origin_read(frozen->adapter, scorer->config, scorer->team, err)));
 }
 
-static bool open_models(examiner *self, const hr_run_config *config, bool lora, hr_team *team,
-                        size_t *bytes, hr_error *err) {
+static bool open_models(examiner *self, const hr_run_config *config, bool lora,
+                        const hr_evaluation *evaluation, size_t *bytes, hr_error *err) {
     hr_trainee *scorer = &self->scorer;
-    *scorer = (hr_trainee){.config = config, .team = team};
+    *scorer = (hr_trainee){.config = config, .team = evaluation->team};
     self->lesson.trainee = scorer;
     hr_trainee_needs needs = hr_supervised_needs(config);
     if (!hr_supervised_open_model(&scorer->model, config, lora, err) ||
@@ -61,7 +76,7 @@ static bool open_models(examiner *self, const hr_run_config *config, bool lora, 
         return false;
     self->batch_rows = hr_max(TOKENS_AT_ONCE, needs.sequences * scorer->max_length);
     *bytes = scoring_bytes(self, scorer->model);
-    if (!open_frozen(scorer, &needs, err))
+    if (!open_frozen(scorer, &needs, evaluation->trained, err))
         return false;
     *bytes += scorer->frozen.model ? scoring_bytes(self, scorer->frozen.model) : 0;
     const hr_objective *objective = hr_objective_of(config);
@@ -154,8 +169,8 @@ static bool conclude(const examiner *self, const hr_evaluation *evaluation, json
 bool hr_supervised_plan_evaluation(const hr_run_config *config, hr_team *team, size_t *bytes,
                                    hr_error *err) {
     examiner self = {0};
-    bool ok =
-        open_models(&self, config, hr_lm_settings_of(config)->lora_rank > 0, team, bytes, err);
+    bool ok = open_models(&self, config, hr_lm_settings_of(config)->lora_rank > 0,
+                          &(hr_evaluation){.team = team}, bytes, err);
     close_examiner(&self);
     return ok;
 }
@@ -166,8 +181,8 @@ bool hr_supervised_evaluate(const hr_run_config *config, const hr_evaluation *ev
     examiner self = {0};
     size_t bytes;
     *result = NULL;
-    bool ok = open_models(&self, config, !trained || hr_trained_has_adapter(trained),
-                          evaluation->team, &bytes, err) &&
+    bool ok = open_models(&self, config, !trained || hr_trained_has_adapter(trained), evaluation,
+                          &bytes, err) &&
               (evaluation->stop || bytes <= hr_memory_available() ||
                hr_fail(err,
                        "this needs %.1f GiB of memory, more than is free; lower "

@@ -59,8 +59,7 @@ static hr_weights *parameters(void *learner) {
 }
 
 static json_t *identity(void *learner) {
-    const hr_trainee *trainee = &((row_learner *)learner)->trainee;
-    return hr_lm_identity(trainee->model, trainee->adapter);
+    return hr_trainee_identity(&((row_learner *)learner)->trainee);
 }
 
 static bool count_skipped(const hr_episode_group *group, json_int_t *skipped, hr_error *err) {
