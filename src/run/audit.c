@@ -49,6 +49,8 @@ static bool open_roles(hr_audit_state *audit, hr_error *err) {
         (config->eval_every && !config->task->plan_evaluation(config, audit->learner_team,
                                                               &audit->evaluation_bytes, err)))
         return false;
+    if (config->task->actor->steps)
+        audit->config.steps = config->task->actor->steps(audit->actor);
     size_t needed = audit->learner_bytes + audit->actor_bytes;
     if (needed > audit->available_bytes)
         return hr_fail(err,

@@ -106,6 +106,8 @@ bool hr_run_config_open(hr_run_config *config, const char *path, const char *con
                          path);
     if (config->steps == 0 && config->minutes == 0)
         config->steps = DEFAULT_STEPS;
+    if (config->task->settle)
+        config->task->settle(config);
     return true;
 }
 

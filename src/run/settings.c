@@ -240,6 +240,11 @@ bool hr_settings_given(const hr_settings *settings, const char *key) {
     return hr_settings_find(settings->value, key) != NULL;
 }
 
+void hr_settings_drop_default(hr_settings *settings, const char *key) {
+    if (!hr_settings_given(settings, key))
+        json_object_set(settings->resolved, key, json_null());
+}
+
 json_t *hr_settings_resolved(const hr_settings *settings) {
     return settings->resolved;
 }

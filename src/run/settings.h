@@ -65,6 +65,9 @@ bool hr_settings_apply(hr_settings *settings, const hr_settings_table *tables, s
 // value does not.
 bool hr_settings_given(const hr_settings *settings, const char *key);
 
+// Leaves a default that is not in use out of the applied values, unless the key was given.
+void hr_settings_drop_default(hr_settings *settings, const char *key);
+
 // The applied values by dotted key, null where there is none. The settings own the object.
 json_t *hr_settings_resolved(const hr_settings *settings);
 

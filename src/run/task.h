@@ -45,6 +45,8 @@ typedef struct {
     // Sets *finished if a group is, and then appends its record.
     bool (*collect)(void *actor, hr_group_header *header, hr_buf *record, bool *finished,
                     hr_error *err);
+    // The run's steps where they follow from the data, or else the config's. May be NULL.
+    int64_t (*steps)(void *actor);
 } hr_actor_calls;
 
 // A checkpoint's parameters, and the identity of the run that trained them.
@@ -74,6 +76,8 @@ struct hr_task {
     const char *name;
     const hr_setting_rows *settings[HR_TASK_TABLES]; // fill in config->task_settings
     size_t settings_size;
+    // Once the tables are applied, works out what follows from several keys. May be NULL.
+    void (*settle)(hr_run_config *config);
     const hr_learner_calls *learner;
     const hr_actor_calls *actor;
     int64_t (*group_size)(const hr_run_config *config);

@@ -89,6 +89,8 @@ static bool open_roles(training *run, hr_error *err) {
     if (!hr_learner_open(&run->learner, config, run->learner_team, &learner_bytes, err) ||
         !hr_actor_open(&run->actor, config, run->actor_team, &actor_bytes, err))
         return false;
+    if (config->task->actor->steps)
+        run->config->steps = config->task->actor->steps(run->actor.task);
     // The first pool is the shared one, or the actor's.
     hr_team *team = run->learner.evaluation_team = hr_pool_team(run->pools[0], 2);
     if (config->eval_every && !config->task->plan_evaluation(config, team, &evaluation_bytes, err))

@@ -271,3 +271,14 @@ def test_eval_has_the_reference_that_dpo_trained_against(toy, lora):
     start = tiny_models.write_adapter(run.home / "start", run.model)
     run.train(f"adapter={start}" if lora else "learn.lora_rank=0", "rollout.quant=q4")
     assert run.evaluate("rollout.quant=q4")["margin"] == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("task", ["sft", "pretrain"])
+def test_the_saved_config_of_a_run_from_an_adapter_runs_again(toy, task):
+    run = make(toy, task, {"learn.lora_rank": None, "adapter": "start", "learn.steps": 1})
+    tiny_models.write_adapter(run.home / "start", run.model, targets=["v_proj"])
+    run.train()
+    assert "changed" not in run.train()
+    run.config = run.folder / "config.yaml"
+    assert "lora_" not in run.config.read_text()
+    run.train(f"run={run.home / 'again'}")

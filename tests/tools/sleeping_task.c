@@ -253,8 +253,14 @@ static const hr_learner_calls learner_calls = {.open = open_learner,
                                                .compute = compute,
                                                .published_type = published_type,
                                                .starts_untrained = starts_untrained};
-static const hr_actor_calls actor_calls = {open_actor, load_role, close_role, set_weights,
-                                           has_room,   start,     advance,    collect};
+static const hr_actor_calls actor_calls = {.open = open_actor,
+                                           .load = load_role,
+                                           .close = close_role,
+                                           .set_weights = set_weights,
+                                           .has_room = has_room,
+                                           .start = start,
+                                           .advance = advance,
+                                           .collect = collect};
 static const hr_setting_rows setting_rows = {rows, HR_COUNT(rows)};
 static const hr_task task = {.name = "agent",
                              .settings = {&setting_rows},

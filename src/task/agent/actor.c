@@ -23,10 +23,10 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
     if (!self)
         return hr_no_memory(err);
     if (!check_held_out_rows(hr_lm_settings_of(config)->eval_data, err) ||
-        !hr_player_open(&self->player, config, HR_SPLIT_TRAIN,
-                        hr_lm_settings_of(config)->lora_rank > 0, team, bytes, err) ||
+        !hr_player_open(&self->player, config, HR_SPLIT_TRAIN, hr_lm_settings_of(config)->lora,
+                        team, bytes, err) ||
         !hr_method_resolve(&self->method, config, err) ||
-        !hr_lm_adapter(&self->adapter, hr_lm_settings_of(config), self->player.model, err))
+        !hr_lm_adapter(&self->adapter, config, self->player.model, err))
         return false;
     self->method.max_length = self->player.plan.max_length;
     *bytes += self->adapter ? self->adapter->weights.size : 0;
@@ -116,5 +116,12 @@ static bool collect(void *actor, hr_group_header *header, hr_buf *record, bool *
 }
 
 const hr_actor_calls hr_agent_actor = {
-    open_actor, load, close_actor, set_weights, has_room, start, advance, collect,
+    .open = open_actor,
+    .load = load,
+    .close = close_actor,
+    .set_weights = set_weights,
+    .has_room = has_room,
+    .start = start,
+    .advance = advance,
+    .collect = collect,
 };

@@ -27,6 +27,7 @@ const hr_task hr_agent_task = {
     .name = "agent",
     .settings = {&hr_lm_setting_rows, &own_rows, &hr_method_setting_rows},
     .settings_size = sizeof(hr_agent_settings),
+    .settle = hr_lm_settle,
     .learner = &hr_agent_learner,
     .actor = &hr_agent_actor,
     .group_size = group_size,

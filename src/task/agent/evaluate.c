@@ -128,9 +128,8 @@ bool hr_agent_plan_evaluation(const hr_run_config *config, hr_team *team, size_t
     const hr_lm_settings *settings = hr_lm_settings_of(config);
     hr_player player;
     hr_adapter *adapter = NULL;
-    bool ok =
-        hr_player_open(&player, config, HR_SPLIT_EVAL, settings->lora_rank > 0, team, bytes, err) &&
-        hr_lm_adapter(&adapter, settings, player.model, err);
+    bool ok = hr_player_open(&player, config, HR_SPLIT_EVAL, settings->lora, team, bytes, err) &&
+              hr_lm_adapter(&adapter, config, player.model, err);
     if (ok) {
         *bytes += adapter ? adapter->weights.size : 0;
         warn_of_repeats(&player);

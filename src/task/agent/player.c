@@ -66,7 +66,7 @@ bool hr_player_open(hr_player *player, const hr_run_config *config, hr_split spl
     player->most_playing = hr_max(
         player->group_size, settings->concurrency ? (int)settings->concurrency : AUTO_PLAYING);
     if (!hr_task_source_open(&player->tasks, config, split, err) || !open_env(player, err) ||
-        !hr_lm_open(&player->model, &settings->lm, hr_agent_rollout_type(settings), lora, err) ||
+        !hr_lm_open(&player->model, config, hr_agent_rollout_type(settings), lora, err) ||
         !hr_lm_max_length(&settings->lm, player->model, &player->plan.max_length, err) ||
         !load_chat(player, err))
         return false;

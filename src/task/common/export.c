@@ -121,7 +121,7 @@ static bool check_destination(const hr_model *model, const char *folder, bool wh
 static bool open_base(hr_model **out, const hr_run_config *config, const hr_trained *trained,
                       hr_error *err) {
     const hr_lm_settings *settings = hr_lm_settings_of(config);
-    if (hr_lm_starts_blank(config))
+    if (settings->blank)
         return hr_model_open_blank(out, settings->model, 0, err);
     return hr_model_open(out, settings->model,
                          hr_trained_has_adapter(trained) ? HR_AS_STORED : HR_F32, err);

@@ -65,31 +65,30 @@ static bool check_targets(const hr_lm_settings *settings, const hr_adapter *adap
     return same || reject_key(settings, "learn.lora_targets", hr_adapter_targets(adapter), err);
 }
 
-static bool check_keys(const hr_lm_settings *settings, const hr_adapter *adapter, bool rank_given,
-                       bool targets_given, hr_error *err) {
-    if (rank_given && settings->lora_rank != adapter->shape.rank)
+static bool check_keys(const hr_run_config *config, const hr_adapter *adapter, hr_error *err) {
+    const hr_lm_settings *settings = hr_lm_settings_of(config);
+    if (hr_settings_given(config->settings, "learn.lora_rank") &&
+        settings->lora_rank != adapter->shape.rank)
         return reject_key(settings, "learn.lora_rank", json_integer(adapter->shape.rank), err);
     if (settings->lora_alpha > 0 && settings->lora_alpha != adapter->shape.alpha)
         return reject_key(settings, "learn.lora_alpha", json_real(adapter->shape.alpha), err);
-    return !targets_given || check_targets(settings, adapter, err);
+    return !hr_settings_given(config->settings, "learn.lora_targets") ||
+           check_targets(settings, adapter, err);
 }
 
-// A key that spells out its default shows only in the config, which hr_origin_start has.
-bool hr_origin_lay_out(hr_adapter **out, const hr_lm_settings *settings, const hr_model *model,
+bool hr_origin_lay_out(hr_adapter **out, const hr_run_config *config, const hr_model *model,
                        hr_error *err) {
-    const char *folder = settings->adapter;
+    const char *folder = hr_lm_settings_of(config)->adapter;
     if (!hr_folder_exists(folder))
         return hr_reject(err,
                          "adapter: %s is not a folder; give a PEFT folder or a run's. If it was "
                          "removed since this run began, resume with adapter=RUN, this run's own "
                          "folder",
                          folder);
-    const hr_text_list *targets = &settings->lora_targets;
     return ((hr_run_exists(folder) ? lay_out_from_run : lay_out_from_peft)(out, folder, model,
                                                                            err) ||
             hr_fail_in(err, "adapter")) &&
-           check_keys(settings, *out, settings->lora_rank != HR_DEFAULT_RANK,
-                      targets->count != 1 || strcmp(targets->items[0], "all-linear") != 0, err);
+           check_keys(config, *out, err);
 }
 
 bool hr_origin_is_kept(const hr_run_config *config) {
@@ -123,16 +122,10 @@ bool hr_origin_read(hr_adapter *adapter, const hr_run_config *config, hr_team *t
            hr_fail_in(err, "adapter");
 }
 
-// A run's config.yaml spells out every default, so a resume may well have them.
 bool hr_origin_start(hr_adapter *adapter, const hr_run_config *config, hr_team *team,
                      hr_error *err) {
-    if (hr_origin_is_kept(config))
-        return hr_origin_read(adapter, config, team, err);
-    return check_keys(hr_lm_settings_of(config), adapter,
-                      hr_settings_given(config->settings, "learn.lora_rank"),
-                      hr_settings_given(config->settings, "learn.lora_targets"), err) &&
-           hr_origin_read(adapter, config, team, err) &&
-           (!hr_run_exists(config->run) ||
+    return hr_origin_read(adapter, config, team, err) &&
+           (hr_origin_is_kept(config) || !hr_run_exists(config->run) ||
             hr_weights_save(&adapter->weights, adapter->weights.data,
                             &(hr_write_options){.type = HR_F32},
                             hr_path_join(config->run, KEPT_COPY).text, err));

@@ -5,7 +5,7 @@
 #include "task/common/trained.h"
 
 // Lays out an adapter of its shape, and refuses LoRA keys that ask for another.
-bool hr_origin_lay_out(hr_adapter **out, const hr_lm_settings *settings, const hr_model *model,
+bool hr_origin_lay_out(hr_adapter **out, const hr_run_config *config, const hr_model *model,
                        hr_error *err);
 // Whether the run in config->run began from an adapter, and has its copy.
 bool hr_origin_is_kept(const hr_run_config *config);

@@ -39,6 +39,15 @@ static const hr_setting rows[] = {
 
 const hr_setting_rows hr_lm_setting_rows = {rows, HR_COUNT(rows)};
 
+void hr_lm_settle(hr_run_config *config) {
+    static const char *const shape[] = {"learn.lora_rank", "learn.lora_alpha",
+                                        "learn.lora_targets"};
+    hr_lm_settings *settings = config->task_settings;
+    settings->lora = settings->adapter || settings->lora_rank > 0;
+    for (size_t i = 0; settings->adapter && i < HR_COUNT(shape); i++)
+        hr_settings_drop_default(config->settings, shape[i]);
+}
+
 hr_type hr_quant_type(int quant, hr_type otherwise) {
     return quant ? quant_types[quant] : otherwise;
 }

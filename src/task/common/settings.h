@@ -28,6 +28,10 @@ typedef struct {
     double lora_alpha; // or 0
     hr_text_list lora_targets;
     double balance; // read it with hr_lm_balance
+
+    // From hr_lm_settle, and the task's own `settle`.
+    bool lora;  // or else every weight trains. With `adapter`, the shape is that adapter's
+    bool blank; // the run makes its own starting weights, as `model` has none
 } hr_lm_settings;
 
 extern const hr_setting_rows hr_lm_setting_rows;
@@ -36,6 +40,8 @@ static inline const hr_lm_settings *hr_lm_settings_of(const hr_run_config *confi
     return config->task_settings;
 }
 
+// The `settle` of such a task.
+void hr_lm_settle(hr_run_config *config);
 // The type that a `quant` key names, or `otherwise` for auto.
 hr_type hr_quant_type(int quant, hr_type otherwise);
 // The coefficient of the balancing loss: learn.balance, or `otherwise` for auto.

@@ -1,21 +1,16 @@
 #include "task/common/trained.h"
 
-#include "lm/blank.h"
 #include "task/common/origin.h"
 
 #include <inttypes.h>
 
 enum { MAX_TARGETS = HR_PROJECTIONS * HR_MAX_PARTS };
 
-bool hr_lm_starts_blank(const hr_run_config *config) {
-    return strcmp(config->task->name, "pretrain") == 0 &&
-           hr_is_blank_folder(hr_lm_settings_of(config)->model);
-}
-
-bool hr_lm_open(hr_model **out, const hr_lm_settings *settings, hr_type type, bool lora,
+bool hr_lm_open(hr_model **out, const hr_run_config *config, hr_type type, bool lora,
                 hr_error *err) {
-    if (settings->lora_rank == HR_BLANK_RANK)
-        return hr_model_open_blank(out, settings->model, 0, err);
+    const hr_lm_settings *settings = hr_lm_settings_of(config);
+    if (settings->blank)
+        return hr_model_open_blank(out, settings->model, (uint64_t)config->seed, err);
     if (lora)
         return hr_model_open_shared(out, settings->model, type, err);
     if (!hr_model_open(out, settings->model, type, err))
@@ -24,12 +19,13 @@ bool hr_lm_open(hr_model **out, const hr_lm_settings *settings, hr_type type, bo
     return true;
 }
 
-bool hr_lm_adapter(hr_adapter **out, const hr_lm_settings *settings, const hr_model *model,
+bool hr_lm_adapter(hr_adapter **out, const hr_run_config *config, const hr_model *model,
                    hr_error *err) {
+    const hr_lm_settings *settings = hr_lm_settings_of(config);
     *out = NULL;
     if (settings->adapter)
-        return hr_origin_lay_out(out, settings, model, err);
-    if (settings->lora_rank <= 0)
+        return hr_origin_lay_out(out, config, model, err);
+    if (!settings->lora)
         return true;
     if (settings->lora_targets.count == 0)
         return hr_reject(err, "learn.lora_targets is empty; remove it to adapt every projection");

@@ -6,18 +6,13 @@
 #include "run/task.h"
 #include "task/common/settings.h"
 
-// Values of `lora_rank`: the default, and what `pretrain` sets to have a blank model opened.
-enum { HR_DEFAULT_RANK = 16, HR_BLANK_RANK = -1 };
-
-// Whether the run makes its own starting weights, as `pretrain` does for a model that has none.
-bool hr_lm_starts_blank(const hr_run_config *config);
 // The model for a role of a run. Under LoRA it never changes, so roles that ask for one type share
 // one copy; otherwise it is the caller's own, and writable. Close it even after a failure.
-bool hr_lm_open(hr_model **out, const hr_lm_settings *settings, hr_type type, bool lora,
+bool hr_lm_open(hr_model **out, const hr_run_config *config, hr_type type, bool lora,
                 hr_error *err);
 // Lays out the adapter that the config asks for, or gives NULL if all weights train. Close it even
 // after a failure.
-bool hr_lm_adapter(hr_adapter **out, const hr_lm_settings *settings, const hr_model *model,
+bool hr_lm_adapter(hr_adapter **out, const hr_run_config *config, const hr_model *model,
                    hr_error *err);
 // Allocates that adapter and gives it its starting values.
 bool hr_lm_start_adapter(hr_adapter *adapter, const hr_run_config *config, hr_team *team,

@@ -24,14 +24,19 @@ static size_t weight_bytes(const hr_model *model, const hr_adapter *adapter) {
 
 static bool open_model(hr_trainee *trainee, hr_type base, hr_error *err) {
     const hr_lm_settings *settings = hr_lm_settings_of(trainee->config);
-    bool lora = settings->lora_rank > 0;
+    bool lora = settings->lora;
+    if (settings->blank && lora)
+        return hr_reject(err, "%s has no weights to adapt, so all must train; remove %s",
+                         settings->model, settings->adapter ? "`adapter`" : "learn.lora_rank");
+    if (settings->blank)
+        hr_log("%s has no weights, so the run starts from random ones", settings->model);
     hr_type type = hr_quant_type(settings->learn_quant, lora ? base : HR_F32);
     if (!lora && type != HR_F32)
         return hr_reject(err,
                          "learn.quant is %s, but learn.lora_rank 0 trains every weight, in f32; "
                          "remove one of the two",
                          hr_types[type].name);
-    return hr_lm_open(&trainee->model, settings, type, lora, err) &&
+    return hr_lm_open(&trainee->model, trainee->config, type, lora, err) &&
            (lora || hr_model_type(trainee->model) == HR_F32 ||
             hr_reject(err,
                       "%s is quantised, but learn.lora_rank 0 trains every weight; use the "
@@ -74,7 +79,7 @@ static bool open_frozen(hr_trainee *trainee, const hr_trainee_needs *needs, size
     if (!hr_model_open_shared(&frozen->model, needs->teacher ? needs->teacher : settings->model,
                               type, err) ||
         (!needs->teacher && settings->adapter &&
-         !hr_lm_adapter(&frozen->adapter, settings, frozen->model, err)))
+         !hr_lm_adapter(&frozen->adapter, trainee->config, frozen->model, err)))
         return false;
     *bytes += weight_bytes(frozen->model, frozen->adapter) +
               pass_bytes(trainee, frozen->model,
@@ -88,7 +93,7 @@ bool hr_trainee_open(hr_trainee *trainee, const hr_run_config *config,
     *trainee = (hr_trainee){.config = config, .team = team};
     if (!open_model(trainee, needs->base, err) ||
         !hr_lm_max_length(settings, trainee->model, &trainee->max_length, err) ||
-        !hr_lm_adapter(&trainee->adapter, settings, trainee->model, err) ||
+        !hr_lm_adapter(&trainee->adapter, config, trainee->model, err) ||
         !hr_lm_balance(config, needs->balance ? trainee->model->config.balance : 0,
                        &trainee->balance.coefficient, err) ||
         !plan_batches(trainee, needs->sequences, err))

@@ -18,7 +18,7 @@ typedef struct {
     hr_feed feed;
     int64_t started; // the group, or -1
     bool finished;
-    int64_t checked;
+    int64_t checked, steps;
     int64_t skipped_before; // rows, since the last that can train
     int64_t told;           // of this many rows cut or skipped, among those not checked
     hr_buf notes[2];
@@ -44,15 +44,16 @@ static bool check_held_out_rows(const hr_run_config *config, const hr_model *mod
 }
 
 // Only the data can tell how many steps an epoch has.
-static void count_steps(hr_run_config *config, const hr_feed *feed) {
+static int64_t count_steps(const hr_run_config *config, const hr_feed *feed) {
     double epochs = hr_supervised_settings_of(config)->epochs;
     if (epochs == 0)
-        return;
+        return config->steps;
     const hr_row_counts *counts = &feed->counts;
     double rows = (double)feed->source.count *
                   (double)(counts->rows - counts->skipped - counts->empty) / (double)counts->rows;
-    config->steps = (int64_t)fmax(1, ceil(epochs * rows / (double)config->batch - 1e-9));
-    hr_log("learn.epochs %g of %.0f rows is %" PRId64 " steps", epochs, rows, config->steps);
+    int64_t steps = (int64_t)fmax(1, ceil(epochs * rows / (double)config->batch - 1e-9));
+    hr_log("learn.epochs %g of %.0f rows is %" PRId64 " steps", epochs, rows, steps);
+    return steps;
 }
 
 static bool open_actor(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
@@ -69,13 +70,12 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
         return hr_reject(err, "%s: give learn.steps or learn.epochs, not both; null removes a key",
                          config->path.text);
     hr_model *model = NULL;
-    bool ok =
-        hr_supervised_open_model(&model, config, hr_lm_settings_of(config)->lora_rank > 0, err) &&
-        hr_feed_open(&self->feed, config, model, HR_SPLIT_TRAIN, err) &&
-        check_rows(&self->feed, err) && check_held_out_rows(config, model, err);
+    bool ok = hr_supervised_open_model(&model, config, hr_lm_settings_of(config)->lora, err) &&
+              hr_feed_open(&self->feed, config, model, HR_SPLIT_TRAIN, err) &&
+              check_rows(&self->feed, err) && check_held_out_rows(config, model, err);
     hr_model_close(model);
     if (ok)
-        count_steps((hr_run_config *)config, &self->feed);
+        self->steps = count_steps(config, &self->feed);
     self->checked = self->feed.counts.rows;
     self->feed.counts = (hr_row_counts){0};
     return ok;
@@ -177,6 +177,10 @@ static bool collect(void *actor, hr_group_header *header, hr_buf *record, bool *
     return hr_episode_group_encode(group, record, err);
 }
 
+static int64_t steps(void *actor) {
+    return ((row_actor *)actor)->steps;
+}
+
 const hr_actor_calls hr_supervised_actor = {
     .open = open_actor,
     .load = load,
@@ -186,4 +190,5 @@ const hr_actor_calls hr_supervised_actor = {
     .start = start,
     .advance = advance,
     .collect = collect,
+    .steps = steps,
 };

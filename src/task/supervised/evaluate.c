@@ -27,7 +27,7 @@ static size_t scoring_bytes(const examiner *self, const hr_model *model) {
                          .rows = self->batch_rows,
                          .context = self->batch_rows,
                          .logit_rows = hr_min(self->batch_rows, 256),
-                         .rank = hr_max(0, (int)hr_lm_settings_of(self->scorer.config)->lora_rank)};
+                         .rank = (int)hr_lm_settings_of(self->scorer.config)->lora_rank};
     return hr_model_own_bytes(model) +
            hr_pass_bytes(model, &plan, hr_team_threads(self->scorer.team));
 }
@@ -39,7 +39,8 @@ static bool lay_out_origin(hr_trainee *scorer, const hr_trained *trained, hr_err
     if (trained)
         return !hr_origin_is_kept(scorer->config) ||
                hr_lm_recorded_adapter(&frozen->adapter, frozen->model, trained, err);
-    return !settings->adapter || hr_lm_adapter(&frozen->adapter, settings, frozen->model, err);
+    return !settings->adapter ||
+           hr_lm_adapter(&frozen->adapter, scorer->config, frozen->model, err);
 }
 
 static bool open_frozen(hr_trainee *scorer, const hr_trainee_needs *needs,
@@ -169,7 +170,7 @@ static bool conclude(const examiner *self, const hr_evaluation *evaluation, json
 bool hr_supervised_plan_evaluation(const hr_run_config *config, hr_team *team, size_t *bytes,
                                    hr_error *err) {
     examiner self = {0};
-    bool ok = open_models(&self, config, hr_lm_settings_of(config)->lora_rank > 0,
+    bool ok = open_models(&self, config, hr_lm_settings_of(config)->lora,
                           &(hr_evaluation){.team = team}, bytes, err);
     close_examiner(&self);
     return ok;

@@ -1,4 +1,3 @@
-#include "base/log.h"
 #include "task/supervised/objective.h"
 
 #include <stdlib.h>
@@ -9,21 +8,6 @@ typedef struct {
     hr_episode_group *groups;
 } row_learner;
 
-// What `pretrain` trains depends on what it starts from.
-static bool settle_rank(const hr_run_config *config, hr_error *err) {
-    hr_lm_settings *settings = config->task_settings;
-    if (settings->adapter && !hr_settings_given(config->settings, "learn.lora_rank"))
-        settings->lora_rank = HR_DEFAULT_RANK;
-    if (!hr_lm_starts_blank(config))
-        return true;
-    if (settings->lora_rank > 0)
-        return hr_reject(err, "%s has no weights to adapt, so all must train; remove %s",
-                         settings->model, settings->adapter ? "`adapter`" : "learn.lora_rank");
-    hr_log("%s has no weights, so the run starts from random ones", settings->model);
-    settings->lora_rank = HR_BLANK_RANK;
-    return true;
-}
-
 static bool open_learner(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
                          hr_error *err) {
     row_learner *self = *out = calloc(1, sizeof *self);
@@ -32,12 +16,8 @@ static bool open_learner(void **out, const hr_run_config *config, hr_team *team,
     self->lesson.trainee = &self->trainee;
     const hr_objective *objective = hr_objective_of(config);
     hr_trainee_needs needs = hr_supervised_needs(config);
-    if (!settle_rank(config, err) ||
-        !hr_trainee_open(&self->trainee, config, &needs, team, bytes, err))
-        return false;
-    if (hr_lm_starts_blank(config))
-        self->trainee.model->seed = (uint64_t)config->seed;
-    return !objective->check || objective->check(&self->trainee, err);
+    return hr_trainee_open(&self->trainee, config, &needs, team, bytes, err) &&
+           (!objective->check || objective->check(&self->trainee, err));
 }
 
 static bool load(void *learner, hr_error *err) {

@@ -16,10 +16,8 @@ hr_trainee_needs hr_supervised_needs(const hr_run_config *config) {
 bool hr_supervised_open_model(hr_model **out, const hr_run_config *config, bool lora,
                               hr_error *err) {
     const hr_lm_settings *settings = hr_lm_settings_of(config);
-    if (hr_lm_starts_blank(config))
-        return hr_model_open_blank(out, settings->model, (uint64_t)config->seed, err);
     hr_type type = hr_quant_type(settings->learn_quant, hr_supervised_needs(config).base);
-    return hr_lm_open(out, settings, lora ? type : HR_F32, lora, err);
+    return hr_lm_open(out, config, lora ? type : HR_F32, lora, err);
 }
 
 bool hr_lesson_add(hr_lesson *lesson, const hr_episode_group *group, hr_error *err) {

@@ -1,5 +1,6 @@
 #include "task/supervised/supervised.h"
 
+#include "lm/blank.h"
 #include "task/supervised/objective.h"
 
 #define FIELD(name) offsetof(hr_supervised_settings, name)
@@ -44,6 +45,12 @@ const hr_objective *hr_objective_of(const hr_run_config *config) {
                                                : &hr_imitation;
 }
 
+static void settle(hr_run_config *config) {
+    hr_lm_settings *settings = config->task_settings;
+    hr_lm_settle(config);
+    settings->blank = config->task == &hr_pretrain_task && hr_is_blank_folder(settings->model);
+}
+
 static int64_t group_size(const hr_run_config *config) {
     return hr_objective_of(config)->form == HR_PAIR ? 2 : 1;
 }
@@ -51,10 +58,11 @@ static int64_t group_size(const hr_run_config *config) {
 #define SUPERVISED_TASK(task_name, own_rows)                                                       \
     {                                                                                              \
         .name = (task_name), .settings = {&hr_lm_setting_rows, &shared_rows, (own_rows)},          \
-        .settings_size = sizeof(hr_supervised_settings), .learner = &hr_supervised_learner,        \
-        .actor = &hr_supervised_actor, .group_size = group_size,                                   \
-        .plan_evaluation = hr_supervised_plan_evaluation, .evaluate = hr_supervised_evaluate,      \
-        .export = hr_lm_export, .describe = hr_supervised_describe,                                \
+        .settings_size = sizeof(hr_supervised_settings), .settle = settle,                         \
+        .learner = &hr_supervised_learner, .actor = &hr_supervised_actor,                          \
+        .group_size = group_size, .plan_evaluation = hr_supervised_plan_evaluation,                \
+        .evaluate = hr_supervised_evaluate, .export = hr_lm_export,                                \
+        .describe = hr_supervised_describe,                                                        \
     }
 
 const hr_task hr_sft_task = SUPERVISED_TASK("sft", NULL);
