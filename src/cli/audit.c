@@ -61,7 +61,7 @@ static void print_rates(const json_t *report) {
     }
     const json_t *part = begin_part(report, "actor");
     print_rate(part, "episodes_per_s", "episodes/s");
-    print_rate(part, "tokens_per_s", "sampled tokens/s");
+    print_rate(part, "tokens_per_s", plays(report) ? "sampled tokens/s" : "tokens/s");
     if (plays(report))
         printf("; %.0f%% of %.0f groups had signal", 100 * at(part, "signal_share"),
                at(part, "groups"));

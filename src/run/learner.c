@@ -345,10 +345,12 @@ bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *p
         !hr_chore_wait(&learner->recorder.chore, err))
         return false;
     if (learner->skipped_in_a_row == MOST_SKIPPED_IN_A_ROW)
-        return hr_fail(err,
-                       "the gradient was not finite in %d steps in a row; check the size of the "
-                       "rewards, or lower learn.lr and start anew with --fresh",
-                       MOST_SKIPPED_IN_A_ROW);
+        return hr_fail(
+            err,
+            "the gradient was not finite in %d steps in a row; %slower learn.lr and start anew "
+            "with --fresh",
+            MOST_SKIPPED_IN_A_ROW,
+            hr_task_has_rewards(learner->config->task) ? "check the size of the rewards, or " : "");
     return !hopeless || hr_fail(err, "%s", learner->ending);
 }
 

@@ -85,7 +85,7 @@ def test_a_supervised_task_has_rates_hours_and_memory(toy):
     configured = found["predicted"]["configured"]
     assert configured["steps"] == 15 and configured["stale_share"] == 0
     assert configured["hours"] * 3600 > 15 * found["learner"]["step_s"] / 2
-    assert "staleness" not in audit(run).stdout
+    assert not re.search("staleness|sampled", audit(run).stdout)
 
 
 def test_bad_input_is_refused(toy):

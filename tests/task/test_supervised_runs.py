@@ -282,3 +282,16 @@ def test_the_saved_config_of_a_run_from_an_adapter_runs_again(toy, task):
     run.config = run.folder / "config.yaml"
     assert "lora_" not in run.config.read_text()
     run.train(f"run={run.home / 'again'}")
+
+
+def test_rows_that_trained_are_not_passed_off_as_held_out(toy):
+    run, warning = make(toy, "sft", {"learn.steps": 1}), "trained on every row"
+    run.train()
+    assert warning in run.headrace("eval", run.config, "eval.episodes=1").stderr
+    assert warning in run.train("eval.every=1")
+    assert warning not in run.train("eval.every=1", "--fresh")
+
+
+def test_a_run_that_diverges_is_told_only_of_its_rate(toy):
+    run = make(toy, "sft", {"learn.lora_rank": 0, "learn.lr": 1e30, "learn.steps": 20})
+    assert "10 steps in a row; lower learn.lr" in run.train(status=1)

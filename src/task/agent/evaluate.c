@@ -1,6 +1,6 @@
 #include "base/log.h"
-#include "run/folder.h"
 #include "task/agent/player.h"
+#include "task/common/held_out.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -99,30 +99,6 @@ static void warn_of_repeats(const hr_player *player) {
         hr_log("there are only %" PRId64 " held-out rows, so they repeat, with other seeds", rows);
 }
 
-// Adding `eval` to a config after the run does not take back the rows that it trained on.
-static void warn_of_trained_rows(const hr_run_config *config) {
-    const hr_lm_settings *settings = hr_lm_settings_of(config);
-    if (!settings->data || settings->eval_data || !hr_settings_given(config->settings, "eval"))
-        return;
-    hr_run_config saved;
-    hr_error ignored;
-    if (hr_run_config_open_saved(&saved, config->run, config->tasks, &ignored) &&
-        saved.task == config->task &&
-        (!hr_settings_given(saved.settings, "eval") || hr_lm_settings_of(&saved)->eval_data))
-        hr_log("the run trained on every row of its data, so these are not held-out ones");
-    hr_run_config_close(&saved);
-}
-
-// False for a new run, also one that --fresh is about to put in another's place.
-static bool is_resuming(const hr_run_config *config) {
-    hr_run_record record;
-    hr_error ignored;
-    bool resuming =
-        hr_run_record_load(&record, config->run, &ignored) && record.started == config->started;
-    json_decref(record.identity);
-    return resuming;
-}
-
 bool hr_agent_plan_evaluation(const hr_run_config *config, hr_team *team, size_t *bytes,
                               hr_error *err) {
     const hr_lm_settings *settings = hr_lm_settings_of(config);
@@ -133,8 +109,7 @@ bool hr_agent_plan_evaluation(const hr_run_config *config, hr_team *team, size_t
     if (ok) {
         *bytes += adapter ? adapter->weights.size : 0;
         warn_of_repeats(&player);
-        if (is_resuming(config))
-            warn_of_trained_rows(config);
+        hr_warn_of_trained_rows_on_resume(config);
     }
     hr_adapter_close(adapter);
     hr_player_close(&player);
@@ -145,7 +120,7 @@ bool hr_agent_plan_evaluation(const hr_run_config *config, hr_team *team, size_t
 static bool check_and_warn(const hr_player *player, const hr_trained *trained, size_t bytes,
                            hr_error *err) {
     if (trained)
-        warn_of_trained_rows(player->config);
+        hr_warn_of_trained_rows(player->config);
     warn_of_repeats(player);
     return bytes <= hr_memory_available() ||
            hr_fail(err,

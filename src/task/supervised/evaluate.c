@@ -1,5 +1,6 @@
 // The task's own loss on held-out rows.
 #include "base/log.h"
+#include "task/common/held_out.h"
 #include "task/common/origin.h"
 #include "task/supervised/feed.h"
 #include "task/supervised/objective.h"
@@ -170,6 +171,7 @@ static bool conclude(const examiner *self, const hr_evaluation *evaluation, json
 bool hr_supervised_plan_evaluation(const hr_run_config *config, hr_team *team, size_t *bytes,
                                    hr_error *err) {
     examiner self = {0};
+    hr_warn_of_trained_rows_on_resume(config);
     bool ok = open_models(&self, config, hr_lm_settings_of(config)->lora,
                           &(hr_evaluation){.team = team}, bytes, err);
     close_examiner(&self);
@@ -182,6 +184,8 @@ bool hr_supervised_evaluate(const hr_run_config *config, const hr_evaluation *ev
     examiner self = {0};
     size_t bytes;
     *result = NULL;
+    if (trained && !evaluation->stop)
+        hr_warn_of_trained_rows(config);
     bool ok = open_models(&self, config, !trained || hr_trained_has_adapter(trained), evaluation,
                           &bytes, err) &&
               (evaluation->stop || bytes <= hr_memory_available() ||
