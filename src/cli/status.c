@@ -1,10 +1,12 @@
 #include "run/status.h"
+#include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/trained.h"
 #include "run/scores.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 static double number(const json_t *status, const char *section, const char *key) {
     return json_number_value(
@@ -13,11 +15,10 @@ static double number(const json_t *status, const char *section, const char *key)
 
 // A reason may quote an environment's output, which must not steer the terminal.
 static void print_as_text(const char *text) {
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        bool wide_control = c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0;
-        c += wide_control;
-        putchar(wide_control || *c == 0x7f || (*c < ' ' && *c != '\n') ? '?' : *c);
-    }
+    hr_buf shown = {0};
+    hr_utf8_append_printable(&shown, text, strlen(text), "\n");
+    fputs(hr_buf_text(&shown), stdout);
+    hr_buf_free(&shown);
 }
 
 static void print_episodes(const json_t *status) {

@@ -131,6 +131,12 @@ def test_an_environment_that_always_fails_ends_the_run(toy, env, words):
     assert status["episodes"]["failed"] == status["episodes"]["produced"] > 0
 
 
+def test_an_environment_cannot_steer_the_terminal_through_status(toy):
+    run = toy(env={"fault": "error", "error": "a\x1b[2J\x9bb"})
+    run.train(status=1)
+    assert r"a\x1b[2J\x9bb" in run.headrace("status", run.folder).stdout
+
+
 @pytest.mark.parametrize(
     ("env", "mastered"),
     [
