@@ -20,7 +20,19 @@ def round_to_q8(matrix):
     return (whole * scales.half().float()).view(rows, -1)[:, :columns]
 
 
-ROUNDINGS = {"bf16": lambda matrix: matrix.bfloat16().float(), "q8": round_to_q8}
+def round_to_q4(matrix):
+    """GGUF's Q4_0: likewise from -8 to 7, with the value of the largest magnitude at -8.
+
+    Headrace tries other scales too, but keeps weights that were rounded so.
+    """
+    rows, columns = matrix.shape
+    blocks = torch.nn.functional.pad(matrix, (0, -columns % 32)).view(rows, -1, 32)
+    scales = blocks.gather(-1, blocks.abs().argmax(-1, keepdim=True)) / -8
+    whole = torch.trunc(torch.nan_to_num(blocks * (1 / scales)) + 8.5).clamp(max=15) - 8
+    return (whole * scales.half().float()).view(rows, -1)[:, :columns]
+
+
+ROUNDINGS = {"bf16": lambda matrix: matrix.bfloat16().float(), "q8": round_to_q8, "q4": round_to_q4}
 
 
 def load(folder, adapter=None, quant="f32"):
@@ -41,7 +53,9 @@ def load(folder, adapter=None, quant="f32"):
         router = name.endswith((".gate.weight", ".router.weight"))
         if quant != "f32" and weight.dim() > 1 and not router:
             matrix = weight.data.T if weight in transposed else weight.data.flatten(0, -2)
-            matrix.copy_(ROUNDINGS[quant](matrix.contiguous()))
+            ends = (model.get_input_embeddings().weight, model.get_output_embeddings().weight)
+            kind = "q8" if quant == "q4" and any(weight is end for end in ends) else quant
+            matrix.copy_(ROUNDINGS[kind](matrix.contiguous()))
     if adapter:
         model = PeftModel.from_pretrained(model, adapter, is_trainable=True)
     return model.eval()

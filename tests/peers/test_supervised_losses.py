@@ -104,6 +104,25 @@ def test_cross_entropy(toy, task, family, lora):
     assert result["accuracy"] == pytest.approx(right.float().mean().item())
 
 
+@pytest.mark.parametrize(("quant", "limit"), [("q8", 0.005), ("q4", 0.07)])
+@pytest.mark.parametrize("family", tiny_models.DENSE_FAMILIES)
+def test_lora_over_a_quantised_base(toy, family, quant, limit):
+    """The weights are rounded already, so only the rounding of activations and gradients shows."""
+    run, args, _ = start(toy, "sft", True, {"learn.quant": quant}, family=family)
+    load(run.model, quant=quant).save_pretrained(run.home / "rounded")
+    (run.home / "rounded" / "model.safetensors").replace(run.model / "model.safetensors")
+    model = load(run.model, run.home / "start")
+    run.train(*args)
+    cross_entropy(model, [episode for episode in run.episodes() if episode["step"]]).backward()
+    after = dict(load_step(run).named_parameters())
+    errors = [
+        (((p - after[name]) / RATE - p.grad).norm() / p.grad.norm()).item()
+        for name, p in model.named_parameters()
+        if p.requires_grad
+    ]
+    assert 1e-4 < max(errors) < limit  # a base in f32 would be closer
+
+
 @pytest.mark.parametrize("lora", [False, True])
 def test_dpo(toy, lora):
     """The second step, when the model has left its reference."""
