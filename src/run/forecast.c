@@ -8,6 +8,7 @@ static const int64_t unlimited = 1000000;
 // A model that learns plays other episodes than the measured ones, so the advice leaves room.
 static const double advised_shortfall = 0.005, advised_stale_share = 0.01, advised_load = 0.9;
 static const double advised_queue_load = 0.98, busy_enough = 0.9, most_simulated_turns = 1e6;
+static const double least_kept_rate = 0.98;
 
 // Of one group.
 typedef struct {
@@ -70,10 +71,17 @@ static bool look(hr_outlook *outlook, const hr_flow_model *model, int64_t horizo
     return hr_flow_simulate(model, &outlook->plan, horizon, &outlook->result, err);
 }
 
+// Utilisation alone cannot tell: on a shared pool, a learner that is held up looks busier.
+static bool slows_down(const hr_outlook *trial, const hr_outlook *configured) {
+    return trial->plan.max_staleness < configured->plan.max_staleness &&
+           trial->result.steps / trial->result.seconds <
+               least_kept_rate * configured->result.steps / configured->result.seconds;
+}
+
 // The least staleness that does about as well as no limit, and the concurrency that it then uses.
 // A backlog in a queue can make the learner look busier than `most`, by putting off its first step.
-static bool advise(hr_outlook *advised, const hr_flow_model *model, int64_t horizon, double most,
-                   hr_error *err) {
+static bool advise(hr_outlook *advised, const hr_outlook *configured, const hr_flow_model *model,
+                   int64_t horizon, double most, hr_error *err) {
     // Nothing can be staler than the steps that are simulated.
     advised->plan.max_staleness = horizon;
     advised->plan.concurrency = unlimited;
@@ -88,8 +96,9 @@ static bool advise(hr_outlook *advised, const hr_flow_model *model, int64_t hori
         trial.plan.max_staleness = doubled < middle ? doubled : middle;
         if (!look(&trial, model, horizon, err))
             return false;
-        bool good =
-            trial.result.utilization >= wanted && trial.result.stale_share <= advised_stale_share;
+        bool good = trial.result.utilization >= wanted &&
+                    trial.result.stale_share <= advised_stale_share &&
+                    !slows_down(&trial, configured);
         *(good ? &enough : &too_low) = trial.plan.max_staleness;
     }
     advised->plan.max_staleness = enough;
@@ -164,7 +173,7 @@ bool hr_forecast_make(hr_forecast *forecast, const hr_flow_model *model, const h
     forecast->synchronous.plan.max_staleness = 0;
     if (!look(&forecast->configured, model, horizon, err) ||
         !look(&forecast->synchronous, model, horizon, err) ||
-        !advise(&forecast->advised, model, horizon, most, err) ||
+        !advise(&forecast->advised, &forecast->configured, model, horizon, most, err) ||
         !name_bottleneck(forecast, model, &mean, horizon, err))
         return false;
     double demand = fmin(1 / (1 / rates[HR_PART_LEARNER] + 1 / rates[HR_PART_STORE]),
@@ -176,5 +185,5 @@ bool hr_forecast_make(hr_forecast *forecast, const hr_flow_model *model, const h
         return true;
     hr_flow_model apart = *model; // further actors need cores of their own
     apart.overlap_speed = 1;
-    return advise(&forecast->scaled, &apart, horizon, most, err);
+    return advise(&forecast->scaled, &forecast->configured, &apart, horizon, most, err);
 }

@@ -166,6 +166,22 @@ static void a_part_that_cannot_keep_up_is_named(void **state) {
     assert_true(made.advised.plan.max_staleness <= 2);
 }
 
+// On a shared pool the learner's time counts double while the actor computes, so its utilisation
+// says little of the pace.
+static void the_advice_is_no_slower_than_the_config(void **state) {
+    (void)state;
+    hr_flow_model model = make_model((workload){.work_s = 0.01, .signal = 1});
+    model.overlap_speed = 0.5;
+    model.request_s = 2;
+    model.actor_group_s = 1;
+    model.learner_gap_s = 8;
+    hr_forecast made = forecast(model, make_plan(8, 40));
+           made.advised.result.seconds, made.advised.plan.max_staleness);
+           assert_true(made.synchronous.result.seconds > 1.05 * made.configured.result.seconds);
+           assert_true(made.advised.result.seconds < 1.03 * made.configured.result.seconds);
+           assert_true(made.advised.plan.max_staleness < 8);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_synchronous_run_takes_the_sum_of_its_parts),
@@ -175,6 +191,7 @@ int main(void) {
         cmocka_unit_test(groups_without_signal_need_no_staleness),
         cmocka_unit_test(the_advice_is_enough_and_little_more),
         cmocka_unit_test(a_part_that_cannot_keep_up_is_named),
+        cmocka_unit_test(the_advice_is_no_slower_than_the_config),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
