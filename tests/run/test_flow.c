@@ -176,10 +176,9 @@ static void the_advice_is_no_slower_than_the_config(void **state) {
     model.actor_group_s = 1;
     model.learner_gap_s = 8;
     hr_forecast made = forecast(model, make_plan(8, 40));
-           made.advised.result.seconds, made.advised.plan.max_staleness);
-           assert_true(made.synchronous.result.seconds > 1.05 * made.configured.result.seconds);
-           assert_true(made.advised.result.seconds < 1.03 * made.configured.result.seconds);
-           assert_true(made.advised.plan.max_staleness < 8);
+    assert_true(made.synchronous.result.seconds > 1.05 * made.configured.result.seconds);
+    assert_true(made.advised.result.seconds < 1.03 * made.configured.result.seconds);
+    assert_true(made.advised.plan.max_staleness < 8);
 }
 
 int main(void) {
