@@ -33,6 +33,10 @@ def spelled(run):
     return [[spell(episode) for episode in group] for group in by_line(run.episodes())]
 
 
+def parts(*texts):
+    return [{"type": "text", "text": text} for text in texts]
+
+
 def test_every_shape_of_sft(toy):
     shared_gpt = [{"from": "human", "value": "q"}, {"from": "gpt", "value": "a"}]
     cases = [
@@ -54,6 +58,8 @@ def test_every_shape_of_sft(toy):
         ({"input_ids": [97, 98, 99]}, "a«bc»"),
         ({"input_ids": [97, 98, 99, 100], "labels": [-100, -100, 99, -100]}, "ab«c»d"),
         ({"input_ids": [97, 98, 99], "completion_mask": [0, 0, 1]}, "ab«c»"),
+        ({"prompt": "a", "completion": "b", "label": True}, f"a«b{END}»"),
+        ({"messages": [user(parts("q")), assistant(parts("a", "b"))]}, f"{ASKED}«a\nb{END}»\n"),
     ]
     run, _ = one_pass(toy, "sft", [row for row, _ in cases])
     assert spelled(run) == [[expected] for _, expected in cases]
@@ -65,6 +71,8 @@ def test_every_shape_of_sft(toy):
 def test_every_shape_of_dpo(toy):
     q, a, b = [user("q")], [assistant("a")], [assistant("b")]
     chat = [f"{ASKED}«a{END}\n»", f"{ASKED}«b{END}\n»"]
+    s = [{"role": "system", "content": "s"}]
+    instructed = [f"<|im_start|>system\ns{END}\n{text}" for text in chat]
     cases = [
         ({"prompt": "q", "chosen": "xa", "rejected": "xb"}, [f"q«xa{END}»", f"q«xb{END}»"]),
         ({"chosen": "qxa", "rejected": "qxb"}, [f"qx«a{END}»", f"qx«b{END}»"]),
@@ -72,6 +80,9 @@ def test_every_shape_of_dpo(toy):
         ({"prompt": q, "chosen": "a", "rejected": "b"}, chat),
         ({"chosen": q + a, "rejected": q + b}, chat),
         ({"prompt": "q", "chosen": q + a, "rejected": q + b}, chat),
+        ({"prompt": s, "chosen": q + a, "rejected": q + b}, instructed),
+        ({"prompt": s + q, "chosen": q + a, "rejected": q + b}, instructed),
+        ({"prompt": s + q, "chosen": s + q + a, "rejected": s + q + b}, instructed),
     ]
     run, _ = one_pass(toy, "dpo", [row for row, _ in cases])
     assert spelled(run) == [expected for _, expected in cases]
@@ -177,6 +188,7 @@ GOOD = {"prompt": "q", "completion": "a", "chosen": "a", "rejected": "b"}
         ("sft", {"messages": [user("q")]}, 'no message has the role "assistant"'),
         ("sft", {"messages": [assistant("a")], "tools": [1]}, '"tools" must be an array'),
         ("sft", {"prompt": "q", "completion": 4}, '"completion" must be text or a list'),
+        ("sft", {"prompt": "q", "completion": "a", "label": False}, "a completion to avoid"),
         ("sft", {"input_ids": [1, -2]}, "must be a list of token ids"),
         ("sft", {"input_ids": [1, 261]}, "the token 261, but vocab_size is 261"),
         ("sft", {"input_ids": [1, 2], "labels": [2]}, 'as long as "input_ids"'),

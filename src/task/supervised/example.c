@@ -174,6 +174,9 @@ static bool reject_shape(const json_t *row, const char *wanted, hr_error *err) {
 static bool encode_any(const hr_encoder *encoder, json_t *row, hr_example *example, hr_error *err) {
     if (hr_column(row, "input_ids"))
         return encode_ids(row, example, err);
+    if (hr_column(row, "completion") && json_is_false(hr_column(row, "label")))
+        return hr_reject(err, "\"label\" is false, which marks a completion to avoid, but it would "
+                              "be imitated; remove such rows, or rename the column with `columns`");
     if (hr_column(row, "prompt") && hr_column(row, "completion"))
         return need_chat(encoder, err) &&
                encode_completion(encoder, row, "completion", example, err);
@@ -214,11 +217,25 @@ static bool encode_whole_texts(const hr_encoder *encoder, const json_t *row, hr_
     return train_from(&pair[0], first, err) && train_from(&pair[1], first, err);
 }
 
+// The answers repeat the prompt, but perhaps not its system message.
+static bool add_conversation(json_t *messages, const json_t *row, const char *side, hr_error *err) {
+    json_t *prompt = json_array();
+    bool ok = hr_messages_add(messages, row, side, NULL, err) && (prompt || hr_no_memory(err)) &&
+              (!json_is_array(hr_column(row, "prompt")) ||
+               hr_messages_add(prompt, row, "prompt", NULL, err));
+    json_t *opening = json_array_get(prompt, 0);
+    if (ok && hr_message_is_from(opening, "system") &&
+        !hr_message_is_from(json_array_get(messages, 0), "system"))
+        ok = json_array_insert(messages, 0, opening) == 0 || hr_no_memory(err);
+    json_decref(prompt);
+    return ok;
+}
+
 static bool encode_whole_conversations(const hr_encoder *encoder, const json_t *row,
                                        hr_example pair[2], hr_error *err) {
     const json_t *chosen = pair[0].messages, *rejected = pair[1].messages;
-    if (!hr_messages_add(pair[0].messages, row, sides[0], NULL, err) ||
-        !hr_messages_add(pair[1].messages, row, sides[1], NULL, err))
+    if (!add_conversation(pair[0].messages, row, sides[0], err) ||
+        !add_conversation(pair[1].messages, row, sides[1], err))
         return false;
     size_t first = 0;
     while (first + 1 < json_array_size(chosen) && first + 1 < json_array_size(rejected) &&

@@ -33,6 +33,28 @@ static json_t *tidied(const json_t *message) {
     return copy;
 }
 
+// As `serve` does. Most templates expect text, and some would write out the list.
+static bool join_parts(json_t *message, hr_error *err) {
+    const json_t *parts = json_object_get(message, "content");
+    hr_buf joined = {0};
+    bool all_text = json_is_array(parts);
+    for (size_t i = 0; all_text && i < json_array_size(parts); i++) {
+        const json_t *part = json_array_get(parts, i), *text = json_object_get(part, "text");
+        const char *type = hr_json_string_at(part, "type");
+        all_text = type && strcmp(type, "text") == 0 && json_is_string(text);
+        hr_buf_puts(&joined, i ? "\n" : "");
+        if (all_text)
+            hr_buf_append(&joined, json_string_value(text), json_string_length(text));
+    }
+    bool ok = hr_buf_check(&joined, err) &&
+              (!all_text ||
+               json_object_set_new(message, "content",
+                                   json_stringn(hr_buf_text(&joined), joined.size)) == 0 ||
+               hr_no_memory(err));
+    hr_buf_free(&joined);
+    return ok;
+}
+
 bool hr_messages_add(json_t *messages, const json_t *row, const char *column, const char *role,
                      hr_error *err) {
     const json_t *given = hr_column(row, column);
@@ -54,6 +76,8 @@ bool hr_messages_add(json_t *messages, const json_t *row, const char *column, co
                              "message %zu of \"%s\" must have a role and content, like "
                              "{\"role\": \"user\", \"content\": \"Hello\"}",
                              i + 1, column);
+        if (!join_parts(message, err))
+            return false;
     }
     return true;
 }
