@@ -47,6 +47,9 @@ static size_t place_of(const hr_actor *actor, int64_t id) {
 // *refusal stays as it is if the task ran out of room first.
 static bool start_groups(hr_actor *actor, hr_claim_answer *refusal, hr_error *err) {
     const hr_run_config *config = actor->config;
+    // What is played with the last weights would never train.
+    if (config->steps && actor->version.step >= config->steps)
+        return true;
     // Rows never go stale, and a short lead would make steps of milliseconds wait for polling.
     int64_t lead = hr_task_has_rewards(config->task) ? actor->pace.lead : INT64_MAX;
     hr_claim_request request = {actor->version, config->batch, actor->pace.ceiling, lead,

@@ -189,6 +189,7 @@ GOOD = {"prompt": "q", "completion": "a", "chosen": "a", "rejected": "b"}
         ("sft", {"messages": [assistant("a")], "tools": [1]}, '"tools" must be an array'),
         ("sft", {"prompt": "q", "completion": 4}, '"completion" must be text or a list'),
         ("sft", {"prompt": "q", "completion": "a", "label": False}, "a completion to avoid"),
+        ("sft", {"messages": [user("q"), assistant("a") | {"weight": 0}]}, 'has a "weight"'),
         ("sft", {"input_ids": [1, -2]}, "must be a list of token ids"),
         ("sft", {"input_ids": [1, 261]}, "the token 261, but vocab_size is 261"),
         ("sft", {"input_ids": [1, 2], "labels": [2]}, 'as long as "input_ids"'),

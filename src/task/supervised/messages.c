@@ -76,6 +76,13 @@ bool hr_messages_add(json_t *messages, const json_t *row, const char *column, co
                              "message %zu of \"%s\" must have a role and content, like "
                              "{\"role\": \"user\", \"content\": \"Hello\"}",
                              i + 1, column);
+        const json_t *weight = hr_column(message, "weight");
+        if (json_is_number(weight) && json_number_value(weight) != 1)
+            return hr_reject(err,
+                             "message %zu of \"%s\" has a \"weight\" other than 1, but all turns "
+                             "of the assistant train alike; put those that must not into a "
+                             "\"prompt\", and the rest into a \"completion\"",
+                             i + 1, column);
         if (!join_parts(message, err))
             return false;
     }
