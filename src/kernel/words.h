@@ -30,7 +30,7 @@ typedef struct {
     const hr_word_panel *b;
     float *c;
     size_t c_row;
-    int rows, panels, depth;
+    int rows, panels, depth; // the depth is at least 1
     bool accumulate;
 } hr_word_gemm;
 

@@ -65,6 +65,7 @@ static void lay_out_layer(hr_pass *pass, hr_layer_state *layer, spare *idle, boo
 static void lay_out_layers(hr_pass *pass, spare *idle) {
     const hr_lm_config *config = &pass->model->config;
     hr_pass_mode mode = pass->plan.mode;
+    pass->layers_start = pass->arena.used;
     pass->layers = hr_arena_take(&pass->arena, config->layers, sizeof *pass->layers);
     hr_layer_state layer = {.output = hr_view_take(&pass->arena, pass->plan.rows, config->hidden)};
     for (int i = 0; i < config->layers; i++) {
@@ -81,6 +82,15 @@ static void lay_out_layers(hr_pass *pass, spare *idle) {
         if (pass->layers)
             pass->layers[i] = layer;
     }
+}
+
+void hr_pass_fit_layers(hr_pass *pass, int rows) {
+    if (pass->plan.mode != HR_PASS_TRAIN || pass->model->config.mixture.count)
+        return;
+    hr_pass fitted = *pass;
+    fitted.plan.rows = rows;
+    fitted.arena.used = pass->layers_start;
+    lay_out_layers(&fitted, &(spare){0});
 }
 
 static hr_kv take_one_page(hr_pass *pass, hr_type type) {

@@ -24,6 +24,7 @@ struct hr_pass {
     hr_workers workers;
     const hr_batch *batch;
     hr_arena arena;
+    size_t layers_start; // in the arena
 
     hr_layer_state *layers; // they share buffers, as far as the mode allows
     hr_view normed, queries, activated, angles, local_angles, head_input, logits;
@@ -69,6 +70,10 @@ typedef struct {
     hr_norm norm;
     hr_linear head;
 } hr_outer_blocks;
+
+// Moves the kept activations together for a batch of this size. Their hundreds of buffers would
+// otherwise each leave most of a huge page touched but unused.
+void hr_pass_fit_layers(hr_pass *pass, int rows);
 
 hr_layer_blocks hr_pass_acquire_layer(const hr_pass *pass, int layer);
 // It points into `blocks`.

@@ -209,6 +209,7 @@ void hr_pass_forward(hr_pass *pass, const hr_batch *batch) {
     const hr_lm_config *config = &pass->model->config;
     hr_team *team = pass->workers.team;
     pass->batch = batch;
+    hr_pass_fit_layers(pass, batch->rows);
     hr_balance_clear(&pass->balance);
     hr_team_enter(team);
     hr_for_rows(team, batch->rows, 4 * config->hidden, embed_row,

@@ -7,29 +7,65 @@
 
 enum { TILE_ROWS = 6, LANES = 8 }; // 12 sums, 2 weights and 2 products fill the 16 registers
 
-// GCC copies and spills such sums when it is given intrinsics, which costs a quarter of the rate.
-SPECIALISED void add_pair(__m256i sums[2], const int16_t *a, __m256i low, __m256i high) {
-    __m256i first, second;
-    __asm__("vpbroadcastd %4, %3\n\t"
-            "vpmaddwd %5, %3, %2\n\t"
-            "vpmaddwd %6, %3, %3\n\t"
-            "vpaddd %2, %0, %0\n\t"
-            "vpaddd %3, %1, %1"
-            : "+x"(sums[0]), "+x"(sums[1]), "=&x"(first), "=&x"(second)
-            : "m"(*(const int16_t(*)[2])a), "x"(low), "x"(high));
+#define ADD_ROW(row, low, high)                                                                    \
+    "vpbroadcastd " #row "*%c[stride](%[a]), %%ymm15\n\t"                                          \
+    "vpmaddwd %%ymm12, %%ymm15, %%ymm14\n\t"                                                       \
+    "vpmaddwd %%ymm13, %%ymm15, %%ymm15\n\t"                                                       \
+    "vpaddd %%ymm14, %" #low ", %" #low "\n\t"                                                     \
+    "vpaddd %%ymm15, %" #high ", %" #high "\n\t"
+
+// Given intrinsics, GCC copies and spills these sums, which costs a quarter of the rate.
+SPECIALISED void sum_strip(__m256i sums[TILE_ROWS][2], const void *a, const void *b, size_t pairs) {
+    // clang-format off
+    __asm__ volatile(
+        ".irp sum, %0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11\n\t"
+        "vpxor \\sum, \\sum, \\sum\n\t"
+        ".endr\n\t"
+        ".p2align 6\n"
+        "1:\n\t"
+        "vmovdqu (%[b]), %%ymm12\n\t"
+        "vmovdqu 32(%[b]), %%ymm13\n\t"
+        ADD_ROW(0, 0, 1) ADD_ROW(1, 2, 3) ADD_ROW(2, 4, 5)
+        ADD_ROW(3, 6, 7) ADD_ROW(4, 8, 9) ADD_ROW(5, 10, 11)
+        "add $4, %[a]\n\t"
+        "add $64, %[b]\n\t"
+        "dec %[pairs]\n\t"
+        "jnz 1b"
+        : "=x"(sums[0][0]), "=x"(sums[0][1]), "=x"(sums[1][0]), "=x"(sums[1][1]),
+          "=x"(sums[2][0]), "=x"(sums[2][1]), "=x"(sums[3][0]), "=x"(sums[3][1]),
+          "=x"(sums[4][0]), "=x"(sums[4][1]), "=x"(sums[5][0]), "=x"(sums[5][1]),
+          [a] "+r"(a), [b] "+r"(b), [pairs] "+r"(pairs)
+        : [stride] "i"(sizeof(hr_word_row))
+        : "xmm12", "xmm13", "xmm14", "xmm15", "cc", "memory");
+    // clang-format on
 }
 
+SPECIALISED void sum_row(__m256i sums[2], const hr_word_row *a, const hr_word_panel *b,
+                         size_t pairs) {
+    sums[0] = sums[1] = _mm256_setzero_si256();
+    for (size_t pair = 0; pair < pairs; pair++) {
+        int32_t inputs;
+        memcpy(&inputs, a->values + 2 * pair, sizeof inputs);
+        for (int half = 0; half < 2; half++) {
+            __m256i weights = _mm256_loadu_si256((const __m256i *)b->values[pair][half * LANES]);
+            sums[half] =
+                _mm256_add_epi32(sums[half], _mm256_madd_epi16(weights, _mm256_set1_epi32(inputs)));
+        }
+    }
+}
+
+// Of a whole strip, or of one row.
 SPECIALISED void gemm_tile(const hr_word_gemm *job, int first, int rows, int panel) {
     const hr_word_row *a = job->a + first;
     const hr_word_panel *b = job->b + panel;
-    __m256i sums[TILE_ROWS][2] = {0};
-    for (size_t pair = 0, pairs = (size_t)(job->depth + 1) / 2; pair < pairs; pair++) {
-        __m256i low = _mm256_loadu_si256((const __m256i *)b->values[pair][0]);
-        __m256i high = _mm256_loadu_si256((const __m256i *)b->values[pair][LANES]);
-#pragma GCC unroll 6
-        for (int row = 0; row < rows; row++)
-            add_pair(sums[row], a[row].values + 2 * pair, low, high);
-    }
+    size_t pairs = (size_t)(job->depth + 1) / 2;
+    __m256i sums[TILE_ROWS][2];
+    for (int row = 0; row < rows; row++)
+        _mm_prefetch(job->c + (first + row) * job->c_row + panel * HR_PANEL, _MM_HINT_T0);
+    if (rows == TILE_ROWS)
+        sum_strip(sums, a, b, pairs);
+    else
+        sum_row(sums[0], a, b, pairs);
 #pragma GCC unroll 12
     for (int i = 0; i < 2 * rows; i++) {
         float *c = job->c + (first + i / 2) * job->c_row + panel * HR_PANEL + i % 2 * LANES;
