@@ -29,6 +29,11 @@ void *hr_arena_take(hr_arena *arena, size_t count, size_t item_size) {
     return arena->base + start;
 }
 
+hr_arena hr_arena_reuse(const hr_arena *arena, size_t start, size_t end) {
+    ASAN_UNPOISON_MEMORY_REGION(arena->base + start, end - start);
+    return (hr_arena){.base = arena->base, .used = start, .size = end};
+}
+
 bool hr_arena_allocate(hr_arena *arena, hr_error *err) {
     size_t size = arena->used + CACHE_LINE;
     void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

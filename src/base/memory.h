@@ -16,6 +16,8 @@ typedef struct {
 
 // Zeroed and aligned to a cache line; NULL while measuring.
 void *hr_arena_take(hr_arena *arena, size_t count, size_t item_size);
+// A stretch that was handed out already, to be laid out in another way. It is not zeroed again.
+hr_arena hr_arena_reuse(const hr_arena *arena, size_t start, size_t end);
 // Maps what was measured, on huge pages where the system has them, and starts over.
 // A page takes up memory only once it is touched.
 bool hr_arena_allocate(hr_arena *arena, hr_error *err);

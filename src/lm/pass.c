@@ -82,6 +82,7 @@ static void lay_out_layers(hr_pass *pass, spare *idle) {
         if (pass->layers)
             pass->layers[i] = layer;
     }
+    pass->layers_end = pass->arena.used;
 }
 
 void hr_pass_fit_layers(hr_pass *pass, int rows) {
@@ -89,7 +90,7 @@ void hr_pass_fit_layers(hr_pass *pass, int rows) {
         return;
     hr_pass fitted = *pass;
     fitted.plan.rows = rows;
-    fitted.arena.used = pass->layers_start;
+    fitted.arena = hr_arena_reuse(&pass->arena, pass->layers_start, pass->layers_end);
     lay_out_layers(&fitted, &(spare){0});
 }
 

@@ -24,7 +24,7 @@ struct hr_pass {
     hr_workers workers;
     const hr_batch *batch;
     hr_arena arena;
-    size_t layers_start; // in the arena
+    size_t layers_start, layers_end; // in the arena
 
     hr_layer_state *layers; // they share buffers, as far as the mode allows
     hr_view normed, queries, activated, angles, local_angles, head_input, logits;
