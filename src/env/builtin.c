@@ -9,11 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const hr_builtin_env *const builtins[] = {&hr_calculator_env};
+static const hr_builtin_env *const builtins[] = {
+    &hr_calculator_env,
+};
 
 typedef struct {
     const hr_builtin_env *functions;
     void *shared;
+    json_t *options;
     hr_env_episodes *episodes;
     hr_env_delay delay;
     double timeout;
@@ -26,6 +29,11 @@ typedef struct {
     json_t *held; // a reply that is due at the episode's deadline
     bool too_late;
 } builtin_episode;
+
+json_t *hr_builtin_error(const hr_error *err, bool fatal) {
+    return json_pack("{so sb}", "error", hr_json_text(err->message, strlen(err->message)), "fatal",
+                     fatal);
+}
 
 static const hr_builtin_env *find_builtin(const char *name, hr_error *err) {
     for (size_t i = 0; i < HR_COUNT(builtins); i++)
@@ -51,13 +59,14 @@ static bool open_builtin(void **out, const hr_env_config *config, hr_env_episode
     json_t *options = config->options ? json_deep_copy(config->options) : json_object();
     bool ok = ((self && options) || hr_no_memory(err)) &&
               hr_env_delay_read(&self->delay, options, err) &&
-              functions->open(&self->shared, options, err);
-    json_decref(options);
+              functions->open(&self->shared, options, config->folder ? config->folder : ".", err);
     if (!ok) {
+        json_decref(options);
         free(self);
         return false;
     }
     self->functions = functions;
+    self->options = options;
     self->episodes = episodes;
     self->timeout = config->timeout > 0 ? config->timeout : INFINITY;
     *out = self;
@@ -67,6 +76,7 @@ static bool open_builtin(void **out, const hr_env_config *config, hr_env_episode
 static void close_builtin(void *opaque) {
     builtin *self = opaque;
     self->functions->close(self->shared);
+    json_decref(self->options);
     free(self);
 }
 
@@ -79,24 +89,22 @@ static bool deliver(builtin *self, hr_env_episode *episode, json_t *reply) {
     return true;
 }
 
-static bool reset(void *opaque, hr_env_episode *episode, uint32_t seed, hr_split split,
-                  const json_t *task) {
+static bool reset(void *opaque, hr_env_episode *episode, const hr_env_start *start) {
     builtin *self = opaque;
     builtin_episode *state = episode->state = calloc(1, sizeof *state);
     if (!state)
         return false;
-    state->delayed = self->delay.median_s > 0 && (split == HR_SPLIT_TRAIN || self->delay.in_eval);
-    state->delay_key = hr_random_key(seed, (uint64_t)episode->id);
-    return deliver(self, episode,
-                   self->functions->reset(self->shared, &state->own, seed, split, task));
+    state->delayed =
+        self->delay.median_s > 0 && (start->split == HR_SPLIT_TRAIN || self->delay.in_eval);
+    state->delay_key = hr_random_key(start->seed, (uint64_t)episode->id);
+    return deliver(self, episode, self->functions->reset(self->shared, &state->own, start));
 }
 
 // Only a reply with messages is a tool's, so the final score comes at once.
-static bool step(void *opaque, hr_env_episode *episode, const json_t *message,
-                 const char *finish_reason) {
+static bool step(void *opaque, hr_env_episode *episode, const hr_env_turn *turn) {
     builtin *self = opaque;
     builtin_episode *state = episode->state;
-    json_t *reply = self->functions->step(state->own, message, finish_reason, episode->last);
+    json_t *reply = self->functions->step(state->own, turn, NULL);
     if (!state->delayed || json_array_size(json_object_get(reply, "messages")) == 0)
         return deliver(self, episode, reply);
     state->delay_key = hr_random_key(state->delay_key, 1);

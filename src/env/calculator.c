@@ -23,7 +23,9 @@ typedef struct {
     bool called_right;
 } calculation;
 
-static bool open_calculator(void **shared, const json_t *options, hr_error *err) {
+static bool open_calculator(void **shared, const json_t *options, const char *folder,
+                            hr_error *err) {
+    (void)folder;
     const json_t *corrupt = json_object_get(options, "corrupt_tool");
     if (json_object_size(options) > (size_t)json_is_boolean(corrupt))
         return hr_reject(err, "the options of the calculator are corrupt_tool (true or false), "
@@ -58,16 +60,14 @@ static json_t *tools(void) {
                      "properties", "expression", "type", "string", "required", "expression");
 }
 
-static json_t *reset(void *shared, void **episode, uint32_t seed, hr_split split,
-                     const json_t *task) {
-    (void)task;
+static json_t *reset(void *shared, void **episode, const hr_env_start *start) {
     calculation *self = *episode = calloc(1, sizeof *self);
     if (!self)
         return NULL;
     hr_buf question = {0};
-    self->problem = hr_problem_make(seed, split, &question);
+    self->problem = hr_problem_make((uint32_t)start->seed, start->split, &question);
     if (((const calculator *)shared)->corrupt_tool)
-        self->tool_error = (double)hr_random_between(&(hr_random){seed}, 1, 99);
+        self->tool_error = (double)hr_random_between(&(hr_random){start->seed}, 1, 99);
     json_t *reply = question.failed ? NULL
                                     : json_pack("{s:o,s:o}", "messages", prompt(question.data),
                                                 "tools", tools());
@@ -112,21 +112,23 @@ static double final_number(const char *text) {
     return last;
 }
 
-static json_t *step(void *episode, const json_t *turn, const char *finish_reason, bool last) {
+static json_t *step(void *episode, const hr_env_turn *turn, const atomic_bool *abandoned) {
+    (void)abandoned;
     calculation *self = episode;
-    const json_t *calls = json_object_get(turn, "tool_calls");
-    if (json_array_size(calls) > 0 && !last) {
+    const json_t *calls = json_object_get(turn->message, "tool_calls");
+    if (json_array_size(calls) > 0 && !turn->last) {
         json_t *results = json_array();
         for (size_t i = 0; i < json_array_size(calls); i++)
             json_array_append_new(results, run_tool(self, json_array_get(calls, i)));
         return json_pack("{s:o}", "messages", results);
     }
-    const char *content = hr_json_string_at(turn, "content");
-    bool success = content && !calls && strcmp(finish_reason, "length") != 0 &&
+    const char *content = hr_json_string_at(turn->message, "content");
+    bool success = content && !calls && strcmp(turn->finish_reason, "length") != 0 &&
                    final_number(content) == (double)self->problem.answer;
     return json_pack("{s:f,s:b,s:b}", "reward",
                      success ? 1 : self->called_right * right_call_reward, "success", success,
                      "done", true);
 }
 
-const hr_builtin_env hr_calculator_env = {"calculator", open_calculator, free, reset, step, free};
+const hr_builtin_env hr_calculator_env = {"calculator", open_calculator, free, reset, step, free,
+                                          NULL};

@@ -79,9 +79,31 @@ static void fail_with_error(hr_env_episodes *episodes, hr_env_episode *episode,
     hr_buf_free(&text);
 }
 
+void hr_env_episodes_abort(hr_env_episodes *episodes, const hr_error *why) {
+    if (episodes->fatal.status == HR_OK)
+        episodes->fatal = *why;
+}
+
+static void abort_with_error(hr_env_episodes *episodes, const json_t *error) {
+    hr_error why;
+    hr_error_set(&why, HR_BAD_INPUT, "%s",
+                 json_is_string(error) ? json_string_value(error) : "the environment gave up");
+    hr_env_episodes_abort(episodes, &why);
+}
+
+void hr_env_episodes_relay(hr_env_episodes *episodes, hr_env_episode *episode,
+                           const hr_env_reply *reply) {
+    if (reply->outcome == HR_ENV_FAILED)
+        hr_env_episodes_fail(episodes, episode, "%s", reply->reason);
+    else
+        hr_env_episodes_answer(episodes, episode, reply->object);
+}
+
 bool hr_env_episodes_answer(hr_env_episodes *episodes, hr_env_episode *episode, json_t *object) {
     const json_t *error = json_object_get(object, "error");
     if (error && !json_is_null(error) && !json_is_false(error)) {
+        if (json_is_true(json_object_get(object, "fatal")))
+            abort_with_error(episodes, error);
         fail_with_error(episodes, episode, error);
         return true;
     }
@@ -97,6 +119,7 @@ bool hr_env_episodes_answer(hr_env_episodes *episodes, hr_env_episode *episode, 
                              episode->stepped ? "step" : "reset", problem.message);
         return false;
     }
+    reply.object = object;
     reply.cut = episode->last && !reply.done;
     reply.done |= episode->last;
     hold(episodes, episode, reply, json_incref(object));

@@ -31,6 +31,7 @@ typedef struct {
     hr_env_episode *items;
     size_t count, capacity;
     uint64_t answers;
+    hr_error fatal; // unless its status is HR_OK, the next poll ends the run with it
 } hr_env_episodes;
 
 // NULL if memory ran out.
@@ -46,5 +47,10 @@ bool hr_env_episodes_answer(hr_env_episodes *episodes, hr_env_episode *episode, 
 // Replaces a reply that poll has yet to take, unless that one ended the episode.
 void hr_env_episodes_fail(hr_env_episodes *episodes, hr_env_episode *episode, const char *format,
                           ...) HR_PRINTF(3);
+// Gives the episode the outcome that a wrapped environment's poll reported for it.
+void hr_env_episodes_relay(hr_env_episodes *episodes, hr_env_episode *episode,
+                           const hr_env_reply *reply);
+// For a fault that every episode would meet. The first one is kept.
+void hr_env_episodes_abort(hr_env_episodes *episodes, const hr_error *why);
 
 #endif

@@ -5,17 +5,15 @@
 
 #include "env/episodes.h"
 
-typedef struct {
+struct hr_env_kind {
     // `episodes` outlives the kind. If *self was set, close is called even after a failure.
     bool (*open)(void **self, const hr_env_config *config, hr_env_episodes *episodes,
                  hr_error *err);
     // Every episode has been released.
     void (*close)(void *self);
     // Reset and step never wait, and are false only when memory ran out.
-    bool (*reset)(void *self, hr_env_episode *episode, uint32_t seed, hr_split split,
-                  const json_t *task);
-    bool (*step)(void *self, hr_env_episode *episode, const json_t *message,
-                 const char *finish_reason);
+    bool (*reset)(void *self, hr_env_episode *episode, const hr_env_start *start);
+    bool (*step)(void *self, hr_env_episode *episode, const hr_env_turn *turn);
     // The episode is about to be removed. Called only if it has a `state`.
     void (*release)(void *self, hr_env_episode *episode);
     // Takes in what has arrived, waiting at most `seconds`, which is a small fraction of one.
@@ -24,7 +22,7 @@ typedef struct {
     void (*restart)(void *self);
     // Optional. Adds what the kind knows to the error that ends the run.
     void (*explain)(void *self, hr_error *err);
-} hr_env_kind;
+};
 
 extern const hr_env_kind hr_env_builtin_kind, hr_env_program_kind;
 

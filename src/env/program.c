@@ -151,8 +151,7 @@ static bool send_request(program *self, process *to, hr_env_episode *episode, hr
     return hr_child_send(to->child, line);
 }
 
-static bool reset(void *opaque, hr_env_episode *episode, uint32_t seed, hr_split split,
-                  const json_t *task) {
+static bool reset(void *opaque, hr_env_episode *episode, const hr_env_start *start) {
     program *self = opaque;
     hr_error problem;
     if (needs_new_process(self) && !start_process(self, &problem)) {
@@ -161,7 +160,7 @@ static bool reset(void *opaque, hr_env_episode *episode, uint32_t seed, hr_split
     }
     process *to = self->newest;
     hr_buf line = {0};
-    hr_wire_reset(&line, episode->id, seed, split, task);
+    hr_wire_reset(&line, start);
     if (!send_request(self, to, episode, &line))
         return false;
     episode->state = to;
@@ -171,10 +170,9 @@ static bool reset(void *opaque, hr_env_episode *episode, uint32_t seed, hr_split
     return true;
 }
 
-static bool step(void *self, hr_env_episode *episode, const json_t *message,
-                 const char *finish_reason) {
+static bool step(void *self, hr_env_episode *episode, const hr_env_turn *turn) {
     hr_buf line = {0};
-    hr_wire_step(&line, episode->id, message, finish_reason, episode->last);
+    hr_wire_step(&line, episode->id, turn);
     return send_request(self, episode->state, episode, &line);
 }
 

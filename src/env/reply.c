@@ -53,6 +53,18 @@ static bool read_reward(const json_t *value, double *reward, hr_error *err) {
            refuse("\"reward\"", "a number", value, err);
 }
 
+static bool check_rewards(json_t *rewards, hr_error *err) {
+    if (rewards && !json_is_object(rewards))
+        return refuse("\"rewards\"", "an object of numbers by name", rewards, err);
+    const char *name;
+    json_t *value;
+    json_object_foreach(rewards, name, value) {
+        if (!json_is_number(value) && !json_is_boolean(value) && !json_is_null(value))
+            return refuse("each of \"rewards\"", "a number", value, err);
+    }
+    return true;
+}
+
 bool hr_env_looks_like_reply(const json_t *object) {
     return json_object_get(object, "messages") || json_object_get(object, "reward") ||
            json_object_get(object, "done") || json_object_get(object, "error");
@@ -75,10 +87,12 @@ bool hr_env_read_step_reply(json_t *object, hr_env_reply *reply, hr_error *err) 
         return refuse("it", "an object with \"messages\", \"reward\" or \"done\"", object, err);
     if (!optional(object, "messages") && json_object_set_new(object, "messages", json_array()) != 0)
         return hr_no_memory(err);
-    *reply = (hr_env_reply){.outcome = HR_ENV_REPLY, .messages = optional(object, "messages")};
+    *reply = (hr_env_reply){.outcome = HR_ENV_REPLY,
+                            .messages = optional(object, "messages"),
+                            .rewards = optional(object, "rewards")};
     const json_t *success = optional(object, "success");
     bool succeeded;
-    if (!check_messages(reply->messages, err) ||
+    if (!check_messages(reply->messages, err) || !check_rewards(reply->rewards, err) ||
         !read_reward(json_object_get(object, "reward"), &reply->reward, err) ||
         !read_flag(optional(object, "done"), "\"done\"", &reply->done, err) ||
         !read_flag(success, "\"success\"", &succeeded, err))

@@ -2,6 +2,7 @@
 
 #include "base/utf8.h"
 #include "env/reply.h"
+#include "text/toolcall.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -21,17 +22,21 @@ static void append_request(hr_buf *out, json_t *request) {
     json_decref(request);
 }
 
-void hr_wire_reset(hr_buf *out, int64_t id, uint32_t seed, hr_split split, const json_t *task) {
-    append_request(out, json_pack("{s:I,s:s,s:I,s:s,s:O?}", "id", (json_int_t)id, "op", "reset",
-                                  "seed", (json_int_t)seed, "split",
-                                  split == HR_SPLIT_EVAL ? "eval" : "train", "task", task));
+void hr_wire_reset(hr_buf *out, const hr_env_start *start) {
+    append_request(out,
+                   json_pack("{s:I,s:s,s:I,s:s,s:O?,s:I,s:i}", "id", (json_int_t)start->id, "op",
+                             "reset", "seed", (json_int_t)start->seed, "split",
+                             start->split == HR_SPLIT_EVAL ? "eval" : "train", "task", start->task,
+                             "group", (json_int_t)start->group, "group_size", start->group_size));
 }
 
-void hr_wire_step(hr_buf *out, int64_t id, const json_t *message, const char *finish_reason,
-                  bool last) {
-    append_request(out, json_pack("{s:I,s:s,s:O,s:s?,s:o*}", "id", (json_int_t)id, "op", "step",
-                                  "message", message, "finish_reason", finish_reason, "last",
-                                  last ? json_true() : NULL));
+void hr_wire_step(hr_buf *out, int64_t id, const hr_env_turn *turn) {
+    append_request(out,
+                   json_pack("{s:I,s:s,s:O,s:s?,s:o*,s:o*,s:O*}", "id", (json_int_t)id, "op",
+                             "step", "message", turn->message, "finish_reason", turn->finish_reason,
+                             "last", turn->last ? json_true() : NULL, "malformed_call",
+                             hr_message_has_broken_call(turn->message) ? json_true() : NULL,
+                             "earlier", turn->earlier));
 }
 
 void hr_wire_close(hr_buf *out, int64_t id) {

@@ -5,9 +5,8 @@
 #include "env/env.h"
 
 // Each appends one line. Running out of memory sets `out->failed`.
-void hr_wire_reset(hr_buf *out, int64_t id, uint32_t seed, hr_split split, const json_t *task);
-void hr_wire_step(hr_buf *out, int64_t id, const json_t *message, const char *finish_reason,
-                  bool last);
+void hr_wire_reset(hr_buf *out, const hr_env_start *start);
+void hr_wire_step(hr_buf *out, int64_t id, const hr_env_turn *turn);
 void hr_wire_close(hr_buf *out, int64_t id);
 
 typedef enum {

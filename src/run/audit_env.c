@@ -82,8 +82,10 @@ static bool start_episode(replay *self, size_t group, size_t place, bool in_burs
     *episode = (live_episode){.script = script, .sample = sample, .in_burst = in_burst};
     self->open++;
     note_request(self, episode);
-    return hr_env_reset(audit->probe.env, env_id(self, episode), script->seed, HR_SPLIT_TRAIN,
-                        script->task, err);
+    hr_env_start start = {env_id(self, episode), (int64_t)(audit->probe.count + group),
+                          (int)self->group_size, script->seed,
+                          HR_SPLIT_TRAIN,        script->task};
+    return hr_env_reset(audit->probe.env, &start, err);
 }
 
 // The groups are interleaved, so that a slow task is not mistaken for a place in a queue.
@@ -142,7 +144,9 @@ static bool take_reply(replay *self, hr_error *err) {
     const hr_probed_turn *next = &episode->script->turns[turn];
     copy_cost(self, next, &episode->sample->turns[turn]);
     note_request(self, episode);
-    return hr_env_step(env, reply.id, next->message, next->finish_reason, next->last, err);
+    hr_env_turn step = {
+        .message = next->message, .finish_reason = next->finish_reason, .last = next->last};
+    return hr_env_step(env, reply.id, &step, err);
 }
 
 static bool drain_to(replay *self, size_t open, hr_error *err) {

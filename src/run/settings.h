@@ -23,6 +23,7 @@ typedef enum {
     HR_SETTING_CHOICE,    // int or an enum: the index in `choices`
     HR_SETTING_TEXT_LIST, // hr_text_list; a single text is a list of one
     HR_SETTING_MAP,       // const json_t *, an object
+    HR_SETTING_VALUE,     // const json_t *, of any type
 } hr_setting_type;
 
 typedef struct {

@@ -186,6 +186,9 @@ static bool resolve(const written *w, json_t **out, hr_error *err) {
     case HR_SETTING_MAP:
         *out = json_incref(w->value);
         return json_is_object(w->value) || refuse(w, "a map, as in {name: value}", err);
+    case HR_SETTING_VALUE:
+        *out = json_incref(w->value);
+        return true;
     }
     return hr_fail(err, "%s has no type", w->row->key);
 }
@@ -238,6 +241,7 @@ static bool store(hr_settings *settings, const hr_setting *row, const json_t *va
         *(hr_text_list *)field = (hr_text_list){0};
         return !value || store_list(settings, value, field, err);
     case HR_SETTING_MAP:
+    case HR_SETTING_VALUE:
         *(const json_t **)field = value;
         break;
     }

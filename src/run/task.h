@@ -70,7 +70,7 @@ typedef struct {
     hr_type type;
 } hr_export_options;
 
-enum { HR_TASK_TABLES = 3 };
+enum { HR_TASK_TABLES = 4 };
 
 struct hr_task {
     const char *name;

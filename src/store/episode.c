@@ -43,7 +43,7 @@ static bool check_episode(const Hr__Pb__Episode *packed, hr_error *err) {
         return hr_fail(err, "the reward %g is not finite", packed->reward);
     if ((unsigned)packed->success > HR_SUCCESS_YES)
         return hr_fail(err, "%d is no kind of success", (int)packed->success);
-    if (!is_utf8(packed->error) || !is_utf8(packed->messages))
+    if (!is_utf8(packed->error) || !is_utf8(packed->messages) || !is_utf8(packed->rewards))
         return hr_fail(err, "its text is not UTF-8");
     return check_trace(packed, err);
 }
@@ -53,6 +53,8 @@ static bool check_group(const Hr__Pb__Group *packed, hr_error *err) {
     if (!isfinite(packed->temperature) || packed->temperature < 0)
         return hr_fail(err, "group %" PRId64 " has the temperature %g", packed->id,
                        packed->temperature);
+    if (!is_utf8(packed->env))
+        return hr_fail(err, "the environment of group %" PRId64 " is not UTF-8", packed->id);
     for (size_t i = 0; i < packed->n_episodes; i++)
         if (!check_episode(packed->episodes[i], err))
             return hr_fail_in(err, "group %" PRId64 ", episode %" PRId64, packed->id,
@@ -63,7 +65,7 @@ static bool check_group(const Hr__Pb__Group *packed, hr_error *err) {
 // An episode's message, and the copies that it points into.
 typedef struct {
     Hr__Pb__Episode packed;
-    hr_buf logprobs, versions, error, messages;
+    hr_buf logprobs, versions, error, messages, rewards;
 } draft;
 
 static char *repaired(hr_buf *copy, const char *text) {
@@ -97,8 +99,10 @@ static bool fill_draft(draft *out, const hr_episode *episode, hr_error *err) {
     packed->cut = episode->cut;
     packed->error = repaired(&out->error, episode->error);
     packed->messages = repaired(&out->messages, episode->messages);
-    return hr_buf_check(&out->logprobs, err) && hr_buf_check(&out->versions, err) &&
-           hr_buf_check(&out->error, err) && hr_buf_check(&out->messages, err);
+    packed->rewards = repaired(&out->rewards, episode->rewards);
+    return hr_buf_check(&out->rewards, err) && hr_buf_check(&out->logprobs, err) &&
+           hr_buf_check(&out->versions, err) && hr_buf_check(&out->error, err) &&
+           hr_buf_check(&out->messages, err);
 }
 
 static void free_draft(draft *filled) {
@@ -106,6 +110,7 @@ static void free_draft(draft *filled) {
     hr_buf_free(&filled->versions);
     hr_buf_free(&filled->error);
     hr_buf_free(&filled->messages);
+    hr_buf_free(&filled->rewards);
 }
 
 static bool append_record(const Hr__Pb__Group *packed, hr_buf *out, hr_error *err) {
@@ -125,6 +130,8 @@ bool hr_episode_group_encode(const hr_episode_group *group, hr_buf *out, hr_erro
     packed.format = FORMAT;
     packed.id = group->id;
     packed.temperature = group->temperature;
+    if (group->env)
+        packed.env = (char *)group->env;
     packed.n_episodes = group->count;
     packed.episodes = calloc(group->count + 1, sizeof(Hr__Pb__Episode *));
     draft *drafts = calloc(group->count + 1, sizeof *drafts);
@@ -165,6 +172,7 @@ static hr_episode view_episode(const Hr__Pb__Episode *packed, float *logprobs, i
         .cut = packed->cut,
         .error = packed->error,
         .messages = packed->messages,
+        .rewards = packed->rewards,
     };
 }
 
@@ -183,7 +191,8 @@ static bool view_group(hr_episode_group *group, Hr__Pb__Group *packed, hr_error 
         episodes[i] = view_episode(packed->episodes[i], logprobs + start, versions + start);
         start += episodes[i].trace.length;
     }
-    *group = (hr_episode_group){packed->id, packed->temperature, count, episodes, packed};
+    *group =
+        (hr_episode_group){packed->id, packed->temperature, count, episodes, packed, packed->env};
     return true;
 }
 

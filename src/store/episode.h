@@ -24,6 +24,7 @@ typedef struct {
     // UTF-8. NULL is stored as "", and decoding never gives NULL.
     const char *error;
     const char *messages; // JSON
+    const char *rewards;  // a JSON object of named parts, or ""
 } hr_episode;
 
 typedef struct {
@@ -31,7 +32,8 @@ typedef struct {
     double temperature;
     size_t count;
     hr_episode *episodes;
-    void *storage; // what a decoded group points into
+    void *storage;   // what a decoded group points into
+    const char *env; // its name in a mix; as an episode's texts
 } hr_episode_group;
 
 // Appends the record to `out`.

@@ -181,6 +181,17 @@ size_t hr_message_call_start(const char *text, size_t size) {
     return size;
 }
 
+bool hr_message_has_broken_call(const json_t *message) {
+    const json_t *content = json_object_get(message, "content");
+    if (!json_is_string(content) || json_object_get(message, "tool_calls"))
+        return false;
+    cursor rest = {json_string_value(content),
+                   json_string_value(content) + json_string_length(content)};
+    rest.at = after_thoughts(rest);
+    return strstr(rest.at, "<tool_call>") || strstr(rest.at, "<|tool_call|>") ||
+           take(&rest, "<|python_tag|>");
+}
+
 bool hr_message_from_text(const char *text, size_t size, const json_t *tools, json_t **message,
                           hr_error *err) {
     hr_buf repaired = {0}, content = {0};

@@ -19,5 +19,7 @@ bool hr_message_from_tokens(const hr_tokenizer *tokenizer, const int32_t *ids, s
 // For a turn that is still being sampled: the offset of what is a call or may yet become one, or
 // `size`. The text must be valid UTF-8, with NUL after it.
 size_t hr_message_call_start(const char *text, size_t size);
+// Whether the message makes no call, though its content opens one outside its thoughts.
+bool hr_message_has_broken_call(const json_t *message);
 
 #endif

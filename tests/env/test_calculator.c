@@ -83,9 +83,10 @@ static game begin(uint32_t seed, bool corrupt) {
         "{\"name\":\"calculator\",\"arguments\":{\"expression\":\"%" PRId64 " %c %" PRId64 "\"}}",
         self.problem.left, self.problem.operation, self.problem.right);
     json_t *options = json_pack("{s:b}", "corrupt_tool", corrupt);
-    assert_ok(hr_calculator_env.open(&self.shared, options, &test_error));
+    assert_ok(hr_calculator_env.open(&self.shared, options, ".", &test_error));
     json_decref(options);
-    json_decref(hr_calculator_env.reset(self.shared, &self.episode, seed, HR_SPLIT_EVAL, NULL));
+    json_decref(hr_calculator_env.reset(self.shared, &self.episode,
+                                        &(hr_env_start){.seed = seed, .split = HR_SPLIT_EVAL}));
     return self;
 }
 
@@ -93,7 +94,9 @@ static json_t *send_call(const game *self, const char *function, const char *con
     json_t *turn = json_pack("{s:s,s:s,s:[{s:o}]}", "role", "assistant", "content", content,
                              "tool_calls", "function", json_loads(function, JSON_DECODE_ANY, NULL));
     require(turn);
-    json_t *reply = hr_calculator_env.step(self->episode, turn, "tool_calls", last);
+    json_t *reply = hr_calculator_env.step(
+        self->episode, &(hr_env_turn){.message = turn, .finish_reason = "tool_calls", .last = last},
+        NULL);
     json_decref(turn);
     return reply;
 }
@@ -120,7 +123,9 @@ static double end(const game *self, json_t *reply) {
 
 static double answer(const game *self, const char *content, const char *finish_reason) {
     json_t *turn = json_pack("{s:s,s:s}", "role", "assistant", "content", content);
-    json_t *reply = hr_calculator_env.step(self->episode, turn, finish_reason, true);
+    json_t *reply = hr_calculator_env.step(
+        self->episode,
+        &(hr_env_turn){.message = turn, .finish_reason = finish_reason, .last = true}, NULL);
     json_decref(turn);
     return end(self, reply);
 }
@@ -197,7 +202,7 @@ static void other_options_are_refused(void **state) {
     (void)state;
     void *shared;
     json_t *options = json_pack("{s:i}", "corrupt_tool", 1);
-    assert_fails(hr_calculator_env.open(&shared, options, &test_error), "true or false");
+    assert_fails(hr_calculator_env.open(&shared, options, ".", &test_error), "true or false");
     json_decref(options);
 }
 

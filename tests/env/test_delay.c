@@ -20,11 +20,12 @@ static hr_env_reply poll_for(hr_env *env, double seconds) {
 }
 
 static void take_turn(hr_env *env, int64_t id, hr_split split, bool calls_tool) {
-    assert_ok(hr_env_reset(env, id, 1, split, NULL, &test_error));
+    assert_ok(hr_env_reset(env, &(hr_env_start){.id = id, .seed = 1, .split = split}, &test_error));
     assert_int_equal(poll_for(env, 0).id, id);
     json_t *message = json_pack("{s:s,s:s,s:o*}", "role", "assistant", "content", "7", "tool_calls",
                                 calls_tool ? json_pack("[{}]") : NULL);
-    assert_ok(hr_env_step(env, id, message, "stop", false, &test_error));
+    assert_ok(hr_env_step(env, id, &(hr_env_turn){.message = message, .finish_reason = "stop"},
+                          &test_error));
     json_decref(message);
 }
 

@@ -15,12 +15,15 @@ static int close_calculator(void **state) {
 }
 
 static bool reset(hr_env *env, int64_t id, uint64_t seed) {
-    return hr_env_reset(env, id, seed, HR_SPLIT_TRAIN, NULL, &test_error);
+    return hr_env_reset(env, &(hr_env_start){.id = id, .seed = seed, .split = HR_SPLIT_TRAIN},
+                        &test_error);
 }
 
 static bool last_step(hr_env *env, int64_t id) {
     json_t *message = json_pack("{s:s,s:s}", "role", "assistant", "content", "Hello.");
-    bool ok = hr_env_step(env, id, message, "length", true, &test_error);
+    bool ok = hr_env_step(
+        env, id, &(hr_env_turn){.message = message, .finish_reason = "length", .last = true},
+        &test_error);
     json_decref(message);
     return ok;
 }
@@ -39,8 +42,8 @@ static void bad_configs_are_refused(void **state) {
         hr_env_config config;
         const char *words;
     } cases[] = {
-        {{.timeout = 1}, "either env.name"},
-        {{.name = "calculator", .command = command}, "either env.name"},
+        {{.timeout = 1}, "exactly one of env.name"},
+        {{.name = "calculator", .command = command}, "exactly one of env.name"},
         {{.name = "calc"}, "'calc' (built in: calculator"},
         {{.name = "calculator", .options = options}, ""},
         {{.command = command}, "env.timeout"},

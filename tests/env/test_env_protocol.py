@@ -21,11 +21,13 @@ def test_requests_have_the_documented_shape():
         assert env.evaluate(0, "line.isascii()")
     head = {"id": 2**53 - 1}
     assert seen == [
-        {**head, "op": "reset", "seed": 5, "split": "eval", "task": task},
+        {**head, "op": "reset", "seed": 5, "split": "eval", "task": task}
+        | {"group": 2**53 - 1, "group_size": 1},
         {**head, "op": "step", "message": message, "finish_reason": "stop"},
         {**head, "op": "step", "message": message, "finish_reason": "length", "last": True},
         {**head, "op": "close"},
-        {"id": 0, "op": "reset", "seed": 1, "split": "train", "task": None},
+        {"id": 0, "op": "reset", "seed": 1, "split": "train", "task": None}
+        | {"group": 0, "group_size": 1},
     ]
 
 

@@ -19,7 +19,11 @@ typedef struct {
 static void make_sample(sample *out, hr_random *random, size_t count) {
     static const char *const texts[] = {NULL, "", "[{\"content\":\"naïve 🙂\"}]"};
     out->group = (hr_episode_group){hr_random_between(random, 0, INT64_MAX / 2),
-                                    hr_random_uniform(random), count, out->episodes, NULL};
+                                    hr_random_uniform(random),
+                                    count,
+                                    out->episodes,
+                                    NULL,
+                                    NULL};
     for (size_t e = 0; e < count; e++) {
         for (size_t i = 0; i < MAX_TOKENS; i++) {
             bool sampled = hr_random_between(random, 0, 1);
@@ -87,7 +91,7 @@ static void format_1_is_fixed(void **state) {
                                  "\x52\x01x\x5a\x02[]\x78\x01";
     hr_trace trace = {2, (int32_t[]){5, 300}, (uint8_t[]){0, 1}, (float[]){0, -0.5f},
                       (int32_t[]){0, 3}};
-    hr_episode episode = {56, trace, 2, HR_SUCCESS_YES, true, true, "x", "[]"};
+    hr_episode episode = {56, trace, 2, HR_SUCCESS_YES, true, true, "x", "[]", NULL};
     hr_episode_group group;
     assert_ok(DECODE(&group, record));
     require(group.id == 7 && group.temperature == 1 && group.count == 1);
@@ -115,7 +119,7 @@ static void only_what_can_be_read_back_is_encoded(void **state) {
     hr_episode episode = {.trace = {1, &token, (uint8_t[]){1}, &logprob, &version},
                           .reward = NAN,
                           .error = "cut \xc3"};
-    hr_episode_group group = {0, -1, 1, &episode, NULL}, decoded;
+    hr_episode_group group = {0, -1, 1, &episode, NULL, NULL}, decoded;
     hr_buf record = {0};
     assert_fails(hr_episode_group_encode(&group, &record, &test_error), "temperature -1");
     group.temperature = 0;

@@ -31,15 +31,10 @@ static bool open_table(table *self, const char *run, hr_error *err) {
     if (!hr_run_config_open_saved(&self->config, run, hr_tasks, err))
         return false;
     const hr_agent_settings *settings = hr_agent_settings_of(&self->config);
-    hr_env_config env = {.name = settings->env_name,
-                         .options = settings->env_options,
-                         .command = settings->env_name ? NULL : settings->env_command.items,
-                         .folder = settings->env_folder,
-                         .timeout = settings->timeout};
     if (!hr_task_source_open(&self->tasks, &self->config, HR_SPLIT_EVAL, err) ||
-        !hr_env_open(&self->env, &env, err))
+        !hr_environment_open(&self->env, &settings->env, self->tasks.rows != NULL, err))
         return false;
-    print(json_pack("{s:I,s:I}", "max_turns", (json_int_t)settings->max_turns, "max_tokens",
+    print(json_pack("{s:I,s:I}", "max_turns", (json_int_t)settings->env.max_turns, "max_tokens",
                     (json_int_t)settings->max_tokens));
     return true;
 }
@@ -47,8 +42,11 @@ static bool open_table(table *self, const char *run, hr_error *err) {
 static bool start(table *self, int64_t episode, hr_error *err) {
     uint64_t seed;
     json_t *row;
-    bool ok = hr_task_source_get(&self->tasks, episode, &seed, &row, err) &&
-              hr_env_reset(self->env, episode, seed, HR_SPLIT_EVAL, row, err);
+    bool ok =
+        hr_task_source_get(&self->tasks, episode, &seed, &row, err) &&
+        hr_env_reset(
+            self->env,
+            &(hr_env_start){.id = episode, .seed = seed, .split = HR_SPLIT_EVAL, .task = row}, err);
     json_decref(row);
     return ok;
 }
@@ -62,8 +60,11 @@ static bool take_turn(table *self, int64_t episode, const json_t *order, hr_erro
     const char *reason = json_is_true(json_object_get(order, "cut")) ? "length"
                          : json_object_get(message, "tool_calls")    ? "tool_calls"
                                                                      : "stop";
-    bool ok = hr_env_step(self->env, episode, message, reason,
-                          json_is_true(json_object_get(order, "last")), err);
+    bool ok = hr_env_step(self->env, episode,
+                          &(hr_env_turn){.message = message,
+                                         .finish_reason = reason,
+                                         .last = json_is_true(json_object_get(order, "last"))},
+                          err);
     json_decref(message);
     return ok;
 }

@@ -171,7 +171,9 @@ static bool start(void *opaque, int64_t id, hr_error *err) {
     self->groups[self->started / GROUP_SIZE] = (sleeping_group){id, self->version, GROUP_SIZE};
     for (int i = 0; i < GROUP_SIZE; i++, self->playing++, self->just_started++) {
         hr_probe_reset(self->probe, seed, NULL);
-        if (!hr_env_reset(self->env, self->started++, seed, HR_SPLIT_TRAIN, NULL, err))
+        if (!hr_env_reset(
+                self->env,
+                &(hr_env_start){.id = self->started++, .seed = seed, .split = HR_SPLIT_TRAIN}, err))
             return false;
     }
     return true;
@@ -194,7 +196,8 @@ static bool end_turn(role *self, int64_t id, hr_error *err) {
                                 self->episodes[id].turns++ ? NULL : json_pack("[{}]"));
     self->generating--;
     hr_probe_step(self->probe, id, message, "stop", false);
-    bool ok = hr_env_step(self->env, id, message, "stop", false, err);
+    bool ok = hr_env_step(self->env, id,
+                          &(hr_env_turn){.message = message, .finish_reason = "stop"}, err);
     json_decref(message);
     return ok;
 }

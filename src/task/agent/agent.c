@@ -3,12 +3,6 @@
 #define FIELD(name) offsetof(hr_agent_settings, name)
 
 static const hr_setting rows[] = {
-    {"env.name", HR_SETTING_TEXT, FIELD(env_name), .fallback = NULL},
-    {"env.command", HR_SETTING_TEXT_LIST, FIELD(env_command), .fallback = NULL},
-    {"env.folder", HR_SETTING_PATH, FIELD(env_folder), .fallback = "."},
-    {"env.options", HR_SETTING_MAP, FIELD(env_options), .fallback = NULL},
-    {"env.max_turns", HR_SETTING_INT, FIELD(max_turns), "4", 1, .max = 1e6},
-    {"env.timeout", HR_SETTING_REAL, FIELD(timeout), "60", .max = 1e6, .above_min = true},
     {"rollout.group_size", HR_SETTING_INT, FIELD(group_size), "8", 1, .max = HR_MAX_GROUP_SIZE},
     {"rollout.concurrency", HR_SETTING_INT, FIELD(concurrency), "auto", 1, 1e6, .allow_auto = true},
     {"rollout.max_tokens", HR_SETTING_INT, FIELD(max_tokens), "512", 1, .max = 1 << 24},
@@ -25,7 +19,8 @@ static int64_t group_size(const hr_run_config *config) {
 
 const hr_task hr_agent_task = {
     .name = "agent",
-    .settings = {&hr_lm_setting_rows, &own_rows, &hr_method_setting_rows},
+    .settings = {&hr_lm_setting_rows, &hr_environment_setting_rows, &own_rows,
+                 &hr_method_setting_rows},
     .settings_size = sizeof(hr_agent_settings),
     .settle = hr_lm_settle,
     .learner = &hr_agent_learner,

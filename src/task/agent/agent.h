@@ -2,6 +2,7 @@
 #ifndef HR_TASK_AGENT_AGENT_H
 #define HR_TASK_AGENT_AGENT_H
 
+#include "task/agent/environment.h"
 #include "task/agent/method.h"
 #include "task/common/trained.h"
 
@@ -13,11 +14,7 @@ enum { HR_MAX_GROUP_SIZE = 1000 };
 typedef struct {
     hr_lm_settings lm;
     hr_method method; // only what the config gives; see hr_method_resolve
-    const char *env_name, *env_folder;
-    hr_text_list env_command;
-    const json_t *env_options;
-    int64_t max_turns;
-    double timeout;
+    hr_environment_settings env;
     int64_t group_size, max_tokens;
     int64_t concurrency, cache_tokens; // 0 is auto
     double temperature;

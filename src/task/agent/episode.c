@@ -12,9 +12,11 @@ enum { FAULTS_LOGGED_AT_FIRST = 5, THEN_ONE_FAULT_IN = 100 };
 void hr_episode_free(hr_live_episode *episode) {
     json_decref(episode->messages);
     json_decref(episode->tools);
+    json_decref(episode->rewards);
     free(episode->trace);
     free(episode->error);
     hr_buf_free(&episode->transcript);
+    hr_buf_free(&episode->named_rewards);
 }
 
 static bool copy_trace(hr_live_episode *episode) {
@@ -38,6 +40,9 @@ static bool finish(hr_player *player, hr_live_episode *episode, const char *fail
                    hr_error *err) {
     bool ok = copy_trace(episode) && (!failure || (episode->error = strdup(failure)));
     hr_json_append(&episode->transcript, episode->messages);
+    if (episode->rewards)
+        hr_json_append(&episode->named_rewards, episode->rewards);
+    episode->record->rewards = episode->named_rewards.data;
     episode->record->failed = failure != NULL;
     episode->record->error = episode->error;
     episode->record->messages = episode->transcript.data;
@@ -46,7 +51,8 @@ static bool finish(hr_player *player, hr_live_episode *episode, const char *fail
     episode->sequence = NULL;
     episode->group->unfinished--;
     player->playing--;
-    return (ok && !episode->transcript.failed) || hr_no_memory(err);
+    return (ok && !episode->transcript.failed && !episode->named_rewards.failed) ||
+           hr_no_memory(err);
 }
 
 // Bad input fails the episode and is logged once a group. Any other error ends the run.
@@ -82,13 +88,22 @@ static bool begin(hr_player *player, hr_live_episode *episode, hr_error *err) {
             "the prompt has %zu tokens, which leaves no room within rollout.max_length "
             "of %d (the model's context is %d); shorten the prompt or raise the limit",
             player->scratch.count, player->plan.max_length, player->model->config.context);
+    episode->prompt_length = (int)player->scratch.count;
     return start_turn(player, episode, err);
 }
 
 static bool send_turn(hr_player *player, const hr_live_episode *episode, json_t *message,
                       const char *finish_reason, bool last, hr_error *err) {
     hr_probe_step(player->probe, episode->env_id, message, finish_reason, last);
-    return hr_env_step(player->env, episode->env_id, message, finish_reason, last, err);
+    const hr_sequence *sequence = episode->sequence;
+    hr_env_turn turn = {.message = message,
+                        .finish_reason = finish_reason,
+                        .last = last,
+                        .tokens = sequence->tokens,
+                        .length = (size_t)sequence->length,
+                        .prompt_length = (size_t)episode->prompt_length,
+                        .turn_start = (size_t)sequence->turn_start};
+    return hr_env_step(player->env, episode->env_id, &turn, err);
 }
 
 static bool go_on(hr_player *player, hr_live_episode *episode, const json_t *replies,
@@ -107,11 +122,31 @@ static bool go_on(hr_player *player, hr_live_episode *episode, const json_t *rep
     return ok;
 }
 
+// A part that is null does not apply to this episode.
+static bool add_named_rewards(hr_live_episode *episode, json_t *parts) {
+    const char *name;
+    json_t *part;
+    json_object_foreach(parts, name, part) {
+        if (json_is_null(part))
+            continue;
+        if (!episode->rewards)
+            episode->rewards = json_object();
+        double sum = json_number_value(json_object_get(episode->rewards, name)) +
+                     (json_is_true(part) ? 1 : json_number_value(part));
+        if (json_object_set_new(episode->rewards, name, json_real(fmax(-1e30, fmin(sum, 1e30)))) !=
+            0)
+            return false;
+    }
+    return true;
+}
+
 bool hr_episode_take_reply(hr_player *player, hr_live_episode *episode, const hr_env_reply *reply,
                            hr_error *err) {
     hr_probe_reply(player->probe, episode->env_id);
     if (reply->outcome == HR_ENV_FAILED)
         return finish(player, episode, reply->reason, err);
+    if (!add_named_rewards(episode, reply->rewards))
+        return hr_no_memory(err);
     hr_episode *record = episode->record;
     record->reward += reply->reward;
     record->success = reply->success;
@@ -151,7 +186,7 @@ bool hr_episode_end_turn(hr_player *player, hr_live_episode *episode, hr_error *
         return false;
     if (json_array_append_new(episode->messages, message) != 0)
         return hr_no_memory(err);
-    bool last = ++episode->turns >= hr_agent_settings_of(player->config)->max_turns ||
+    bool last = ++episode->turns >= hr_agent_settings_of(player->config)->env.max_turns ||
                 sequence->length + 1 >= player->plan.max_length;
     bool calls = json_object_get(message, "tool_calls") != NULL;
     episode->record->cut = !stopped || (last && calls);

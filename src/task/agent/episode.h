@@ -9,13 +9,13 @@ typedef struct {
     hr_episode *record; // complete once the episode has ended
     int64_t env_id;
     hr_sequence *sequence; // NULL once it has ended
-    json_t *messages, *tools;
-    int turns;
+    json_t *messages, *tools, *rewards;
+    int turns, prompt_length;
     int32_t stop; // the token that ended the last turn, or -1
     // What the record points into.
     void *trace;
     char *error;
-    hr_buf transcript;
+    hr_buf transcript, named_rewards;
 } hr_live_episode;
 
 struct hr_played_group {

@@ -74,7 +74,7 @@ static hr_method defaults(const hr_agent_settings *settings) {
         .lambda = 0.95,
         .value_coef = 0.1,
         .value_clip = 0.2,
-        .max_turns = settings->max_turns,
+        .max_turns = settings->env.max_turns,
         .max_tokens = settings->max_tokens,
     };
 }

@@ -14,21 +14,6 @@ enum {
     MOST_FAULTY_GROUPS = 256,
 };
 
-static bool open_env(hr_player *player, hr_error *err) {
-    const hr_agent_settings *settings = hr_agent_settings_of(player->config);
-    if (!settings->env_name == !settings->env_command.count)
-        return hr_reject(err, "the config needs exactly one of env.name, such as calculator, and "
-                              "env.command, such as [python3, my_env.py]");
-    hr_env_config config = {
-        .name = settings->env_name,
-        .options = settings->env_options,
-        .command = settings->env_name ? NULL : settings->env_command.items,
-        .folder = settings->env_folder,
-        .timeout = settings->timeout,
-    };
-    return hr_env_open(&player->env, &config, err);
-}
-
 // By default the cache is a share of the model's size, as both grow with the machine it needs.
 static int cache_tokens(const hr_player *player) {
     const hr_agent_settings *settings = hr_agent_settings_of(player->config);
@@ -65,7 +50,8 @@ bool hr_player_open(hr_player *player, const hr_run_config *config, hr_split spl
     };
     player->most_playing = hr_max(
         player->group_size, settings->concurrency ? (int)settings->concurrency : AUTO_PLAYING);
-    if (!hr_task_source_open(&player->tasks, config, split, err) || !open_env(player, err) ||
+    if (!hr_task_source_open(&player->tasks, config, split, err) ||
+        !hr_environment_open(&player->env, &settings->env, player->tasks.rows != NULL, err) ||
         !hr_lm_open(&player->model, config, hr_agent_rollout_type(settings), lora, err) ||
         !hr_lm_max_length(&settings->lm, player->model, &player->plan.max_length, err) ||
         !load_chat(player, err))
@@ -154,11 +140,14 @@ bool hr_player_start(hr_player *player, int64_t id, hr_error *err) {
         episode->record->id = id * HR_MAX_GROUP_SIZE + i;
         player->playing++;
         player->just_started++;
+        hr_env_start start = {episode->env_id,    group->episodes[0].env_id / player->group_size,
+                              player->group_size, seed,
+                              player->split,      task};
         hr_probe_reset(player->probe, seed, task);
         ok = (episode->messages || hr_no_memory(err)) &&
              hr_engine_add(player->engine, hr_random_key(seed, (uint64_t)i),
                            (float)player->temperature, episode, &episode->sequence, err) &&
-             hr_env_reset(player->env, episode->env_id, seed, player->split, task, err);
+             hr_env_reset(player->env, &start, err);
     }
     json_decref(task);
     return ok;

@@ -9,7 +9,7 @@ static json_t *mask_of(const hr_trace *trace) {
     return mask;
 }
 
-static json_t *describe(const hr_stored_group *stored, const hr_episode *episode,
+static json_t *describe(const hr_stored_group *stored, const char *env, const hr_episode *episode,
                         json_t *messages) {
     const hr_trace *trace = &episode->trace;
     hr_fate fate = episode->failed ? HR_FATE_FAILED : stored->fate;
@@ -26,6 +26,10 @@ static json_t *describe(const hr_stored_group *stored, const hr_episode *episode
         hr_json_integers(trace->versions, trace->length));
     if (episode->failed)
         json_object_set_new(line, "error", json_string(episode->error));
+    if (*env)
+        json_object_set_new(line, "env", json_string(env));
+    if (*episode->rewards)
+        json_object_set_new(line, "rewards", json_loads(episode->rewards, 0, NULL));
     return line;
 }
 
@@ -35,9 +39,10 @@ bool hr_lm_describe(const hr_stored_group *stored, json_t *episodes, hr_error *e
     for (size_t i = 0; ok && i < group.count; i++) {
         const hr_episode *episode = &group.episodes[i];
         json_t *messages;
-        ok = hr_json_parse(episode->messages, strlen(episode->messages), &messages, err) &&
-             (json_array_append_new(episodes, describe(stored, episode, messages)) == 0 ||
-              hr_no_memory(err));
+        ok =
+            hr_json_parse(episode->messages, strlen(episode->messages), &messages, err) &&
+            (json_array_append_new(episodes, describe(stored, group.env, episode, messages)) == 0 ||
+             hr_no_memory(err));
     }
     hr_episode_group_free(&group);
     return ok;
