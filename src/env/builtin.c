@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "env/delay.h"
 #include "env/kind.h"
+#include "env/steppers.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -17,13 +18,15 @@ typedef struct {
     const hr_builtin_env *functions;
     void *shared;
     json_t *options;
+    hr_steppers *steppers; // NULL if steps answer at once
     hr_env_episodes *episodes;
     hr_env_delay delay;
     double timeout;
 } builtin;
 
 typedef struct {
-    void *own; // the built-in's
+    void *own;        // the built-in's
+    hr_step_job *job; // of a step that a thread has yet to answer
     bool delayed;
     uint64_t delay_key;
     json_t *held; // a reply that is due at the episode's deadline
@@ -70,11 +73,13 @@ static bool open_builtin(void **out, const hr_env_config *config, hr_env_episode
     self->episodes = episodes;
     self->timeout = config->timeout > 0 ? config->timeout : INFINITY;
     *out = self;
-    return true;
+    return !functions->threads ||
+           hr_steppers_open(&self->steppers, functions, functions->threads(self->shared), err);
 }
 
 static void close_builtin(void *opaque) {
     builtin *self = opaque;
+    hr_steppers_close(self->steppers);
     self->functions->close(self->shared);
     json_decref(self->options);
     free(self);
@@ -101,10 +106,8 @@ static bool reset(void *opaque, hr_env_episode *episode, const hr_env_start *sta
 }
 
 // Only a reply with messages is a tool's, so the final score comes at once.
-static bool step(void *opaque, hr_env_episode *episode, const hr_env_turn *turn) {
-    builtin *self = opaque;
+static bool deliver_or_delay(builtin *self, hr_env_episode *episode, json_t *reply) {
     builtin_episode *state = episode->state;
-    json_t *reply = self->functions->step(state->own, turn, NULL);
     if (!state->delayed || json_array_size(json_object_get(reply, "messages")) == 0)
         return deliver(self, episode, reply);
     state->delay_key = hr_random_key(state->delay_key, 1);
@@ -115,10 +118,21 @@ static bool step(void *opaque, hr_env_episode *episode, const hr_env_turn *turn)
     return true;
 }
 
+static bool step(void *opaque, hr_env_episode *episode, const hr_env_turn *turn) {
+    builtin *self = opaque;
+    builtin_episode *state = episode->state;
+    if (!self->steppers)
+        return deliver_or_delay(self, episode, self->functions->step(state->own, turn, NULL));
+    state->job = hr_steppers_submit(self->steppers, state->own, turn);
+    return state->job != NULL;
+}
+
 static void release(void *opaque, hr_env_episode *episode) {
     builtin *self = opaque;
     builtin_episode *state = episode->state;
-    if (state->own)
+    if (state->job)
+        hr_steppers_abandon(self->steppers, state->job);
+    else if (state->own)
         self->functions->free_episode(state->own);
     json_decref(state->held);
     free(state);
@@ -137,18 +151,27 @@ static void end_delay(builtin *self, hr_env_episode *episode) {
     state->held = NULL;
 }
 
-static void await_delays(void *opaque, double seconds) {
+static void await_replies(void *opaque, double seconds) {
     builtin *self = opaque;
     double now = hr_now();
     for (size_t i = 0; i < self->episodes->count; i++) {
         hr_env_episode *episode = &self->episodes->items[i];
-        if (!((const builtin_episode *)episode->state)->held)
+        builtin_episode *state = episode->state;
+        json_t *reply;
+        if (state->job && hr_steppers_collect(state->job, &reply)) {
+            state->job = NULL;
+            deliver_or_delay(self, episode, reply);
+            seconds = 0;
+        }
+        if (!state->held)
             continue;
         seconds = fmin(seconds, episode->deadline - now);
         if (episode->deadline <= now)
             end_delay(self, episode);
     }
-    if (seconds > 0)
+    if (seconds > 0 && self->steppers)
+        hr_steppers_wait(self->steppers, seconds);
+    else if (seconds > 0)
         hr_sleep(seconds);
 }
 
@@ -157,4 +180,4 @@ const hr_env_kind hr_env_builtin_kind = {.open = open_builtin,
                                          .reset = reset,
                                          .step = step,
                                          .release = release,
-                                         .wait = await_delays};
+                                         .wait = await_replies};
