@@ -7,9 +7,10 @@
 // Each may be NULL.
 typedef struct {
     // Jinja over the row's columns: the text of the user's message, or a list of messages whose
-    // contents are templates. Without it, the row's `prompt` (text or messages) or `question`.
+    // contents are templates. It may also be just the name of a column that holds text or
+    // messages. Without it, the row's `prompt`, `question`, `problem` or `messages`.
     const json_t *prompt;
-    const char *system; // a template too
+    const char *system; // a template too; it replaces a system message that the row brings
 } hr_prompt_options;
 
 // The rows of an options table for a struct with the member `hr_prompt_options prompt`.

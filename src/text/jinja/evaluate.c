@@ -180,6 +180,15 @@ static j_value operate(j_scope *scope, const j_node *node, j_value subject) {
     }
 }
 
+static j_value evaluate_leniently(j_scope *scope, const j_node *node);
+
+static j_value evaluate_subject(j_scope *scope, const j_node *node) {
+    bool lenient = scope->render->strict &&
+                   (node->kind == J_NODE_FILTER || node->kind == J_NODE_TEST) &&
+                   hr_j_word_index("default d defined undefined", node->value.text) >= 0;
+    return lenient ? evaluate_leniently(scope, node->subject) : hr_j_evaluate(scope, node->subject);
+}
+
 static j_value evaluate_compound(j_scope *scope, const j_node *node) {
     switch (node->kind) {
     case J_NODE_SEQUENCE:
@@ -195,11 +204,11 @@ static j_value evaluate_compound(j_scope *scope, const j_node *node) {
     case J_NODE_MACRO:
         return (j_value){.kind = J_MACRO, .macro = J_NEW(scope->render->job, j_macro, node, scope)};
     default:
-        return operate(scope, node, hr_j_evaluate(scope, node->subject));
+        return operate(scope, node, evaluate_subject(scope, node));
     }
 }
 
-j_value hr_j_evaluate(j_scope *scope, const j_node *node) {
+static j_value evaluate_leniently(j_scope *scope, const j_node *node) {
     hr_j_spend(scope->render->job, 1);
     if (node->kind == J_NODE_CONSTANT)
         return node->value;
@@ -208,5 +217,13 @@ j_value hr_j_evaluate(j_scope *scope, const j_node *node) {
     hr_j_enter(scope->render->job);
     j_value value = evaluate_compound(scope, node);
     hr_j_leave(scope->render->job);
+    return value;
+}
+
+j_value hr_j_evaluate(j_scope *scope, const j_node *node) {
+    j_value value = evaluate_leniently(scope, node);
+    if (scope->render->strict && value.kind == J_UNDEFINED &&
+        (node->kind == J_NODE_NAME || node->kind == J_NODE_ATTRIBUTE || node->kind == J_NODE_ITEM))
+        hr_j_fail(scope->render->job, "'%.*s' is undefined", J_SHOW(value.text));
     return value;
 }

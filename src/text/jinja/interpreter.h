@@ -10,6 +10,7 @@ typedef struct {
     const hr_jinja *jinja;
     const json_t *variables;
     j_value *globals; // the top level, by name; filled from `variables` on first use
+    bool strict;
 } j_render;
 
 typedef struct j_binding j_binding;

@@ -18,5 +18,9 @@ void hr_jinja_free(hr_jinja *jinja);
 // in seconds since 1970, in the local zone. raise_exception fails with HR_BAD_INPUT and its text.
 bool hr_jinja_render(const hr_jinja *jinja, const json_t *variables, double time, hr_buf *out,
                      hr_error *err);
+// The same, but what is undefined may only be given to `default` or be tested with `is defined`,
+// and None may not be printed.
+bool hr_jinja_render_strictly(const hr_jinja *jinja, const json_t *variables, double time,
+                              hr_buf *out, hr_error *err);
 
 #endif

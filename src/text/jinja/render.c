@@ -72,11 +72,18 @@ static flow run_scope(j_scope *scope, const j_node *node) {
     return run(inner, node->body);
 }
 
+static flow run_print(j_scope *scope, const j_node *node) {
+    j_value value = hr_j_evaluate(scope, node->subject);
+    if (scope->render->strict && value.kind == J_NONE)
+        hr_j_fail(scope->render->job, "a value to print is null");
+    hr_j_print(scope->render->job, value);
+    return CARRY_ON;
+}
+
 static flow run_statement(j_scope *scope, const j_node *node) {
     switch (node->kind) {
     case J_NODE_PRINT:
-        hr_j_print(scope->render->job, hr_j_evaluate(scope, node->subject));
-        return CARRY_ON;
+        return run_print(scope, node);
     case J_NODE_SET:
         hr_j_assign(scope, node->target, hr_j_evaluate(scope, node->subject));
         return CARRY_ON;
@@ -119,11 +126,21 @@ static void run_template(j_job *job, void *context) {
     run(&(j_scope){.render = render}, render->jinja->body);
 }
 
-bool hr_jinja_render(const hr_jinja *jinja, const json_t *variables, double time, hr_buf *out,
-                     hr_error *err) {
+static bool render_with(const hr_jinja *jinja, const json_t *variables, double time, bool strict,
+                        hr_buf *out, hr_error *err) {
     j_job job = {.name = jinja->name, .out = out, .time = time, .err = err};
-    j_render render = {.job = &job, .jinja = jinja, .variables = variables};
+    j_render render = {.job = &job, .jinja = jinja, .variables = variables, .strict = strict};
     bool ok = hr_j_run(&job, run_template, &render);
     hr_j_arena_free(&job.arena);
     return ok;
+}
+
+bool hr_jinja_render(const hr_jinja *jinja, const json_t *variables, double time, hr_buf *out,
+                     hr_error *err) {
+    return render_with(jinja, variables, time, false, out, err);
+}
+
+bool hr_jinja_render_strictly(const hr_jinja *jinja, const json_t *variables, double time,
+                              hr_buf *out, hr_error *err) {
+    return render_with(jinja, variables, time, true, out, err);
 }
