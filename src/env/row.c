@@ -2,7 +2,7 @@
 
 #include "env/builtin.h"
 
-enum { MOST_COLUMN_BYTES = 240, FIRST_ROWS = 3 };
+enum { MOST_COLUMN_BYTES = 240, FIRST_ROWS = 8 };
 
 bool hr_row_explain(const json_t *row, hr_error *err) {
     if (!json_is_object(row))
