@@ -12,6 +12,7 @@
 
 static const hr_builtin_env *const builtins[] = {
     &hr_calculator_env,
+    &hr_check_env,
 };
 
 typedef struct {
