@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/runtime.h"
 #include "cli/trained.h"
+#include "run/curves.h"
 #include "run/scores.h"
 #include "task/tasks.h"
 
@@ -11,6 +12,7 @@
 static void print_plainly(const json_t *result) {
     hr_buf words = {0};
     hr_score_describe(&words, result);
+    hr_curves_describe(&words, result, 2);
     printf("%s\n", hr_buf_text(&words));
     hr_buf_free(&words);
 }

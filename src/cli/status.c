@@ -2,6 +2,7 @@
 #include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/trained.h"
+#include "run/curves.h"
 #include "run/scores.h"
 
 #include <inttypes.h>
@@ -40,13 +41,25 @@ static void print_sequences(const json_t *status) {
            100 * number(status, NULL, "cut_share"));
 }
 
+enum { LABEL_WIDTH = 10 };
+
+static void print_curves(const json_t *curves) {
+    hr_buf lines = {0};
+    hr_curves_describe(&lines, curves, LABEL_WIDTH);
+    if (lines.size)
+        printf("curves    over the whole run%s\n", hr_buf_text(&lines));
+    hr_buf_free(&lines);
+}
+
 static void print_score(const char *label, const json_t *line) {
     if (!json_is_object(line))
         return;
     hr_buf words = {0};
     hr_score_describe(&words, line);
-    printf("%-9s step %" PRId64 ": %s%s\n", label, hr_score_step(line), hr_buf_text(&words),
-           hr_score_is_outdated(line) ? "  (under earlier settings)" : "");
+    if (hr_score_is_outdated(line))
+        hr_buf_puts(&words, "  (under earlier settings)");
+    hr_curves_describe(&words, line, LABEL_WIDTH);
+    printf("%-9s step %" PRId64 ": %s\n", label, hr_score_step(line), hr_buf_text(&words));
     hr_buf_free(&words);
 }
 
@@ -62,6 +75,7 @@ static void print_plainly(const json_t *status, bool rewarded) {
                number(status, NULL, "trimmed"));
     printf("learner   busy %.1f s of %.1f s (%.0f%%)\n", number(status, "learner", "busy_s"),
            number(status, "learner", "wall_s"), 100 * number(status, "learner", "utilization"));
+    print_curves(json_object_get(status, "curves"));
     const json_t *scores = json_object_get(status, "eval");
     print_score("eval", json_object_get(scores, "last"));
     print_score("best", json_object_get(scores, "best"));

@@ -12,7 +12,8 @@ bool hr_actor_open(hr_actor *actor, const hr_run_config *config, hr_team *team, 
                    hr_error *err) {
     *actor = (hr_actor){.config = config,
                         .team = team,
-                        .pace = hr_pace_start(config->batch, config->max_staleness)};
+                        .pace = hr_pace_start(config->batch, config->max_staleness,
+                                              !hr_task_has_rewards(config->task))};
     return config->task->actor->open(&actor->task, config, team, bytes, err);
 }
 
@@ -50,10 +51,8 @@ static bool start_groups(hr_actor *actor, hr_claim_answer *refusal, hr_error *er
     // What is played with the last weights would never train.
     if (config->steps && actor->version.step >= config->steps)
         return true;
-    // Rows never go stale, and a short lead would make steps of milliseconds wait for polling.
-    int64_t lead = hr_task_has_rewards(config->task) ? actor->pace.lead : INT64_MAX;
-    hr_claim_request request = {actor->version, config->batch, actor->pace.ceiling, lead,
-                                claim_ttl_s};
+    hr_claim_request request = {actor->version, config->batch, actor->pace.ceiling,
+                                actor->pace.lead, claim_ttl_s};
     while (config->task->actor->has_room(actor->task)) {
         hr_claim claim;
         if (!hr_store_claim(actor->store, &request, &claim, err))

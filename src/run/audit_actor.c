@@ -67,6 +67,7 @@ static bool collect_groups(playing *self, hr_error *err) {
             return ok;
         }
         self->chores_s += hr_now() - start;
+        group.header.named = NULL;
         audit->played[group.header.id] = group;
         self->finished++;
         if (group.header.verdict == HR_VERDICT_USABLE && !count_usable(self, err))

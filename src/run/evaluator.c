@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "run/checkpoint.h"
+#include "run/curves.h"
 #include "run/folder.h"
 #include "run/scores.h"
 
@@ -100,6 +101,16 @@ static void write_error(const hr_evaluator *evaluator, int64_t step, const char 
     json_decref(result);
 }
 
+static void log_curves(const json_t *result) {
+    hr_buf lines = {0};
+    hr_curves_describe(&lines, result, 2);
+    for (const char *line = hr_buf_text(&lines); (line = strchr(line, '\n'));) {
+        line++;
+        hr_log("%.*s", (int)strcspn(line, "\n"), line);
+    }
+    hr_buf_free(&lines);
+}
+
 // The line is on disk before the former best may go.
 static bool take_result(hr_evaluator *evaluator, int64_t step, json_t *result, hr_error *err) {
     json_t *line = write_line(evaluator, step, result);
@@ -118,6 +129,7 @@ static bool take_result(hr_evaluator *evaluator, int64_t step, json_t *result, h
     hr_score_describe(&words, result);
     hr_log("eval of step %" PRId64 ": %s%s", step, hr_buf_text(&words),
            overtakes ? "  (best so far)" : "");
+    log_curves(result);
     hr_buf_free(&words);
     json_decref(line);
     return ok;

@@ -294,12 +294,13 @@ bool hr_flow_simulate(const hr_flow_model *model, const hr_flow_plan *plan, int6
     totals sums = {0};
     uint64_t runs = 0;
     for (size_t turns = 0; runs < MOST_RUNS && turns < TURNS_WORTH_SIMULATING; runs++) {
-        simulation sim = {.model = model,
-                          .plan = plan,
-                          .group_draws = {hr_random_key(runs, 0)},
-                          .step_draws = {hr_random_key(runs, 1)},
-                          .published_at = INFINITY,
-                          .pace = hr_pace_start(plan->batch, plan->max_staleness)};
+        simulation sim = {
+            .model = model,
+            .plan = plan,
+            .group_draws = {hr_random_key(runs, 0)},
+            .step_draws = {hr_random_key(runs, 1)},
+            .published_at = INFINITY,
+            .pace = hr_pace_start(plan->batch, plan->max_staleness, model->groups->timeless)};
         simulate(&sim, horizon, &sums);
         turns += sim.turns;
         free(sim.groups);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "run/curves.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -91,6 +92,8 @@ void hr_learner_close(hr_learner *learner) {
     for (int64_t i = 0; learner->groups && i < learner->config->batch; i++)
         hr_buf_free(&learner->groups[i].record);
     free(learner->groups);
+    hr_named_sums_free(&learner->named);
+    hr_named_sums_free(&learner->last_named);
     // Each may still call on the next, and the pruner on the evaluator's records.
     hr_recorder_close(&learner->recorder);
     hr_chore_close(&learner->evaluator.chore);
@@ -118,7 +121,7 @@ static void set_number(json_t *metrics, const char *key, double value) {
 // out the groups that all succeeded or all failed.
 static bool measure_actors(hr_learner *learner, json_t *metrics, double interval_s, hr_error *err) {
     hr_store_summary summary;
-    if (!hr_store_summarize(learner->store, &summary, err))
+    if (!hr_store_summarize_named(learner->store, &summary, &learner->named, err))
         return false;
     const hr_group_sums *now = &summary.delivered, *then = &learner->last_delivered;
     double scored = (double)(now->scored - then->scored);
@@ -139,7 +142,10 @@ static bool measure_actors(hr_learner *learner, json_t *metrics, double interval
     json_object_set_new(metrics, "episodes", json_integer(summary.ledger.produced));
     learner->last_delivered = *now;
     learner->last_produced = summary.ledger.produced;
-    return true;
+    hr_named_sums earlier = learner->last_named;
+    learner->last_named = learner->named;
+    learner->named = earlier;
+    return hr_curves_set(metrics, &learner->last_named, &earlier, err);
 }
 
 static void measure_staleness(const hr_learner *learner, json_t *metrics) {
@@ -280,7 +286,7 @@ static bool check_signal(hr_learner *learner, bool *hopeless, hr_error *err) {
 
 static bool begin(hr_learner *learner, const atomic_bool *stop, hr_error *err) {
     hr_store_summary summary;
-    if (!hr_store_summarize(learner->store, &summary, err))
+    if (!hr_store_summarize_named(learner->store, &summary, &learner->last_named, err))
         return false;
     int64_t step = learner->position.step;
     if (summary.trimmed_step > step)

@@ -29,6 +29,7 @@ typedef struct {
     double clock_start, elapsed_before, last_step_end, last_pruning;
     bool has_core;
     hr_group_sums last_delivered;
+    hr_named_sums named, last_named;
     int64_t last_produced;
     int skipped_in_a_row;
 } hr_learner;

@@ -9,10 +9,12 @@ static const double feeding_margin = 2, signal_margin = 1.5;
 static const double unseen_step_s = 0.05;
 static const double least_signal_share = 0.125;
 
-hr_pace hr_pace_start(int64_t batch, int64_t max_staleness) {
+// A short lead would gain timeless groups nothing, and make steps of milliseconds wait for polling.
+hr_pace hr_pace_start(int64_t batch, int64_t max_staleness, bool timeless) {
     return (hr_pace){.batch = batch,
                      .max_staleness = max_staleness,
-                     .lead = 2 * batch,
+                     .timeless = timeless,
+                     .lead = timeless ? INT64_MAX : 2 * batch,
                      .ceiling = max_staleness};
 }
 
@@ -71,6 +73,6 @@ void hr_pace_observe(hr_pace *pace, double time, const hr_store_summary *summary
     pace->last = *summary;
     pace->last_time = time;
     double lead = pace->step_s > 0 ? groups_to_feed(pace) : groups_before_first_step(pace, time);
-    pace->lead = (int64_t)ceil(fmin(lead, 1e15));
+    pace->lead = pace->timeless ? INT64_MAX : (int64_t)ceil(fmin(lead, 1e15));
     pace->ceiling = pace->max_staleness + batches_without_signal(pace);
 }

@@ -8,6 +8,7 @@
 
 typedef struct {
     int64_t batch, max_staleness;
+    bool timeless;
     int64_t lead, ceiling; // the `lead` and `max_staleness` of the next claim
 
     bool observed;
@@ -19,7 +20,8 @@ typedef struct {
     double played_s, arrived, usable, stale;
 } hr_pace;
 
-hr_pace hr_pace_start(int64_t batch, int64_t max_staleness);
+// `timeless` groups, such as rows of data, never go stale.
+hr_pace hr_pace_start(int64_t batch, int64_t max_staleness, bool timeless);
 // The summary's claims are taken to last until the next call, so call it after starting groups.
 void hr_pace_observe(hr_pace *pace, double time, const hr_store_summary *summary);
 

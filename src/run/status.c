@@ -1,6 +1,7 @@
 #include "run/status.h"
 
 #include "run/checkpoint.h"
+#include "run/curves.h"
 #include "run/folder.h"
 #include "run/scores.h"
 #include "store/store.h"
@@ -8,13 +9,17 @@
 #include <math.h>
 #include <string.h>
 
-static bool summarize(const char *folder, hr_store_summary *summary, hr_error *err) {
+static bool summarize(const char *folder, hr_store_summary *summary, json_t *curves,
+                      hr_error *err) {
     *summary = (hr_store_summary){.state = HR_RUN_STOPPED};
     if (!hr_store_exists(folder)) // a run that is just starting
         return true;
     hr_store *store = NULL;
+    hr_named_sums named = {0};
     bool ok = hr_store_open(&store, folder, HR_STORE_READ_ONLY, err) &&
-              hr_store_summarize(store, summary, err);
+              hr_store_summarize_named(store, summary, &named, err) &&
+              hr_curves_set(curves, &named, NULL, err);
+    hr_named_sums_free(&named);
     hr_store_close(store);
     return ok;
 }
@@ -45,10 +50,13 @@ bool hr_run_status(const char *folder, json_t **status, hr_error *err) {
     hr_store_summary summary;
     // The lock is read first: a run records its ending before it lets go.
     bool live = hr_run_is_locked(folder);
-    bool ok = hr_run_record_load(&record, folder, err) && summarize(folder, &summary, err);
+    json_t *curves = json_object();
+    bool ok = hr_run_record_load(&record, folder, err) && summarize(folder, &summary, curves, err);
     json_decref(record.identity);
-    if (!ok)
+    if (!ok) {
+        json_decref(curves);
         return false;
+    }
     const char *reason = live ? "" : summary.reason;
     hr_run_state state = live ? HR_RUN_RUNNING : summary.state;
     if (!live && state == HR_RUN_RUNNING) {
@@ -67,7 +75,8 @@ bool hr_run_status(const char *folder, json_t **status, hr_error *err) {
         hr_json_number(summary.wall_s > 0 ? summary.busy_s / summary.wall_s : 0), "cut_share",
         hr_json_number((double)summary.delivered.cut / fmax(1, (double)summary.delivered.scored)),
         "reason", reason[0] ? hr_json_text(reason, strlen(reason)) : json_null());
-    ok = (json_object_set_new(*status, "trimmed", json_integer(summary.trimmed)) == 0 ||
+    ok = ((json_object_set_new(*status, "curves", curves) == 0 &&
+           json_object_set_new(*status, "trimmed", json_integer(summary.trimmed)) == 0) ||
           hr_no_memory(err)) &&
          add_scores(folder, *status, err);
     if (!ok)

@@ -42,7 +42,8 @@ typedef struct {
     bool (*start)(void *actor, int64_t group, hr_error *err);
     // Does a little work and sets *worked; with none to do, waits up to `max_wait` for some.
     bool (*advance)(void *actor, double max_wait, bool *worked, hr_error *err);
-    // Sets *finished if a group is, and then appends its record.
+    // Sets *finished if a group is, and then appends its record. The header's named sums last until
+    // the next call; run/curves.h has the rule for their names.
     bool (*collect)(void *actor, hr_group_header *header, hr_buf *record, bool *finished,
                     hr_error *err);
     // The run's steps where they follow from the data, or else the config's. May be NULL.

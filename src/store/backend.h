@@ -23,7 +23,7 @@ typedef struct {
     bool (*limit_log)(hr_store *, int64_t most_bytes, hr_error *);
     bool (*set_state)(hr_store *, hr_run_state, const char *reason, hr_error *);
     bool (*drop_weights)(hr_store *, hr_error *);
-    bool (*summarize)(hr_store *, hr_store_summary *, hr_error *);
+    bool (*summarize)(hr_store *, hr_store_summary *, hr_named_sums *or_null, hr_error *);
     bool (*size)(hr_store *, int64_t *bytes, hr_error *);
     bool (*scan)(hr_store *, int64_t from, hr_stored_group *, bool *found, hr_error *);
 } hr_store_backend;

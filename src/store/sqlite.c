@@ -39,6 +39,7 @@ static const char schema[] =
     " judged INTEGER DEFAULT 0, cut INTEGER DEFAULT 0, sampled_tokens INTEGER DEFAULT 0,"
     " reward_sum REAL DEFAULT 0);"
     "INSERT INTO sums (streak) VALUES (0), (1);"
+    "CREATE TABLE named_sums (name TEXT PRIMARY KEY, sum REAL, count INTEGER) WITHOUT ROWID;"
     "CREATE TABLE tallies (stage INTEGER PRIMARY KEY, groups INTEGER DEFAULT 0,"
     " scored INTEGER DEFAULT 0, failed INTEGER DEFAULT 0);"
     "INSERT INTO tallies (stage) VALUES (0), (1), (2), (3), (4), (5);"

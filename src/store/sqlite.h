@@ -36,7 +36,8 @@ int64_t hr_sqlite_checksum(int64_t id, const void *record, size_t size);
 bool hr_sqlite_read_group(hr_sql *sql, sqlite3_stmt *row, hr_stored_group *group, hr_error *err);
 // `time` decides which claims are live.
 bool hr_sqlite_read_queue(hr_sql *sql, double time, hr_store_queue *queue, hr_error *err);
-bool hr_sqlite_summarize(hr_store *store, hr_store_summary *summary, hr_error *err);
+bool hr_sqlite_summarize(hr_store *store, hr_store_summary *summary, hr_named_sums *named,
+                         hr_error *err);
 bool hr_sqlite_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,
                     hr_error *err);
 

@@ -116,6 +116,19 @@ static bool add_to_totals(hr_sql *sql, const hr_group_header *header, hr_error *
                       run, err);
 }
 
+static bool add_named(hr_sql *sql, const hr_named_sum *item, hr_error *err) {
+    hr_sql_value values[] = {HR_SQL_TEXT(item->name), HR_SQL_REAL(item->sum),
+                             HR_SQL_INT(item->count), HR_SQL_INT(HR_MAX_NAMES)};
+    return hr_sql_run(sql,
+                      "UPDATE named_sums SET sum = sum + ?2, count = count + ?3 WHERE name = ?1",
+                      values, err) &&
+           (sqlite3_changes(sql->db) > 0 ||
+            hr_sql_run(sql,
+                       "INSERT INTO named_sums SELECT ?1, ?2, ?3"
+                       " WHERE (SELECT count(*) FROM named_sums) < ?4",
+                       values, err));
+}
+
 // Sets *first unless the group was delivered before.
 static bool settle_claim(hr_sql *sql, int64_t id, bool *first, hr_error *err) {
     sqlite3_stmt *row;
@@ -137,6 +150,8 @@ bool hr_sqlite_deliver(hr_store *store, const hr_group_header *header, const voi
     bool ok = hr_sql_begin(sql, HR_SQL_WRITE, err) && settle_claim(sql, header->id, &first, err);
     if (ok && first)
         ok = insert_group(sql, header, record, size, err) && add_to_totals(sql, header, err);
+    for (size_t i = 0; ok && first && header->named && i < header->named->count; i++)
+        ok = add_named(sql, &header->named->items[i], err);
     // The sync comes after the lock, which the learner may want. A row of data costs less to read
     // again than to sync.
     return hr_sql_end(sql, ok, err) &&

@@ -89,7 +89,7 @@ static bool advance(hr_sql *sql, const hr_step_commit *commit, hr_error *err) {
                       err) &&
            hr_sql_run(sql, "UPDATE run SET step = ?, busy_s = busy_s + ?, wall_s = wall_s + ?", run,
                       err) &&
-           (commit->weights_follow || commit->weights ||
+           (commit->weights_follow ||
             hr_sql_run(sql, "UPDATE run SET published_step = step", NULL, err));
 }
 

@@ -1,6 +1,7 @@
 #include "store/sqlite.h"
 
 #include "base/clock.h"
+#include "base/utf8.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -70,7 +71,7 @@ static bool read_run(hr_sql *sql, hr_store_summary *summary, hr_error *err) {
     if (!hr_sqlite_read_queue(sql, hr_wall_time(), &queue, err) ||
         !hr_sql_one(sql,
                     "SELECT state, reason, produced, lowest_mean, highest_mean, busy_s, wall_s,"
-                    " trimmed, trimmed_step"
+                    " trimmed, trimmed_step, next_id"
                     " FROM run",
                     NULL, &row, err))
         return false;
@@ -92,6 +93,7 @@ static bool read_run(hr_sql *sql, hr_store_summary *summary, hr_error *err) {
     summary->wall_s = sqlite3_column_double(row, 6);
     summary->trimmed = sqlite3_column_int64(row, 7);
     summary->trimmed_step = sqlite3_column_int64(row, 8);
+    summary->next_id = sqlite3_column_int64(row, 9);
     return true;
 }
 
@@ -138,12 +140,30 @@ static bool read_sums(hr_sql *sql, bool streak, hr_group_sums *sums, hr_error *e
     return true;
 }
 
-bool hr_sqlite_summarize(hr_store *store, hr_store_summary *summary, hr_error *err) {
+static bool read_named(hr_sql *sql, hr_named_sums *named, hr_error *err) {
+    sqlite3_stmt *row;
+    bool ok = hr_sql_first(sql, "SELECT name, sum, count FROM named_sums ORDER BY name LIMIT ?",
+                           &HR_SQL_INT(HR_MAX_NAMES), &row, err);
+    while (ok && row) {
+        const char *name = (const char *)sqlite3_column_text(row, 0);
+        size_t size = (size_t)sqlite3_column_bytes(row, 0);
+        if (!name || size > HR_MAX_NAME_BYTES || hr_utf8_valid_prefix(name, size) != size)
+            return hr_sql_fail_damaged(sql, "a sum has no proper name", err);
+        ok = hr_named_sums_add(named, name, sqlite3_column_double(row, 1),
+                               sqlite3_column_int64(row, 2), err) &&
+             hr_sql_next(sql, &row, err);
+    }
+    return ok;
+}
+
+bool hr_sqlite_summarize(hr_store *store, hr_store_summary *summary, hr_named_sums *named,
+                         hr_error *err) {
     hr_sql *sql = &hr_sqlite_of(store)->sql;
     bool ok = hr_sql_begin(sql, HR_SQL_READ, err) && read_run(sql, summary, err) &&
               read_ledger(sql, &summary->ledger, err) &&
               read_sums(sql, false, &summary->delivered, err) &&
-              read_sums(sql, true, &summary->streak, err);
+              read_sums(sql, true, &summary->streak, err) &&
+              (!named || read_named(sql, named, err));
     return hr_sql_end(sql, ok, err);
 }
 

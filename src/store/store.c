@@ -72,11 +72,23 @@ bool hr_store_release(hr_store *store, int64_t id, hr_error *err) {
     return store->backend->release(store, id, err);
 }
 
+static bool check_named(const hr_named_sum *item, hr_error *err) {
+    size_t length = strnlen(item->name, sizeof item->name);
+    if (length > HR_MAX_NAME_BYTES || hr_utf8_valid_prefix(item->name, length) != length)
+        return hr_fail(err, "the name of a sum must be up to %d bytes of UTF-8", HR_MAX_NAME_BYTES);
+    return (isfinite(item->sum) ||
+            hr_fail(err, "%s is %g, and must be finite", item->name, item->sum)) &&
+           at_least(item->count, 0, "the count of a named sum", err);
+}
+
 static bool check_header(const hr_group_header *header, hr_error *err) {
     if ((unsigned)header->verdict > HR_VERDICT_FAILED)
         return hr_fail(err, "%d is no verdict", (int)header->verdict);
     if (!isfinite(header->reward_sum))
         return hr_fail(err, "reward_sum is %g, and must be finite", header->reward_sum);
+    for (size_t i = 0; header->named && i < header->named->count; i++)
+        if (!check_named(&header->named->items[i], err))
+            return false;
     return at_least(header->failed, 0, "failed", err) &&
            at_least(header->episodes, header->failed, "episodes", err) &&
            at_least(header->successes, 0, "successes", err) &&
@@ -125,10 +137,7 @@ bool hr_store_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_sto
 
 bool hr_store_commit(hr_store *store, const hr_step_commit *commit, hr_error *err) {
     return is_learner(store, err) && is_duration(commit->busy_s, "busy_s", err) &&
-           is_duration(commit->wall_s, "wall_s", err) &&
-           store->backend->commit(store, commit, err) &&
-           (!commit->weights ||
-            hr_store_publish(store, commit->weights, commit->weights_size, err));
+           is_duration(commit->wall_s, "wall_s", err) && store->backend->commit(store, commit, err);
 }
 
 bool hr_store_sync(hr_store *store, hr_error *err) {
@@ -165,7 +174,14 @@ bool hr_store_drop_weights(hr_store *store, hr_error *err) {
 
 bool hr_store_summarize(hr_store *store, hr_store_summary *summary, hr_error *err) {
     *summary = (hr_store_summary){0};
-    return store->backend->summarize(store, summary, err);
+    return store->backend->summarize(store, summary, NULL, err);
+}
+
+bool hr_store_summarize_named(hr_store *store, hr_store_summary *summary, hr_named_sums *named,
+                              hr_error *err) {
+    *summary = (hr_store_summary){0};
+    named->count = 0;
+    return store->backend->summarize(store, summary, named, err);
 }
 
 bool hr_store_size(hr_store *store, int64_t *bytes, hr_error *err) {

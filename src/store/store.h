@@ -5,7 +5,7 @@
 #ifndef HR_STORE_STORE_H
 #define HR_STORE_STORE_H
 
-#include "base/buf.h"
+#include "store/named.h"
 
 typedef struct hr_store hr_store;
 
@@ -46,6 +46,9 @@ typedef struct {
     int64_t oldest_version; // the learner step behind its oldest sampled token
     double reward_sum;      // over the episodes that did not fail; finite
     int64_t successes, judged, cut, sampled_tokens;
+    // May be NULL. They go into the totals, which take no more than HR_MAX_NAMES names, and are not
+    // kept with the group.
+    const hr_named_sums *named;
 } hr_group_header;
 
 // Start from {0}. Calls that fill one in reuse `record`, which the caller frees.
@@ -115,8 +118,6 @@ typedef struct {
     // this, those weights count as the new step's.
     bool weights_follow;
     double busy_s, wall_s; // added to the totals
-    const void *weights;   // if given, they follow within this call
-    size_t weights_size;
 } hr_step_commit;
 
 bool hr_store_commit(hr_store *store, const hr_step_commit *commit, hr_error *err);
@@ -158,6 +159,7 @@ typedef struct {
     char reason[512];
     hr_ledger ledger;
     int64_t claimed, ready, taken; // in groups
+    int64_t next_id;               // no group from it on was ever claimed
     hr_group_sums delivered;
     hr_group_sums streak;             // since the last usable group or the start of the epoch
     double lowest_mean, highest_mean; // of any group's rewards; NaN before the first
@@ -167,6 +169,9 @@ typedef struct {
 } hr_store_summary;
 
 bool hr_store_summarize(hr_store *store, hr_store_summary *summary, hr_error *err);
+// Also replaces `named` with the totals of the same moment, in the order of their names.
+bool hr_store_summarize_named(hr_store *store, hr_store_summary *summary, hr_named_sums *named,
+                              hr_error *err);
 // On disk, without the log and the weights.
 bool hr_store_size(hr_store *store, int64_t *bytes, hr_error *err);
 // Reads the group with the lowest id at or above `from`, and sets *found. To scan, start at 0 and

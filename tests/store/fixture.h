@@ -87,8 +87,9 @@ static inline bool take_ids(hr_store *store, int64_t batch, int64_t max_stalenes
 }
 
 static inline bool try_commit(hr_store *store, int64_t step, const char *weights) {
-    hr_step_commit commit = {step, false, false, 1, 2, weights, weights ? strlen(weights) : 0};
-    return hr_store_commit(store, &commit, &test_error);
+    hr_step_commit commit = {step, false, weights != NULL, 1, 2};
+    return hr_store_commit(store, &commit, &test_error) &&
+           (!weights || hr_store_publish(store, weights, strlen(weights), &test_error));
 }
 
 // Fetches with an actor that holds nothing. NULL expects no weights.

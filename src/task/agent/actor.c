@@ -1,4 +1,5 @@
 #include "task/agent/advantage.h"
+#include "task/agent/curves.h"
 #include "task/agent/player.h"
 
 #include <stdlib.h>
@@ -6,7 +7,8 @@
 typedef struct {
     hr_player player;
     hr_method method;
-    hr_adapter *adapter; // NULL if all weights train
+    hr_adapter *adapter;      // NULL if all weights train
+    hr_episode_curves curves; // of the group that was collected last
 } agent_actor;
 
 // A mistake there should not wait until the training is over to show.
@@ -45,6 +47,7 @@ static void close_actor(void *actor) {
     agent_actor *self = actor;
     hr_adapter_close(self->adapter);
     hr_player_close(&self->player);
+    hr_episode_curves_free(&self->curves);
     free(self);
 }
 
@@ -110,9 +113,13 @@ static bool collect(void *actor, hr_group_header *header, hr_buf *record, bool *
     if (!hr_player_collect(&self->player, &group, err))
         return false;
     *finished = group != NULL;
-    if (group)
-        *header = summarize(&self->method, group);
-    return !group || hr_episode_group_encode(group, record, err);
+    if (!group)
+        return true;
+    *header = summarize(&self->method, group);
+    header->named = &self->curves.sums;
+    self->curves.sums.count = 0;
+    return hr_episode_curves_add(&self->curves, group->env, group->episodes, group->count, err) &&
+           hr_episode_group_encode(group, record, err);
 }
 
 const hr_actor_calls hr_agent_actor = {

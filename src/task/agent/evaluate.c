@@ -1,4 +1,6 @@
 #include "base/log.h"
+#include "run/curves.h"
+#include "task/agent/curves.h"
 #include "task/agent/player.h"
 #include "task/common/held_out.h"
 
@@ -12,23 +14,31 @@ enum { DEFAULT_EPISODES = 200 };
 static const double idle_wait_s = 0.05;
 
 typedef struct {
-    int64_t total, started, ended, failed, successes, judged, cut;
-    double *rewards; // by episode, so that their sum does not depend on the order of ending
-    hr_error last_failure;
+    int64_t total, started, ended, failed;
+    // By id, so that no sum depends on the order of ending. Each owns `rewards` and `error`.
+    hr_episode *outcomes;
 } tally;
 
-static void count(tally *sums, const hr_episode_group *group) {
+static bool count(tally *sums, const hr_episode_group *group, hr_error *err) {
     const hr_episode *episode = &group->episodes[0];
+    hr_episode *outcome = &sums->outcomes[group->id];
+    *outcome = (hr_episode){.reward = episode->reward,
+                            .success = episode->success,
+                            .failed = episode->failed,
+                            .cut = episode->cut};
     sums->ended++;
-    if (episode->failed) {
-        sums->failed++;
-        hr_error_set(&sums->last_failure, HR_FAILURE, "%s", episode->error);
-    } else {
-        sums->rewards[group->id] = episode->reward;
-        sums->successes += episode->success == HR_SUCCESS_YES;
-        sums->judged += episode->success != HR_SUCCESS_UNKNOWN;
-        sums->cut += episode->cut;
+    sums->failed += episode->failed;
+    return ((!episode->rewards || (outcome->rewards = strdup(episode->rewards))) &&
+            (!episode->error || (outcome->error = strdup(episode->error)))) ||
+           hr_no_memory(err);
+}
+
+static void free_tally(tally *sums) {
+    for (int64_t i = 0; sums->outcomes && i < sums->total; i++) {
+        free((char *)sums->outcomes[i].rewards);
+        free((char *)sums->outcomes[i].error);
     }
+    free(sums->outcomes);
 }
 
 static void show(const tally *sums) {
@@ -45,10 +55,8 @@ static bool take_turn(hr_player *player, tally *sums, bool *worked, hr_error *er
         return false;
     const hr_episode_group *group;
     do {
-        if (!hr_player_collect(player, &group, err))
+        if (!hr_player_collect(player, &group, err) || (group && !count(sums, group, err)))
             return false;
-        if (group)
-            count(sums, group);
     } while (group);
     return true;
 }
@@ -70,21 +78,42 @@ static bool play(hr_player *player, const atomic_bool *stop, tally *sums, hr_err
     return ok;
 }
 
+typedef struct {
+    double reward, success_rate, cut_share;
+} means;
+
+static means average(const hr_episode *outcomes, int64_t count) {
+    double scored = 0, reward = 0, successes = 0, cut = 0;
+    bool judged = false;
+    for (const hr_episode *outcome = outcomes; outcome < outcomes + count; outcome++) {
+        if (outcome->failed)
+            continue;
+        scored++;
+        reward += outcome->reward;
+        successes += outcome->success == HR_SUCCESS_YES;
+        judged |= outcome->success != HR_SUCCESS_UNKNOWN;
+        cut += outcome->cut;
+    }
+    return (means){reward / scored, judged ? successes / (double)count : NAN, cut / scored};
+}
+
 static bool conclude(const hr_player *player, const tally *sums, json_t **result, hr_error *err) {
     if (sums->failed == sums->total) {
-        *err = player->faults ? player->last_fault : sums->last_failure;
+        hr_error_set(err, HR_FAILURE, "%s", sums->outcomes[sums->total - 1].error);
+        if (player->faults)
+            *err = player->last_fault;
         return hr_fail_in(err, "every episode failed; the last reason");
     }
-    double scored = (double)(sums->total - sums->failed), reward = 0;
-    for (int64_t i = 0; i < sums->total; i++)
-        reward += sums->rewards[i];
-    *result = json_pack(
-        "{s:I,s:o,s:o,s:o,s:I}", "episodes", (json_int_t)sums->total, "reward_mean",
-        hr_json_number(reward / scored), "success_rate",
-        hr_json_number(sums->judged ? (double)sums->successes / (double)sums->total : NAN),
-        "cut_share", hr_json_number((double)sums->cut / scored), "failed",
-        (json_int_t)sums->failed);
-    return *result || hr_no_memory(err);
+    means all = average(sums->outcomes, sums->total);
+    *result =
+        json_pack("{s:I,s:o,s:o,s:o,s:I}", "episodes", (json_int_t)sums->total, "reward_mean",
+                  hr_json_number(all.reward), "success_rate", hr_json_number(all.success_rate),
+                  "cut_share", hr_json_number(all.cut_share), "failed", (json_int_t)sums->failed);
+    hr_episode_curves curves = {0};
+    bool ok = hr_episode_curves_add(&curves, NULL, sums->outcomes, (size_t)sums->total, err) &&
+              (*result || hr_no_memory(err)) && hr_curves_set(*result, &curves.sums, NULL, err);
+    hr_episode_curves_free(&curves);
+    return ok;
 }
 
 static int64_t episode_count(const hr_player *player) {
@@ -154,14 +183,14 @@ bool hr_agent_evaluate(const hr_run_config *config, const hr_evaluation *evaluat
     if (ok) {
         hr_engine_set_weights(player.engine, adapter, 0);
         sums.total = episode_count(&player);
-        sums.rewards = calloc((size_t)sums.total, sizeof *sums.rewards);
-        ok = (sums.rewards || hr_no_memory(err)) && play(&player, evaluation->stop, &sums, err) &&
+        sums.outcomes = calloc((size_t)sums.total, sizeof *sums.outcomes);
+        ok = (sums.outcomes || hr_no_memory(err)) && play(&player, evaluation->stop, &sums, err) &&
              (sums.ended < sums.total || conclude(&player, &sums, result, err));
     }
     if (ok && sums.failed && !evaluation->stop)
         hr_log("%" PRId64 " episodes failed, which counts against success; they have no reward",
                sums.failed);
-    free(sums.rewards);
+    free_tally(&sums);
     hr_adapter_close(adapter);
     hr_player_close(&player);
     return ok;
