@@ -4,6 +4,8 @@
 #include "env/builtin.h"
 #include "env/calculator_problems.h"
 #include "env/expression.h"
+#include "env/tools.h"
+#include "text/toolcall.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -122,6 +124,8 @@ static json_t *step(void *episode, const hr_env_turn *turn, const atomic_bool *a
             json_array_append_new(results, run_tool(self, json_array_get(calls, i)));
         return json_pack("{s:o}", "messages", results);
     }
+    if (!turn->last && hr_message_has_broken_call(turn->message))
+        return json_pack("{s:[o]}", "messages", hr_tool_malformed());
     const char *content = hr_json_string_at(turn->message, "content");
     bool success = content && !calls && strcmp(turn->finish_reason, "length") != 0 &&
                    final_number(content) == (double)self->problem.answer;

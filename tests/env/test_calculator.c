@@ -198,6 +198,19 @@ static void malformed_calls_get_an_error_as_their_result(void **state) {
     require(answer(&self, "Error", "stop") == 0);
 }
 
+static void a_call_that_is_not_json_gets_an_error_too(void **state) {
+    (void)state;
+    game self = begin(1, false);
+    json_t *turn = json_pack("{s:s,s:s}", "role", "assistant", "content", "<tool_call>{1 + 2");
+    json_t *reply = hr_calculator_env.step(
+        self.episode, &(hr_env_turn){.message = turn, .finish_reason = "stop"}, NULL);
+    const json_t *result = json_array_get(json_object_get(reply, "messages"), 0);
+    require(result && strstr(hr_json_string_at(result, "content"), "malformed"));
+    json_decref(reply);
+    json_decref(turn);
+    require(answer(&self, "3", "stop") == 0);
+}
+
 static void other_options_are_refused(void **state) {
     (void)state;
     void *shared;
@@ -269,6 +282,7 @@ int main(void) {
         cmocka_unit_test(guesses_earn_nothing),
         cmocka_unit_test(a_right_call_alone_earns_a_part),
         cmocka_unit_test(malformed_calls_get_an_error_as_their_result),
+        cmocka_unit_test(a_call_that_is_not_json_gets_an_error_too),
         cmocka_unit_test(other_options_are_refused),
         cmocka_unit_test(bad_expressions_are_refused),
         cmocka_unit_test(random_expressions_have_the_value_of_their_tree),

@@ -1,25 +1,28 @@
 #!/usr/bin/env python3
-"""Trains examples/calculator.yaml from several seeds, and measures what each run learned and cost.
+"""Trains an example from several seeds, and measures what each run learned and cost.
 
 Held-out success is taken before training, after it, and after it with the tool's results
 corrupted: a model that really reads the tool must then fail.
 
-  bench/calculator.py --seeds 1 2 3
+  bench/learning.py calculator --seeds 1 2 3
 """
 
 import argparse
+import contextlib
 import json
 import os
 import shlex
+import shutil
+import sqlite3
 import sys
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from programs import ROOT, Command, json_lines, make_parser, print_table, progress, words
+from programs import ROOT, Command, json_lines, make_parser, print_table, progress, run, words
 
-CONFIG = ROOT / "examples" / "calculator.yaml"
+EXAMPLES = ROOT / "examples"
 COLUMNS = ("Seed", "Before", "After", "Corrupted", "Steps", "Training", "Peak memory", "Busy")
 
 
@@ -50,15 +53,16 @@ def percent(share: float | None) -> str:
 
 def parse_arguments() -> argparse.Namespace:
     parser = make_parser(__doc__)
+    parser.add_argument("example", choices=["calculator", "sql"])
     parser.add_argument(
         "--seeds", type=int, nargs="+", default=[1, 2, 3], metavar="N", help="default: 1 2 3"
     )
     parser.add_argument(
         "--runs",
         type=Path,
-        default=ROOT / "runs" / "bench-calculator",
+        default=ROOT / "runs" / "bench-learning",
         metavar="DIR",
-        help="gets a run folder and a training log for each seed (default: runs/bench-calculator)",
+        help="gets a run folder and a training log for each seed (default: runs/bench-learning)",
     )
     parser.add_argument(
         "--set",
@@ -85,10 +89,23 @@ def train(command: Command, log: Path) -> tuple[float, int]:
     return seconds, usage.ru_maxrss * 1024
 
 
+def prepare(example: str, runs: Path) -> tuple[Path, str]:
+    """Returns the config, and the key that corrupts its tool."""
+    if example == "calculator":
+        return EXAMPLES / "calculator.yaml", "env.options.corrupt_tool=true"
+    run([sys.executable, EXAMPLES / "sql" / "make_data.py"])
+    corrupted = shutil.copy(EXAMPLES / "sql" / "shop.db", runs / "corrupted.db")
+    with contextlib.closing(sqlite3.connect(corrupted)) as db, db:
+        db.execute("INSERT INTO products SELECT * FROM products")
+        db.execute("UPDATE products SET price = price + 7, weight = weight + 7, stock = stock + 7")
+    return EXAMPLES / "sql" / "sql.yaml", f"env.options.database={corrupted}"
+
+
 def run_seed(args: argparse.Namespace, seed: int) -> Outcome:
-    folder = args.runs.absolute() / f"seed-{seed}"
+    file, corruption = prepare(args.example, args.runs.absolute())
+    folder = args.runs.absolute() / f"{args.example}-{seed}"
     log = folder.with_suffix(".log")
-    config = [CONFIG, *args.set, f"seed={seed}", f"run={folder}"]
+    config = [file, *args.set, f"seed={seed}", f"run={folder}"]
 
     def evaluate(*extra: str) -> dict[str, Any]:
         return json_lines([args.headrace, "eval", *config, *extra, "--json"])[-1]
@@ -97,7 +114,7 @@ def run_seed(args: argparse.Namespace, seed: int) -> Outcome:
     before = evaluate("--base")
     progress(f"seed {seed}: training; the log is {log}")
     seconds, peak = train([args.headrace, "train", *config, "--fresh"], log)
-    after, corrupted = evaluate(), evaluate("env.options.corrupt_tool=true")
+    after, corrupted = evaluate(), evaluate(corruption)
     status = json_lines([args.headrace, "status", folder, "--json"])[-1]
     outcome = Outcome(seed, before, after, corrupted, seconds, peak, status)
     pairs = zip(COLUMNS, outcome.cells(), strict=True)
