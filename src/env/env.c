@@ -43,6 +43,8 @@ static const hr_env_kind *choose_kind(const hr_env_config *config) {
 
     if (config->command)
         return &hr_env_program_kind;
+    if (config->python)
+        return &hr_env_python_kind;
 
     return &hr_env_builtin_kind;
 }

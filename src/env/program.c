@@ -1,13 +1,15 @@
 // The environment as a program that speaks JSON Lines. New episodes go to the newest process. One
 // that has misbehaved is retired: it finishes the episodes that it has, and is then stopped.
+#include "env/program.h"
+
 #include "base/clock.h"
 #include "env/chatter.h"
 #include "env/child.h"
-#include "env/kind.h"
 #include "env/wire.h"
 
 #include <fcntl.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -29,12 +31,14 @@ typedef struct process {
 
 struct program {
     hr_command command;
+    hr_program_dialect dialect;
     hr_env_episodes *episodes; // the `state` of each is its process
     process *newest;
     uv_loop_t loop;
     uv_timer_t alarm;
     hr_chatter chatter;
     hr_chatter_tail failure_tail; // of the process that last failed an episode
+    char last_exit[96];
     uint64_t requests;
     double timeout;
     double clock, clock_read_at; // see read_clock
@@ -79,13 +83,21 @@ static void on_output(void *context, const char *line, size_t size, bool cut) {
     } else {
         meaning = hr_wire_read(line, size, &id, &object, &problem);
     }
-    if (meaning != HR_WIRE_REPLY || id > from->highest_id)
+    if (meaning == HR_WIRE_NOTICE && self->dialect.notice) {
+        self->dialect.notice(self->dialect.context, object);
+        json_decref(object);
+        return;
+    }
+    if ((meaning != HR_WIRE_REPLY && meaning != HR_WIRE_WAIT) || id > from->highest_id)
         from->last_stray = hr_chatter_stray(&self->chatter, line, size);
     // An id with no episode is a late reply to one that timed out or was abandoned.
-    hr_env_episode *episode =
-        meaning == HR_WIRE_STRAY ? NULL : hr_env_episodes_find(self->episodes, id);
-    bool faulty = cut;
-    if (episode && episode->state == from) {
+    bool has_id = meaning != HR_WIRE_STRAY && meaning != HR_WIRE_NOTICE;
+    hr_env_episode *episode = has_id ? hr_env_episodes_find(self->episodes, id) : NULL;
+    bool faulty = cut, is_ours = episode && episode->state == from;
+    if (is_ours && meaning == HR_WIRE_WAIT) {
+        from->has_replied = true;
+        episode->deadline = read_clock(self) + self->timeout;
+    } else if (is_ours) {
         from->has_replied = true;
         from->last_stray.text[0] = '\0';
         if (episode->waiting)
@@ -107,6 +119,7 @@ static void on_error_output(void *context, const char *line, size_t size) {
 static void on_ended(void *context, const char *how) {
     process *ended = context;
     hr_env_episodes *episodes = ended->owner->episodes;
+    snprintf(ended->owner->last_exit, sizeof ended->owner->last_exit, "%s", how);
     for (size_t i = 0; i < episodes->count; i++) {
         hr_env_episode *episode = &episodes->items[i];
         if (episode->state != ended)
@@ -133,7 +146,12 @@ static bool start_process(program *self, hr_error *err) {
     if (self->newest)
         self->newest->retired = true;
     self->newest = started;
-    return true;
+    if (!self->dialect.greeting)
+        return true;
+    hr_buf line = {0};
+    hr_wire_line_of(&line, self->dialect.greeting);
+    started->retired = !hr_child_send(started->child, &line);
+    return !started->retired || hr_no_memory(err);
 }
 
 static bool needs_new_process(const program *self) {
@@ -170,9 +188,10 @@ static bool reset(void *opaque, hr_env_episode *episode, const hr_env_start *sta
     return true;
 }
 
-static bool step(void *self, hr_env_episode *episode, const hr_env_turn *turn) {
+static bool step(void *opaque, hr_env_episode *episode, const hr_env_turn *turn) {
+    program *self = opaque;
     hr_buf line = {0};
-    hr_wire_step(&line, episode->id, turn);
+    hr_wire_step(&line, episode->id, turn, self->dialect.wants_tokens);
     return send_request(self, episode->state, episode, &line);
 }
 
@@ -265,13 +284,10 @@ static void occupy_standard_descriptors(void) {
         close(fd);
 }
 
-static bool open_program(void **out, const hr_env_config *config, hr_env_episodes *episodes,
-                         hr_error *err) {
+bool hr_program_open(void **out, const hr_env_config *config, const hr_program_dialect *dialect,
+                     hr_env_episodes *episodes, hr_error *err) {
     if (!(config->timeout > 0))
         return hr_reject(err, "env.timeout is %g, but must be above 0", config->timeout);
-    if (json_object_size(config->options) > 0)
-        return hr_reject(err, "only a built-in environment takes options; pass them to "
-                              "env.command as arguments");
     program *self = calloc(1, sizeof *self);
     if (!self)
         return hr_no_memory(err);
@@ -285,11 +301,25 @@ static bool open_program(void **out, const hr_env_config *config, hr_env_episode
     uv_timer_init(&self->loop, &self->alarm);
     hr_chatter_init(&self->chatter);
     self->episodes = episodes;
+    self->dialect = *dialect;
     self->timeout = config->timeout;
     self->clock_read_at = hr_now();
     return (hr_command_prepare(&self->command, config->command, config->folder, err) &&
             start_process(self, err)) ||
-           hr_fail_in(err, "env.command");
+           hr_fail_in(err, "%s", dialect->key);
+}
+
+const char *hr_program_last_exit(const void *opaque) {
+    const program *self = opaque;
+    return *self->last_exit ? self->last_exit : NULL;
+}
+
+static bool open_program(void **out, const hr_env_config *config, hr_env_episodes *episodes,
+                         hr_error *err) {
+    if (json_object_size(config->options) > 0)
+        return hr_reject(err, "only a built-in environment takes options; pass them to "
+                              "env.command as arguments");
+    return hr_program_open(out, config, &(hr_program_dialect){.key = "env.command"}, episodes, err);
 }
 
 static void close_program(void *opaque) {

@@ -14,11 +14,14 @@ static int append_piece(const char *bytes, size_t size, void *out) {
 }
 
 // ASCII reads the same in every locale, and has no U+2028 for a line reader to split at.
-static void append_request(hr_buf *out, json_t *request) {
-    if (!request ||
-        json_dump_callback(request, append_piece, out, JSON_COMPACT | JSON_ENSURE_ASCII))
+void hr_wire_line_of(hr_buf *out, const json_t *value) {
+    if (!value || json_dump_callback(value, append_piece, out, JSON_COMPACT | JSON_ENSURE_ASCII))
         out->failed = true;
     hr_buf_putc(out, '\n');
+}
+
+static void append_request(hr_buf *out, json_t *request) {
+    hr_wire_line_of(out, request);
     json_decref(request);
 }
 
@@ -30,13 +33,19 @@ void hr_wire_reset(hr_buf *out, const hr_env_start *start) {
                              "group", (json_int_t)start->group, "group_size", start->group_size));
 }
 
-void hr_wire_step(hr_buf *out, int64_t id, const hr_env_turn *turn) {
+void hr_wire_step(hr_buf *out, int64_t id, const hr_env_turn *turn, bool with_tokens) {
+    json_t *ids = NULL;
+    if (with_tokens && turn->length > turn->prompt_length) {
+        ids = hr_json_integers(turn->tokens + turn->prompt_length,
+                               turn->length - turn->prompt_length);
+        out->failed |= !ids;
+    }
     append_request(out,
-                   json_pack("{s:I,s:s,s:O,s:s?,s:o*,s:o*,s:O*}", "id", (json_int_t)id, "op",
+                   json_pack("{s:I,s:s,s:O,s:s?,s:o*,s:o*,s:O*,s:o*}", "id", (json_int_t)id, "op",
                              "step", "message", turn->message, "finish_reason", turn->finish_reason,
                              "last", turn->last ? json_true() : NULL, "malformed_call",
                              hr_message_has_broken_call(turn->message) ? json_true() : NULL,
-                             "earlier", turn->earlier));
+                             "earlier", turn->earlier, "completion_ids", ids));
 }
 
 void hr_wire_close(hr_buf *out, int64_t id) {
@@ -95,9 +104,13 @@ hr_wire_line hr_wire_read(const char *line, size_t size, int64_t *id, json_t **o
         return HR_WIRE_STRAY;
     if (!parse_repaired(line, size, object, problem))
         return hr_wire_leading_id(line, id) ? HR_WIRE_BROKEN : HR_WIRE_STRAY;
-    bool echoed_request = json_object_get(*object, "op") && !hr_env_looks_like_reply(*object);
+    bool is_reply = hr_env_looks_like_reply(*object);
+    bool echoed_request = json_object_get(*object, "op") && !is_reply;
+    bool waits = json_is_true(json_object_get(*object, "wait")) && !is_reply;
     if (read_id(*object, id) && !echoed_request)
-        return HR_WIRE_REPLY;
+        return waits ? HR_WIRE_WAIT : HR_WIRE_REPLY;
+    if (hr_json_string_at(*object, "notice"))
+        return HR_WIRE_NOTICE;
     json_decref(*object);
     *object = NULL;
     return HR_WIRE_STRAY;

@@ -1,0 +1,16 @@
+// The command that starts the Python host, headrace.host.
+#ifndef HR_ENV_INTERPRETER_H
+#define HR_ENV_INTERPRETER_H
+
+#include "base/file.h"
+
+typedef struct {
+    hr_path python, checkout;
+    const char *words[5]; // ends in NULL, and points into the members above
+} hr_interpreter;
+
+// $HEADRACE_PYTHON, or else a Python beside this binary, or else python3 on PATH. A binary under a
+// checkout's build/ takes the package from that checkout's python/.
+void hr_interpreter_find(hr_interpreter *interpreter);
+
+#endif
