@@ -7,6 +7,6 @@
 extern const hr_command hr_train_command, hr_eval_command, hr_status_command, hr_episodes_command,
     hr_export_command, hr_generate_command, hr_score_command, hr_tokenize_command, hr_bench_command;
 extern const hr_command hr_convert_command, hr_inspect_command, hr_chat_command, hr_serve_command,
-    hr_audit_command;
+    hr_audit_command, hr_env_check_command;
 
 #endif

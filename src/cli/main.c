@@ -6,10 +6,10 @@
 #include <stdio.h>
 
 static const hr_command *const commands[] = {
-    &hr_train_command,    &hr_audit_command,  &hr_eval_command,     &hr_status_command,
-    &hr_episodes_command, &hr_export_command, &hr_generate_command, &hr_chat_command,
-    &hr_serve_command,    &hr_score_command,  &hr_tokenize_command, &hr_convert_command,
-    &hr_inspect_command,  &hr_bench_command,
+    &hr_train_command,   &hr_env_check_command, &hr_audit_command,  &hr_eval_command,
+    &hr_status_command,  &hr_episodes_command,  &hr_export_command, &hr_generate_command,
+    &hr_chat_command,    &hr_serve_command,     &hr_score_command,  &hr_tokenize_command,
+    &hr_convert_command, &hr_inspect_command,   &hr_bench_command,
 };
 
 static void print_overview(FILE *to) {
@@ -20,10 +20,21 @@ static void print_overview(FILE *to) {
     fprintf(to, "\nEach command has --help. Example:\n  headrace train examples/calculator.yaml\n");
 }
 
+static bool asks_for_help(const char *word) {
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
 static bool run(const char *name, int argc, const char **argv, hr_error *err) {
     for (size_t i = 0; i < HR_COUNT(commands); i++) {
-        if (strcmp(commands[i]->name, name) != 0)
+        const char *full = commands[i]->name, *rest = strchrnul(full, ' ');
+        if (strlen(name) != (size_t)(rest - full) || strncmp(full, name, strlen(name)) != 0)
             continue;
+        if (*rest && argc > 0 && strcmp(argv[0], rest + 1) == 0) {
+            argc--;
+            argv++;
+        } else if (*rest && !(argc > 0 && asks_for_help(argv[0]))) {
+            return hr_reject(err, "the command is `headrace %s %s`", full, commands[i]->subject);
+        }
         hr_args args;
         bool help;
         if (!hr_args_parse(commands[i], argc, argv, &args, &help, err))
@@ -40,8 +51,7 @@ int main(int argc, char **argv) {
         print_overview(stderr);
         return HR_BAD_INPUT;
     }
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
-        strcmp(argv[1], "help") == 0) {
+    if (asks_for_help(argv[1]) || strcmp(argv[1], "help") == 0) {
         print_overview(stdout);
         return HR_OK;
     }
