@@ -67,6 +67,10 @@ else()
   list(FILTER sources EXCLUDE REGEX "/src/kernel/neon/[^/]*$")
 endif()
 
+file(GLOB sandbox_scripts CONFIGURE_DEPENDS src/env/code/inside/*.py)
+set_source_files_properties(src/env/code/scripts.c PROPERTIES OBJECT_DEPENDS "${sandbox_scripts}"
+  COMPILE_DEFINITIONS HR_SANDBOX_FOLDER="${PROJECT_SOURCE_DIR}/src/env/code/inside")
+
 add_library(headrace_core STATIC ${sources} ${generated_sources})
 target_include_directories(headrace_core PUBLIC src)
 target_include_directories(headrace_core SYSTEM PUBLIC ${generated})

@@ -32,6 +32,7 @@ test_packages=(
     "clang-tidy command -v clang-tidy"
     "shellcheck command -v shellcheck"
     "python3-venv has_venv"
+    "bubblewrap command -v bwrap"
     "libcmocka-dev pkg-config cmocka"
     "libopenblas-dev pkg-config openblas"
 )

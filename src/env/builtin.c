@@ -13,6 +13,7 @@
 static const hr_builtin_env *const builtins[] = {
     &hr_calculator_env,
     &hr_check_env,
+    &hr_code_env,
     &hr_sql_env,
 };
 
