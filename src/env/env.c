@@ -34,12 +34,14 @@ struct hr_env {
 
 int hr_env_sources(const hr_env_config *config) {
     return !!config->name + !!config->command + !!config->python + !!config->openenv +
-           !!config->agent;
+           !!config->agent + !!config->mix;
 }
 
 static const hr_env_kind *choose_kind(const hr_env_config *config) {
     if (config->kind)
         return config->kind;
+    if (config->mix)
+        return &hr_env_mix_kind;
 
     if (config->command)
         return &hr_env_program_kind;

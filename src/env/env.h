@@ -10,6 +10,14 @@ typedef struct hr_env hr_env;
 
 typedef struct hr_env_kind hr_env_kind;
 
+// Environments that play as one. `open` gives each, as a wrapped one.
+typedef struct {
+    const char *const *names; // NULL for one that gets no episodes, and is not opened
+    size_t count;
+    bool (*open)(const void *context, size_t entry, hr_env **out, hr_error *err);
+    const void *context;
+} hr_env_mix;
+
 // The config's `env` section. Nothing here need outlive hr_env_open.
 typedef struct {
     // Exactly one of these sets the problems and gives the rewards.
@@ -18,6 +26,7 @@ typedef struct {
     const json_t *python;
     const char *openenv;
     const json_t *agent;
+    const hr_env_mix *mix;
 
     const json_t *mcp;     // tool servers, or NULL
     const json_t *options; // an object, or NULL
@@ -38,6 +47,7 @@ typedef struct {
     uint64_t seed;  // cut to its low 31 bits, which every language's generator takes
     hr_split split;
     const json_t *task; // may be NULL
+    size_t entry;       // which environment of a mix
 } hr_env_start;
 
 typedef struct {

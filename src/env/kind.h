@@ -26,5 +26,6 @@ struct hr_env_kind {
 
 extern const hr_env_kind hr_env_builtin_kind, hr_env_program_kind;
 extern const hr_env_kind hr_env_python_kind;
+extern const hr_env_kind hr_env_mix_kind;
 
 #endif

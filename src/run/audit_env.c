@@ -84,7 +84,8 @@ static bool start_episode(replay *self, size_t group, size_t place, bool in_burs
     note_request(self, episode);
     hr_env_start start = {env_id(self, episode), (int64_t)(audit->probe.count + group),
                           (int)self->group_size, script->seed,
-                          HR_SPLIT_TRAIN,        script->task};
+                          HR_SPLIT_TRAIN,        script->task,
+                          script->entry};
     return hr_env_reset(audit->probe.env, &start, err);
 }
 

@@ -78,15 +78,19 @@ static bool apply_tables(hr_run_config *config, const char *path, hr_error *err)
     const hr_setting first_rows[] = {task_row,
                                      {"run", HR_SETTING_PATH, FIELD(run), .fallback = run.data}};
     config->task_settings = calloc(1, config->task->settings_size);
-    hr_settings_table tables[HR_TASK_TABLES + 2] = {{first_rows, HR_COUNT(first_rows), config}};
+    hr_settings_table tables[HR_TASK_TABLES + 3] = {{first_rows, HR_COUNT(first_rows), config}};
     size_t count = 1;
     for (size_t i = 0; i < HR_TASK_TABLES && config->task->settings[i]; i++)
         tables[count++] =
             (hr_settings_table){config->task->settings[i]->rows, config->task->settings[i]->count,
                                 config->task_settings};
-    tables[count++] = (hr_settings_table){shared_rows, HR_COUNT(shared_rows), config};
+    hr_made_rows more = {0};
     bool ok = hr_buf_check(&run, err) && (config->task_settings || hr_no_memory(err)) &&
-              hr_settings_apply(config->settings, tables, count, err);
+              (!config->task->more_settings || config->task->more_settings(config, &more, err));
+    tables[count++] = (hr_settings_table){more.rows, more.count, config->task_settings};
+    tables[count++] = (hr_settings_table){shared_rows, HR_COUNT(shared_rows), config};
+    ok = ok && hr_settings_apply(config->settings, tables, count, err);
+    hr_made_rows_free(&more);
     hr_buf_free(&run);
     return ok;
 }

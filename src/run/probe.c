@@ -27,11 +27,11 @@ void hr_probe_end_step(hr_probe *probe, double seconds) {
         probe->step_times[probe->step_count++] = seconds;
 }
 
-void hr_probe_reset(hr_probe *probe, uint64_t seed, json_t *task) {
+void hr_probe_reset(hr_probe *probe, const hr_env_start *start) {
     if (probe &&
         make_room(probe, &probe->episodes, &probe->capacity, probe->count, sizeof *probe->episodes))
-        probe->episodes[probe->count++] =
-            (hr_probed_episode){.seed = seed, .task = json_incref(task)};
+        probe->episodes[probe->count++] = (hr_probed_episode){
+            .seed = start->seed, .task = json_incref((json_t *)start->task), .entry = start->entry};
 }
 
 void hr_probe_reply(hr_probe *probe, int64_t id) {

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     uint64_t seed;
     json_t *task;
+    size_t entry;
     hr_probed_turn *turns;
     size_t count, capacity;
     size_t replied_at; // the actor's step
@@ -46,7 +47,7 @@ void hr_probe_free(hr_probe *probe);
 // The task's side. This gives the offered probe or NULL, with which the others do nothing.
 hr_probe *hr_probe_attach(hr_env *env, hr_probe_room room);
 // Ids in the environment count up from 0, and a group's follow each other.
-void hr_probe_reset(hr_probe *probe, uint64_t seed, json_t *task);
+void hr_probe_reset(hr_probe *probe, const hr_env_start *start);
 void hr_probe_reply(hr_probe *probe, int64_t id);
 // `finish_reason` must outlive the probe.
 void hr_probe_step(hr_probe *probe, int64_t id, json_t *message, const char *finish_reason,

@@ -58,9 +58,27 @@ void hr_settings_close(hr_settings *settings);
 
 // Resolves one row ahead of the rest, such as the `task` that decides the other tables.
 bool hr_settings_peek(hr_settings *settings, const hr_setting *row, void *target, hr_error *err);
+// Before apply: the names of the sections under `key`, which the user chooses. None if it is
+// absent.
+bool hr_settings_list_sections(hr_settings *settings, const char *key, const char **names,
+                               size_t most, size_t *count, hr_error *err);
 // Refuses keys that no table has, then fills in every row. Call it once.
 bool hr_settings_apply(hr_settings *settings, const hr_settings_table *tables, size_t count,
                        hr_error *err);
+
+enum { HR_MAX_SECTION_NAME = 40 };
+
+// Rows for such sections, which own their keys. Start from {0}.
+typedef struct {
+    hr_setting *rows;
+    size_t count, capacity;
+} hr_made_rows;
+
+// Adds the row with its key under `section`.
+bool hr_made_rows_add(hr_made_rows *made, const char *section, hr_setting row, hr_error *err);
+void hr_made_rows_free(hr_made_rows *made);
+// Copies a field of the row's type.
+void hr_setting_copy(const hr_setting *row, void *to, const void *from);
 
 // Whether the file or an override has the key. After apply, an empty section counts and a null
 // value does not.

@@ -77,6 +77,8 @@ struct hr_task {
     const char *name;
     const hr_setting_rows *settings[HR_TASK_TABLES]; // fill in config->task_settings
     size_t settings_size;
+    // Adds rows whose keys depend on the config, with offsets as in the tables. May be NULL.
+    bool (*more_settings)(hr_run_config *config, hr_made_rows *rows, hr_error *err);
     // Once the tables are applied, works out what follows from several keys. May be NULL.
     void (*settle)(hr_run_config *config);
     const hr_learner_calls *learner;

@@ -9,6 +9,7 @@ The argument is a JSON object of options, and a row of data may override any of 
     delay     seconds before each reply to a step, which holds up no other episode
     serial    makes the delay hold up every other episode
     fault     "hang", "crash", "garbage", "nan" or "error", at the first step
+    parts     named rewards, given with each step
     log       a file to which every request is appended
 """
 
@@ -58,6 +59,8 @@ def step(request, episode):
         "reward": reward / episode["turns"],
         "done": len(episode["rewards"]) == episode["turns"],
     }
+    if "parts" in episode:
+        reply["rewards"] = episode["parts"]
     if not reply["done"]:
         reply["messages"] = [{"role": "tool", "content": episode["reply"]}]
     elif episode["judge"]:

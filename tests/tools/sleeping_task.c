@@ -170,7 +170,7 @@ static bool start(void *opaque, int64_t id, hr_error *err) {
     uint64_t seed = hr_random_key((uint64_t)self->config->seed, (uint64_t)id);
     self->groups[self->started / GROUP_SIZE] = (sleeping_group){id, self->version, GROUP_SIZE};
     for (int i = 0; i < GROUP_SIZE; i++, self->playing++, self->just_started++) {
-        hr_probe_reset(self->probe, seed, NULL);
+        hr_probe_reset(self->probe, &(hr_env_start){.seed = seed});
         if (!hr_env_reset(
                 self->env,
                 &(hr_env_start){.id = self->started++, .seed = seed, .split = HR_SPLIT_TRAIN}, err))

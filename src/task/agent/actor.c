@@ -19,12 +19,19 @@ static bool check_held_out_rows(const char *path, hr_error *err) {
     return ok;
 }
 
+static bool check_all_held_out_rows(const hr_agent_settings *settings, hr_error *err) {
+    for (size_t i = 0; i < settings->entry_count; i++)
+        if (!check_held_out_rows(settings->entries[i].lm.eval_data, err))
+            return hr_mix_blame(&settings->entries[i], err);
+    return true;
+}
+
 static bool open_actor(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
                        hr_error *err) {
     agent_actor *self = *out = calloc(1, sizeof *self);
     if (!self)
         return hr_no_memory(err);
-    if (!check_held_out_rows(hr_lm_settings_of(config)->eval_data, err) ||
+    if (!check_all_held_out_rows(hr_agent_settings_of(config), err) ||
         !hr_player_open(&self->player, config, HR_SPLIT_TRAIN, hr_lm_settings_of(config)->lora,
                         team, bytes, err) ||
         !hr_method_resolve(&self->method, config, err) ||
@@ -37,7 +44,7 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
 
 static bool load(void *actor, hr_error *err) {
     agent_actor *self = actor;
-    return hr_task_source_enroll(&self->player.tasks, self->player.config->run, err) &&
+    return hr_lineup_enroll(&self->player.lineup, self->player.config->run, err) &&
            hr_model_load(self->player.model, self->player.team, err) &&
            (!self->adapter || hr_weights_allocate(&self->adapter->weights, err)) &&
            hr_player_load(&self->player, self->adapter ? self->adapter->shape.rank : 0, err);

@@ -13,6 +13,11 @@ static const hr_setting rows[] = {
 
 static const hr_setting_rows own_rows = {rows, HR_COUNT(rows)};
 
+static void settle(hr_run_config *config) {
+    hr_lm_settle(config);
+    hr_mix_settle(config);
+}
+
 static int64_t group_size(const hr_run_config *config) {
     return hr_agent_settings_of(config)->group_size;
 }
@@ -22,7 +27,8 @@ const hr_task hr_agent_task = {
     .settings = {&hr_lm_setting_rows, &hr_environment_setting_rows, &own_rows,
                  &hr_method_setting_rows},
     .settings_size = sizeof(hr_agent_settings),
-    .settle = hr_lm_settle,
+    .more_settings = hr_mix_settings,
+    .settle = settle,
     .learner = &hr_agent_learner,
     .actor = &hr_agent_actor,
     .group_size = group_size,

@@ -2,8 +2,8 @@
 #ifndef HR_TASK_AGENT_AGENT_H
 #define HR_TASK_AGENT_AGENT_H
 
-#include "task/agent/environment.h"
 #include "task/agent/method.h"
+#include "task/agent/mix.h"
 #include "task/common/trained.h"
 
 extern const hr_task hr_agent_task;
@@ -13,8 +13,10 @@ enum { HR_MAX_GROUP_SIZE = 1000 };
 
 typedef struct {
     hr_lm_settings lm;
-    hr_method method; // only what the config gives; see hr_method_resolve
-    hr_environment_settings env;
+    hr_method method;            // only what the config gives; see hr_method_resolve
+    hr_environment_settings env; // beside a mix, the defaults of its entries
+    hr_mix_entry entries[HR_MAX_MIX];
+    size_t entry_count;
     int64_t group_size, max_tokens;
     int64_t concurrency, cache_tokens; // 0 is auto
     double temperature;

@@ -34,6 +34,7 @@ bool hr_environment_open(hr_env **out, const hr_environment_settings *settings, 
         .folder = settings->folder,
         .timeout = settings->timeout,
         .max_output = (size_t)settings->max_output,
+        .wrapped = settings->wrapped,
     };
     if (has_data && hr_env_sources(&config) == 0)
         config.name = "check";

@@ -11,6 +11,7 @@ typedef struct {
     const json_t *options, *python, *mcp, *agent;
     int64_t max_turns, max_output;
     double timeout;
+    bool wrapped; // by a mix
 } hr_environment_settings;
 
 // The offsets are within hr_agent_settings.

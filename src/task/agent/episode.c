@@ -186,7 +186,7 @@ bool hr_episode_end_turn(hr_player *player, hr_live_episode *episode, hr_error *
         return false;
     if (json_array_append_new(episode->messages, message) != 0)
         return hr_no_memory(err);
-    bool last = ++episode->turns >= hr_agent_settings_of(player->config)->env.max_turns ||
+    bool last = ++episode->turns >= episode->group->entry->env.max_turns ||
                 sequence->length + 1 >= player->plan.max_length;
     bool calls = json_object_get(message, "tool_calls") != NULL;
     episode->record->cut = !stopped || (last && calls);

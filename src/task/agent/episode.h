@@ -20,6 +20,7 @@ typedef struct {
 
 struct hr_played_group {
     hr_episode_group records;
+    const hr_mix_entry *entry;
     hr_live_episode *episodes;
     size_t unfinished;
     bool faulty; // an episode failed through no fault of the environment

@@ -9,12 +9,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { DEFAULT_EPISODES = 200 };
-
 static const double idle_wait_s = 0.05;
 
 typedef struct {
     int64_t total, started, ended, failed;
+    int64_t started_of[HR_MAX_MIX];
     // By id, so that no sum depends on the order of ending. Each owns `rewards` and `error`.
     hr_episode *outcomes;
 } tally;
@@ -47,9 +46,27 @@ static void show(const tally *sums) {
     hr_log_status(sums->ended < sums->total ? line : "");
 }
 
+static int64_t episodes_of(const hr_lineup *lineup, size_t entry) {
+    return lineup->firsts[entry + 1] - lineup->firsts[entry];
+}
+
+// Environments take turns, so that the waits of a slow one pass while the others play.
+static int64_t next_episode(const hr_lineup *lineup, tally *sums) {
+    size_t next = 0;
+    double least = INFINITY;
+    for (size_t i = 0; i < lineup->count; i++) {
+        double share = (double)sums->started_of[i] / (double)episodes_of(lineup, i);
+        if (share < least) {
+            least = share;
+            next = i;
+        }
+    }
+    return lineup->firsts[next] + sums->started_of[next]++;
+}
+
 static bool take_turn(hr_player *player, tally *sums, bool *worked, hr_error *err) {
     for (; sums->started < sums->total && hr_player_has_room(player); sums->started++)
-        if (!hr_player_start(player, sums->started, err))
+        if (!hr_player_start(player, next_episode(&player->lineup, sums), err))
             return false;
     if (!hr_player_advance(player, *worked ? 0 : idle_wait_s, worked, err))
         return false;
@@ -97,35 +114,73 @@ static means average(const hr_episode *outcomes, int64_t count) {
     return (means){reward / scored, judged ? successes / (double)count : NAN, cut / scored};
 }
 
+typedef struct {
+    double sum, weight;
+} weighted_mean;
+
+// Without weight on any environment that has the figure, all of those count alike.
+typedef struct {
+    weighted_mean weighted, plain;
+} overall;
+
+static void add_figure(overall *figure, double value, double weight) {
+    if (isnan(value))
+        return;
+    figure->weighted =
+        (weighted_mean){figure->weighted.sum + weight * value, figure->weighted.weight + weight};
+    figure->plain = (weighted_mean){figure->plain.sum + value, figure->plain.weight + 1};
+}
+
+static json_t *overall_json(const overall *figure) {
+    const weighted_mean *mean = figure->weighted.weight > 0 ? &figure->weighted : &figure->plain;
+    return hr_json_number(mean->sum / mean->weight);
+}
+
+static bool reject_all_failed(const hr_player *player, size_t entry, const hr_episode *last,
+                              hr_error *err) {
+    hr_error_set(err, player->faults ? HR_BAD_INPUT : HR_FAILURE,
+                 "every episode failed; the last reason: %s",
+                 player->faults && player->lineup.count == 1 ? player->last_fault.message
+                                                             : last->error);
+    return hr_mix_blame(&player->lineup.entries[entry], err);
+}
+
+// The run's own figures weigh the environments as training does.
 static bool conclude(const hr_player *player, const tally *sums, json_t **result, hr_error *err) {
-    if (sums->failed == sums->total) {
-        hr_error_set(err, HR_FAILURE, "%s", sums->outcomes[sums->total - 1].error);
-        if (player->faults)
-            *err = player->last_fault;
-        return hr_fail_in(err, "every episode failed; the last reason");
-    }
-    means all = average(sums->outcomes, sums->total);
-    *result =
-        json_pack("{s:I,s:o,s:o,s:o,s:I}", "episodes", (json_int_t)sums->total, "reward_mean",
-                  hr_json_number(all.reward), "success_rate", hr_json_number(all.success_rate),
-                  "cut_share", hr_json_number(all.cut_share), "failed", (json_int_t)sums->failed);
+    const hr_lineup *lineup = &player->lineup;
+    overall reward = {0}, success_rate = {0}, cut_share = {0};
     hr_episode_curves curves = {0};
-    bool ok = hr_episode_curves_add(&curves, NULL, sums->outcomes, (size_t)sums->total, err) &&
-              (*result || hr_no_memory(err)) && hr_curves_set(*result, &curves.sums, NULL, err);
+    bool ok = true;
+    for (size_t i = 0; ok && i < lineup->count; i++) {
+        const hr_mix_entry *entry = &lineup->entries[i];
+        const hr_episode *outcomes = sums->outcomes + lineup->firsts[i];
+        int64_t count = episodes_of(lineup, i);
+        means own = average(outcomes, count);
+        add_figure(&reward, own.reward, entry->weight);
+        add_figure(&success_rate, own.success_rate, entry->weight);
+        add_figure(&cut_share, own.cut_share, entry->weight);
+        ok = isnan(own.reward)
+                 ? reject_all_failed(player, i, &outcomes[count - 1], err)
+                 : hr_episode_curves_add(&curves, entry->name, outcomes, (size_t)count, err);
+    }
+    if (ok)
+        *result =
+            json_pack("{s:I,s:o,s:o,s:o,s:I}", "episodes", (json_int_t)sums->total, "reward_mean",
+                      overall_json(&reward), "success_rate", overall_json(&success_rate),
+                      "cut_share", overall_json(&cut_share), "failed", (json_int_t)sums->failed);
+    ok = ok && (*result || hr_no_memory(err)) && hr_curves_set(*result, &curves.sums, NULL, err);
     hr_episode_curves_free(&curves);
     return ok;
 }
 
-static int64_t episode_count(const hr_player *player) {
-    int64_t asked = hr_lm_settings_of(player->config)->eval_episodes;
-    int64_t rows = (int64_t)player->tasks.count;
-    return asked ? asked : rows && rows < DEFAULT_EPISODES ? rows : DEFAULT_EPISODES;
-}
-
 static void warn_of_repeats(const hr_player *player) {
-    int64_t rows = (int64_t)player->tasks.count;
-    if (rows && episode_count(player) > rows)
-        hr_log("there are only %" PRId64 " held-out rows, so they repeat, with other seeds", rows);
+    for (size_t i = 0; i < player->lineup.count; i++) {
+        const char *name = player->lineup.entries[i].name;
+        int64_t rows = (int64_t)player->lineup.sources[i].count;
+        if (rows && episodes_of(&player->lineup, i) > rows)
+            hr_log("%s%sthere are only %" PRId64 " held-out rows, so they repeat, with other seeds",
+                   name ? name : "", name ? ": " : "", rows);
+    }
 }
 
 bool hr_agent_plan_evaluation(const hr_run_config *config, hr_team *team, size_t *bytes,
@@ -138,7 +193,8 @@ bool hr_agent_plan_evaluation(const hr_run_config *config, hr_team *team, size_t
     if (ok) {
         *bytes += adapter ? adapter->weights.size : 0;
         warn_of_repeats(&player);
-        hr_warn_of_trained_rows_on_resume(config);
+        if (hr_run_is_resumed(config))
+            hr_mix_warn_of_trained_rows(config);
     }
     hr_adapter_close(adapter);
     hr_player_close(&player);
@@ -149,7 +205,7 @@ bool hr_agent_plan_evaluation(const hr_run_config *config, hr_team *team, size_t
 static bool check_and_warn(const hr_player *player, const hr_trained *trained, size_t bytes,
                            hr_error *err) {
     if (trained)
-        hr_warn_of_trained_rows(player->config);
+        hr_mix_warn_of_trained_rows(player->config);
     warn_of_repeats(player);
     return bytes <= hr_memory_available() ||
            hr_fail(err,
@@ -182,7 +238,7 @@ bool hr_agent_evaluate(const hr_run_config *config, const hr_evaluation *evaluat
               load(&player, &adapter, trained, err);
     if (ok) {
         hr_engine_set_weights(player.engine, adapter, 0);
-        sums.total = episode_count(&player);
+        sums.total = player.lineup.firsts[player.lineup.count];
         sums.outcomes = calloc((size_t)sums.total, sizeof *sums.outcomes);
         ok = (sums.outcomes || hr_no_memory(err)) && play(&player, evaluation->stop, &sums, err) &&
              (sums.ended < sums.total || conclude(&player, &sums, result, err));

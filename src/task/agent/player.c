@@ -50,8 +50,8 @@ bool hr_player_open(hr_player *player, const hr_run_config *config, hr_split spl
     };
     player->most_playing = hr_max(
         player->group_size, settings->concurrency ? (int)settings->concurrency : AUTO_PLAYING);
-    if (!hr_task_source_open(&player->tasks, config, split, err) ||
-        !hr_environment_open(&player->env, &settings->env, player->tasks.rows != NULL, err) ||
+    if (!hr_lineup_open(&player->lineup, config, split, err) ||
+        !hr_lineup_open_env(&player->lineup, &player->env, err) ||
         !hr_lm_open(&player->model, config, hr_agent_rollout_type(settings), lora, err) ||
         !hr_lm_max_length(&settings->lm, player->model, &player->plan.max_length, err) ||
         !load_chat(player, err))
@@ -91,7 +91,7 @@ void hr_player_close(hr_player *player) {
         free_group(group);
     }
     hr_tokens_free(&player->scratch);
-    hr_task_source_close(&player->tasks);
+    hr_lineup_close(&player->lineup);
     hr_env_close(player->env);
     hr_engine_close(player->engine);
     hr_chat_close(player->chat);
@@ -107,7 +107,7 @@ bool hr_player_has_room(const hr_player *player) {
            hr_engine_generating(player->engine) + player->just_started < AUTO_GENERATING;
 }
 
-static hr_played_group *add_group(hr_player *player, int64_t id) {
+static hr_played_group *add_group(hr_player *player, int64_t id, const hr_mix_entry *entry) {
     hr_played_group *group = calloc(1, sizeof *group), **link = &player->groups;
     if (!group)
         return NULL;
@@ -117,6 +117,8 @@ static hr_played_group *add_group(hr_player *player, int64_t id) {
     size_t size = (size_t)player->group_size;
     group->records = (hr_episode_group){
         .id = id, .temperature = player->temperature, .episodes = calloc(size, sizeof(hr_episode))};
+    group->entry = entry;
+    group->records.env = entry->name;
     group->episodes = calloc(size, sizeof *group->episodes);
     if (!group->episodes || !group->records.episodes)
         return NULL;
@@ -125,11 +127,13 @@ static hr_played_group *add_group(hr_player *player, int64_t id) {
 }
 
 bool hr_player_start(hr_player *player, int64_t id, hr_error *err) {
-    uint64_t seed;
+    hr_env_start start;
     json_t *task;
-    if (!hr_task_source_get(&player->tasks, id, &seed, &task, err))
+    if (!hr_lineup_get(&player->lineup, id, &start, &task, err))
         return false;
-    hr_played_group *group = add_group(player, id);
+    start.group = player->next_env_id / player->group_size;
+    start.group_size = player->group_size;
+    hr_played_group *group = add_group(player, id, &player->lineup.entries[start.entry]);
     bool ok = group || hr_no_memory(err);
     for (int i = 0; ok && i < player->group_size; i++) {
         hr_live_episode *episode = &group->episodes[i];
@@ -140,12 +144,10 @@ bool hr_player_start(hr_player *player, int64_t id, hr_error *err) {
         episode->record->id = id * HR_MAX_GROUP_SIZE + i;
         player->playing++;
         player->just_started++;
-        hr_env_start start = {episode->env_id,    group->episodes[0].env_id / player->group_size,
-                              player->group_size, seed,
-                              player->split,      task};
-        hr_probe_reset(player->probe, seed, task);
+        start.id = episode->env_id;
+        hr_probe_reset(player->probe, &start);
         ok = (episode->messages || hr_no_memory(err)) &&
-             hr_engine_add(player->engine, hr_random_key(seed, (uint64_t)i),
+             hr_engine_add(player->engine, hr_random_key(start.seed, (uint64_t)i),
                            (float)player->temperature, episode, &episode->sequence, err) &&
              hr_env_reset(player->env, &start, err);
     }
@@ -193,20 +195,28 @@ static bool any_scored(const hr_episode_group *group) {
     return false;
 }
 
+static bool is_oldest_of_its_entry(const hr_player *player, const hr_played_group *group) {
+    for (const hr_played_group *other = player->groups; other && other != group->next;
+         other = other->next)
+        if (other->entry == group->entry)
+            return false;
+    return true;
+}
+
 // Faulty groups end at once and overtake the others, so only the oldest in play can end the run.
-static bool check_playable(hr_player *player, const hr_played_group *group, bool oldest,
-                           hr_error *err) {
+static bool check_playable(hr_player *player, const hr_played_group *group, hr_error *err) {
+    hr_playability *past = &player->playability[group->entry - player->lineup.entries];
     if (any_scored(&group->records)) {
-        player->proven = true;
-        player->faulty_groups_in_a_row = 0;
+        *past = (hr_playability){.proven = true};
         return true;
     }
-    int most = player->proven ? MOST_FAULTY_GROUPS : MOST_FAULTY_GROUPS_AT_FIRST;
-    if (!group->faulty || ++player->faulty_groups_in_a_row < most || !oldest)
+    int most = past->proven ? MOST_FAULTY_GROUPS : MOST_FAULTY_GROUPS_AT_FIRST;
+    if (!group->faulty || ++past->faulty_groups_in_a_row < most ||
+        !is_oldest_of_its_entry(player, group))
         return true;
-    *err = player->last_fault;
-    return hr_fail_in(err, "%d groups in a row could not be played",
-                      player->faulty_groups_in_a_row);
+    hr_error_set(err, HR_BAD_INPUT, "%d groups in a row could not be played: %s",
+                 past->faulty_groups_in_a_row, group->records.episodes->error);
+    return hr_mix_blame(group->entry, err);
 }
 
 bool hr_player_collect(hr_player *player, const hr_episode_group **out, hr_error *err) {
@@ -219,6 +229,5 @@ bool hr_player_collect(hr_player *player, const hr_episode_group **out, hr_error
     if (!group)
         return true;
     *link = group->next;
-    return player->split == HR_SPLIT_EVAL ||
-           check_playable(player, group, link == &player->groups, err);
+    return player->split == HR_SPLIT_EVAL || check_playable(player, group, err);
 }

@@ -8,10 +8,16 @@
 #include "run/probe.h"
 #include "store/episode.h"
 #include "task/agent/agent.h"
-#include "task/common/source.h"
+#include "task/agent/lineup.h"
 #include "text/chat.h"
 
 typedef struct hr_played_group hr_played_group;
+
+// Of one environment.
+typedef struct {
+    int faulty_groups_in_a_row;
+    bool proven; // some episode was scored
+} hr_playability;
 
 typedef struct {
     const hr_run_config *config;
@@ -23,15 +29,14 @@ typedef struct {
     hr_chat *chat;
     hr_env *env;
     hr_probe *probe; // NULL except in an audit
-    hr_task_source tasks;
+    hr_lineup lineup;
     int group_size, most_playing, playing, just_started;
     double temperature;
     hr_played_group *groups; // oldest first
     hr_played_group *handed_out;
     hr_tokens scratch;
     int64_t next_env_id, faults;
-    int faulty_groups_in_a_row;
-    bool proven; // some episode was scored
+    hr_playability playability[HR_MAX_MIX];
     hr_error last_fault;
 } hr_player;
 

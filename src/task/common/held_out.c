@@ -17,10 +17,16 @@ void hr_warn_of_trained_rows(const hr_run_config *config) {
 }
 
 // A new run has no such past, nor has one that --fresh is about to put in another's place.
-void hr_warn_of_trained_rows_on_resume(const hr_run_config *config) {
+bool hr_run_is_resumed(const hr_run_config *config) {
     hr_run_record record;
     hr_error ignored;
-    if (hr_run_record_load(&record, config->run, &ignored) && record.started == config->started)
-        hr_warn_of_trained_rows(config);
+    bool resumed =
+        hr_run_record_load(&record, config->run, &ignored) && record.started == config->started;
     json_decref(record.identity);
+    return resumed;
+}
+
+void hr_warn_of_trained_rows_on_resume(const hr_run_config *config) {
+    if (hr_run_is_resumed(config))
+        hr_warn_of_trained_rows(config);
 }

@@ -8,5 +8,7 @@
 void hr_warn_of_trained_rows(const hr_run_config *config);
 // The same as `train` starts, before it saves its config.
 void hr_warn_of_trained_rows_on_resume(const hr_run_config *config);
+// Whether such a start has a past to warn of.
+bool hr_run_is_resumed(const hr_run_config *config);
 
 #endif

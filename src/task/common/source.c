@@ -34,22 +34,41 @@ static size_t row_of_split(const hr_task_source *source, size_t nth) {
     return row + (row >= held_out_row(ten, total));
 }
 
-bool hr_task_source_open_chunked(hr_task_source *source, const hr_run_config *config,
-                                 hr_split split, size_t chunk_bytes, hr_error *err) {
-    const hr_lm_settings *settings = hr_lm_settings_of(config);
+hr_row_use hr_task_row_use(const hr_run_config *config) {
+    return hr_settings_given(config->settings, "eval") ? HR_ROWS_DIVIDED : HR_ROWS_ALL_TRAIN;
+}
+
+// Two sets of one run get different tasks, and a set's do not depend on its place among them.
+static uint64_t training_seed(const hr_run_config *config, const char *name) {
+    uint64_t seed = hr_random_key((uint64_t)config->seed, KEY_TRAIN);
+    for (const char *c = name; c && *c; c++)
+        seed = hr_random_key(seed, (unsigned char)*c);
+    return seed;
+}
+
+static void warn_of_no_eval(const hr_task_data *data) {
+    if (data->use == HR_ROWS_ALL_TRAIN)
+        hr_log("%s%sthe config has no `eval`, so these are the rows that train, not held-out ones",
+               data->name ? data->name : "", data->name ? ": " : "");
+}
+
+bool hr_task_source_open_data(hr_task_source *source, const hr_run_config *config,
+                              const hr_task_data *data, hr_split split, size_t chunk_bytes,
+                              hr_error *err) {
+    const hr_lm_settings *settings = data->settings;
     bool eval = split == HR_SPLIT_EVAL, own_file = eval && settings->eval_data;
-    *source = (hr_task_source){
-        .split = split,
-        .seed = eval ? KEY_EVAL : hr_random_key((uint64_t)config->seed, KEY_TRAIN),
-        .path = own_file ? settings->eval_data : settings->data,
-        .divided = !settings->eval_data && hr_settings_given(config->settings, "eval")};
+    *source = (hr_task_source){.name = data->name,
+                               .split = split,
+                               .seed = eval ? KEY_EVAL : training_seed(config, data->name),
+                               .path = own_file ? settings->eval_data : settings->data,
+                               .divided = !settings->eval_data && data->use == HR_ROWS_DIVIDED};
     if (!source->path)
         return true;
     if (!hr_rows_open_chunked(&source->rows, source->path, chunk_bytes, err) ||
         !hr_columns_choose(&source->columns, settings->columns, source->rows, own_file, err))
         return false;
     if (eval && !source->divided && !own_file)
-        hr_log("the config has no `eval`, so these are the rows that train, not held-out ones");
+        warn_of_no_eval(data);
     size_t total = hr_rows_count(source->rows);
     if (source->divided && total < 2)
         return hr_reject(err, "%s has one row, so none can be held out; add rows or set eval.data",
@@ -57,6 +76,12 @@ bool hr_task_source_open_chunked(hr_task_source *source, const hr_run_config *co
     size_t held_out = source->divided ? held_out_count(total) : 0;
     source->count = eval && source->divided ? held_out : total - held_out;
     return hr_row_order_init(&source->order, source->count, err);
+}
+
+bool hr_task_source_open_chunked(hr_task_source *source, const hr_run_config *config,
+                                 hr_split split, size_t chunk_bytes, hr_error *err) {
+    hr_task_data data = {NULL, hr_lm_settings_of(config), hr_task_row_use(config)};
+    return hr_task_source_open_data(source, config, &data, split, chunk_bytes, err);
 }
 
 bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr_split split,
@@ -84,7 +109,8 @@ static void tell_of_change(const hr_task_source *source, const char *path, const
 bool hr_task_source_enroll(const hr_task_source *source, const char *run, hr_error *err) {
     if (!source->rows || !hr_run_exists(run))
         return true;
-    hr_path path = hr_path_join(run, "data-checksum.json");
+    hr_path path = source->name ? hr_path_format("%s/data-checksum-%s.json", run, source->name)
+                                : hr_path_join(run, "data-checksum.json");
     json_t *note =
         json_pack("{si sI so}", "format", NOTE_FORMAT, "rows", (json_int_t)source->count,
                   "checksum", json_sprintf("%016" PRIx64, hr_rows_checksum(source->rows)));

@@ -9,7 +9,18 @@
 #include "env/env.h"
 #include "task/common/settings.h"
 
+// What becomes of the rows of `data`, unless there is eval.data.
+typedef enum { HR_ROWS_ALL_TRAIN, HR_ROWS_DIVIDED, HR_ROWS_ALL_HELD_OUT } hr_row_use;
+
+// One of several sets of rows in a run.
 typedef struct {
+    const char *name;               // or NULL, if it is the only one
+    const hr_lm_settings *settings; // of which it takes the keys of data
+    hr_row_use use;
+} hr_task_data;
+
+typedef struct {
+    const char *name;
     hr_split split;
     uint64_t seed;
     hr_rows *rows; // NULL if the environment makes up its own tasks
@@ -23,6 +34,8 @@ typedef struct {
     size_t line;
 } hr_task_source;
 
+hr_row_use hr_task_row_use(const hr_run_config *config);
+
 // Close it even after a failure.
 bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr_split split,
                          hr_error *err);
@@ -30,6 +43,9 @@ bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr
 // about `chunk_bytes` each. A longer line is cut between characters. Other formats are unaffected.
 bool hr_task_source_open_chunked(hr_task_source *source, const hr_run_config *config,
                                  hr_split split, size_t chunk_bytes, hr_error *err);
+bool hr_task_source_open_data(hr_task_source *source, const hr_run_config *config,
+                              const hr_task_data *data, hr_split split, size_t chunk_bytes,
+                              hr_error *err);
 void hr_task_source_close(hr_task_source *source);
 // Notes in the run's folder which rows train, and says so if its last start had others.
 bool hr_task_source_enroll(const hr_task_source *source, const char *run, hr_error *err);
