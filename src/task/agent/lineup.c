@@ -108,5 +108,6 @@ bool hr_lineup_get(hr_lineup *lineup, int64_t group, hr_env_start *start, json_t
     if (!hr_task_source_get(&lineup->sources[entry], index, &start->seed, task, err))
         return hr_mix_blame(&lineup->entries[entry], err);
     start->task = *task;
+    lineup->latest = &lineup->sources[entry];
     return true;
 }

@@ -10,6 +10,7 @@ typedef struct {
     size_t count;
     hr_split split;
     hr_task_source sources[HR_MAX_MIX];
+    const hr_task_source *latest; // that gave a task
     hr_rota rota; // in training, for a mix
     // In an evaluation, entry i has the groups from firsts[i] up to firsts[i + 1].
     int64_t firsts[HR_MAX_MIX + 1];

@@ -80,9 +80,9 @@ static bool start_group(round_state *self, hr_error *err) {
     size_t size = (size_t)player->group_size, first = self->first + (size_t)self->started * size;
     if (!hr_player_start(player, self->started++, err))
         return false;
-    for (size_t i = 0; player->tasks.rows && i < size; i++)
+    for (size_t i = 0; player->lineup.latest->rows && i < size; i++)
         self->trial->episodes[first + i].place =
-            text_or_null(hr_task_source_place(&player->tasks).text);
+            text_or_null(hr_task_source_place(player->lineup.latest).text);
     return true;
 }
 

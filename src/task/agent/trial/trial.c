@@ -50,8 +50,9 @@ static void play_held_out(hr_trial *trial, const hr_player *training, int groups
     hr_error err;
     bool ok = open_player(&self, trial->config, HR_SPLIT_EVAL, training->team, &err);
     // With the seeds that trained, only `split` can make the tasks differ.
-    if (!self.player.tasks.rows)
-        self.player.tasks.seed = training->tasks.seed;
+    for (size_t i = 0; i < self.player.lineup.count; i++)
+        if (!self.player.lineup.sources[i].rows)
+            self.player.lineup.sources[i].seed = training->lineup.sources[i].seed;
     if (!ok || !hr_trial_play(trial, &self.player, HR_TRIAL_EVAL, groups, &err) ||
         !hr_trial_judge_rows(trial, &err))
         hr_trial_find(trial, HR_MISTAKE, "eval_fails",
