@@ -38,6 +38,8 @@ int hr_env_sources(const hr_env_config *config) {
 }
 
 static const hr_env_kind *choose_kind(const hr_env_config *config) {
+    if (config->mcp)
+        return &hr_env_mcp_kind;
     if (config->kind)
         return config->kind;
     if (config->mix)

@@ -24,6 +24,7 @@ struct hr_env_kind {
     void (*explain)(void *self, hr_error *err);
 };
 
+extern const hr_env_kind hr_env_mcp_kind;
 extern const hr_env_kind hr_env_builtin_kind, hr_env_program_kind;
 extern const hr_env_kind hr_env_python_kind;
 extern const hr_env_kind hr_env_mix_kind;
