@@ -1,4 +1,14 @@
 cmake_minimum_required(VERSION 3.18)
+
+if(SKBUILD)
+  # pip cannot install system packages, so it names all that are missing at once.
+  execute_process(COMMAND bash ${CMAKE_CURRENT_LIST_DIR}/scripts/check-packages
+                  RESULT_VARIABLE status ERROR_VARIABLE advice)
+  if(status EQUAL 1)
+    message(FATAL_ERROR " ${advice}")
+  endif()
+endif()
+
 project(headrace VERSION 0.1.0 LANGUAGES C)
 
 option(HEADRACE_TESTS "Build the unit tests and test tools" OFF)
@@ -12,6 +22,9 @@ endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_FLAGS_RELEASE "-O3 -g")
+if(SKBUILD) # pip strips the binary
+  set(CMAKE_C_FLAGS_RELEASE "-O3")
+endif()
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE HR_VERSION="${PROJECT_VERSION}")
 # Contraction would let the compiler round one formula differently in two places.
@@ -79,6 +92,11 @@ target_link_libraries(headrace_core PUBLIC PkgConfig::LIBS ${LIBCSV} Threads::Th
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(headrace ${cli_sources})
 target_link_libraries(headrace PRIVATE headrace_core)
+if(SKBUILD)
+  install(TARGETS headrace DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS headrace)
+endif()
 
 if(HEADRACE_TESTS)
   enable_testing()

@@ -4,6 +4,7 @@ import functools
 import itertools
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,9 @@ HUB_EXCUSES = (
 
 
 def pytest_configure(config):
+    # The binary and the package under test find each other, and no installed ones.
+    os.environ["HEADRACE_BINARY"] = str(BUILD / "headrace")
+    os.environ["HEADRACE_PYTHON"] = sys.executable
     config.addinivalue_line("markers", f"real_model: needs {REAL_MODEL}; not run under sanitizers")
     config.addinivalue_line("markers", "slow: takes many seconds; not run under sanitizers")
 

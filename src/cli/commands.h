@@ -9,4 +9,6 @@ extern const hr_command hr_train_command, hr_eval_command, hr_status_command, hr
 extern const hr_command hr_convert_command, hr_inspect_command, hr_chat_command, hr_serve_command,
     hr_audit_command, hr_env_check_command;
 
+extern const hr_command hr_config_command;
+
 #endif

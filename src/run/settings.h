@@ -6,6 +6,8 @@
 
 #include "base/json.h"
 
+#include <string.h>
+
 typedef struct {
     const char *const *items; // ends with NULL, as argv does
     size_t count;
@@ -19,6 +21,7 @@ typedef enum {
     HR_SETTING_BOOL,      // bool
     HR_SETTING_TEXT,      // const char *
     HR_SETTING_PATH,      // const char *, absolute
+    HR_SETTING_DATA,      // const char *: a path, or a hub dataset as it was written
     HR_SETTING_MODEL,     // const char *: a path if it exists or starts with . / or ~, else text
     HR_SETTING_CHOICE,    // int or an enum: the index in `choices`
     HR_SETTING_TEXT_LIST, // hr_text_list; a single text is a list of one
@@ -48,6 +51,10 @@ typedef struct {
     size_t count;
     void *target; // the struct to fill in; NULL only checks and resolves
 } hr_settings_table;
+
+static inline bool hr_names_hub_dataset(const char *data) {
+    return strncmp(data, "hf:", 3) == 0;
+}
 
 typedef struct hr_settings hr_settings;
 

@@ -163,6 +163,23 @@ static bool resolve_path(const written *w, json_t **out, hr_error *err) {
     return true;
 }
 
+// A hub dataset needs its prefix, so that a mistyped path is never looked up there.
+static bool resolve_data(const written *w, json_t **out, hr_error *err) {
+    if (w->text && hr_names_hub_dataset(w->text)) {
+        *out = json_incref(w->spelling);
+        return true;
+    }
+    if (!resolve_path(w, out, err))
+        return false;
+    const char *slash = strchr(w->text, '/');
+    bool like_hub_id = slash && slash > w->text && !strchr(slash + 1, '/') && slash[1] &&
+                       !strpbrk(w->text, ".~*?[ ");
+    if (like_hub_id && *out && !hr_folder_exists(hr_path_parent(json_string_value(*out)).text))
+        return hr_reject(err, "there is no %s; for a dataset on the hub, write hf:%s",
+                         json_string_value(*out), w->text);
+    return true;
+}
+
 // The caller frees *out, also after a failure. It is NULL after success if memory ran out.
 static bool resolve(const written *w, json_t **out, hr_error *err) {
     switch (w->row->type) {
@@ -179,6 +196,8 @@ static bool resolve(const written *w, json_t **out, hr_error *err) {
     case HR_SETTING_PATH:
     case HR_SETTING_MODEL:
         return resolve_path(w, out, err);
+    case HR_SETTING_DATA:
+        return resolve_data(w, out, err);
     case HR_SETTING_CHOICE:
         return resolve_choice(w, out, err);
     case HR_SETTING_TEXT_LIST:
@@ -229,6 +248,7 @@ static bool store(hr_settings *settings, const hr_setting *row, const json_t *va
         break;
     case HR_SETTING_TEXT:
     case HR_SETTING_PATH:
+    case HR_SETTING_DATA:
     case HR_SETTING_MODEL:
         *(const char **)field = json_string_value(value);
         break;

@@ -33,23 +33,26 @@ def write_stream(frame, path):
         writer.write(frame)
 
 
-@pytest.mark.parametrize("kind", ["parquet", "feather", "stream", "workbook"])
-def test_the_line_converts_the_file(ask, tmp_path, kind):
-    path, rows = tmp_path / 'it\'s "$(my)" data', FLAT if kind == "workbook" else NESTED
-    table = pyarrow.Table.from_pylist(rows)
-    if kind == "workbook":
-        pytest.importorskip("openpyxl")
-        pandas.DataFrame(rows).to_excel(tmp_path / "x.xlsx", index=False)
-        (tmp_path / "x.xlsx").rename(path)
-    elif kind == "stream":
+@pytest.mark.parametrize("kind", ["parquet", "feather", "stream"])
+def test_the_package_converts_the_file(ask, tmp_path, kind):
+    path, table = tmp_path / "data", pyarrow.Table.from_pylist(NESTED)
+    if kind == "stream":
         write_stream(table, str(path))
     else:
         module = pytest.importorskip(f"pyarrow.{kind}")
         (module.write_table if kind == "parquet" else module.write_feather)(table, str(path))
+    assert rows_in(ask(path, env={"XDG_CACHE_HOME": tmp_path})) == NESTED
+
+
+def test_the_line_converts_a_workbook(ask, tmp_path):
+    pytest.importorskip("openpyxl")
+    path = tmp_path / 'it\'s "$(my)" data'
+    pandas.DataFrame(FLAT).to_excel(tmp_path / "x.xlsx", index=False)
+    (tmp_path / "x.xlsx").rename(path)
     line = ask(path, status=2).stderr.splitlines()[-1]
     folders = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     subprocess.run(line, shell=True, check=True, env=os.environ | {"PATH": folders})
-    assert rows_in(ask(f"{path}.jsonl")) == rows
+    assert rows_in(ask(f"{path}.jsonl")) == FLAT
 
 
 def test_what_pandas_writes(ask, tmp_path):

@@ -1,53 +1,40 @@
 #include "base/rows/foreign.h"
 
+#include "base/file.h"
+
 #include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct {
     const char *what, *endings[2];
     const char *magic;
     size_t offset;
-    const char *advice;
+    const char *advice; // NULL if the Python package converts it
     const char *python; // prints the file that is its argument as JSON Lines
 } foreign_format;
 
-#define PRINT_ROWS(batches)                                                                        \
-    "sys.stdout.writelines(json.dumps(r, default=str) + \"\\n\" for b in " batches                 \
-    " for r in b.to_pylist())"
 #define READ_SHEET                                                                                 \
     "import sys, pandas; pandas.read_excel(sys.argv[1], dtype=str, keep_default_na=False)"         \
     ".to_json(sys.stdout, orient=\"records\", lines=True)"
 
-enum { PARQUET, WORKBOOK };
+enum { PARQUET, ARROW_FILE, ARROW_STREAM, WORKBOOK, COLUMNAR_COUNT = WORKBOOK };
+enum { SHARD_DEPTH = 8 };
 
 static const foreign_format formats[] = {
-    [PARQUET] = {"a Parquet file",
-                 {"parquet", "pq"},
-                 "PAR1",
-                 0,
-                 "with pyarrow installed",
-                 "import sys, json, pyarrow.parquet as p; " PRINT_ROWS(
-                     "p.ParquetFile(sys.argv[1]).iter_batches(1024)")},
+    [PARQUET] = {"a Parquet file", {"parquet", "pq"}, "PAR1"},
+    [ARROW_FILE] = {"an Arrow file", {"feather"}, "ARROW1"},
+    [ARROW_STREAM] = {"an Arrow stream", {"arrow", "arrows"}, "\xff\xff\xff\xff"},
     [WORKBOOK] = {"an Excel workbook",
                   {"xlsx", "xlsm"},
                   NULL,
                   0,
                   "save it as \"CSV UTF-8\" or, with pandas and openpyxl installed",
                   READ_SHEET},
-    {"an Arrow file",
-     {"feather"},
-     "ARROW1",
-     0,
-     "with pyarrow installed",
-     "import sys, json, pyarrow.feather as p; " PRINT_ROWS(
-         "p.read_table(sys.argv[1]).to_batches(1024)")},
-    {"an Arrow stream",
-     {"arrow", "arrows"},
-     "\xff\xff\xff\xff",
-     0,
-     "with pyarrow installed",
-     "import sys, json, pyarrow.ipc as p; " PRINT_ROWS("p.open_stream(sys.argv[1])")},
     {"an old Office file", {"xls"}, "\xd0\xcf\x11\xe0", .advice = "save it as \"CSV UTF-8\""},
     {"a zip archive", .magic = "PK\x03\x04", .advice = "unpack it with `unzip`"},
     {"a tar archive", .magic = "ustar", .offset = 257, .advice = "unpack it with `tar -xf`"},
@@ -68,6 +55,11 @@ static void append_quoted(hr_buf *out, const char *path, const char *suffix) {
 }
 
 static bool refuse(const foreign_format *format, const char *path, bool gzip, hr_error *err) {
+    if (!format->advice)
+        return gzip ? hr_reject(err, "%s is %s inside gzip; unpack it with `gunzip`", path,
+                                format->what)
+                    : hr_reject(err, "%s is %s, which only `data` and `eval.data` take", path,
+                                format->what);
     if (!format->python)
         return hr_reject(err, "%s is %s; %s", path, format->what, format->advice);
     if (gzip)
@@ -107,10 +99,62 @@ bool hr_foreign_check_content(const char *path, hr_text_span start, bool gzip, h
     return true;
 }
 
-bool hr_foreign_check_name(const char *path, const char *ending, bool gzip, hr_error *err) {
+static const foreign_format *format_with_ending(const char *ending) {
     for (size_t i = 0; i < HR_COUNT(formats); i++)
         for (size_t k = 0; k < HR_COUNT(formats[i].endings) && formats[i].endings[k]; k++)
             if (strcasecmp(ending, formats[i].endings[k]) == 0)
-                return refuse(&formats[i], path, gzip, err);
-    return true;
+                return &formats[i];
+    return NULL;
+}
+
+bool hr_foreign_check_name(const char *path, const char *ending, bool gzip, hr_error *err) {
+    const foreign_format *format = format_with_ending(ending);
+    if (format && !format->advice)
+        return hr_reject(err,
+                         "%s is named as %s, but does not start as one; fetch or write it again",
+                         path, format->what);
+    return !format || refuse(format, path, gzip, err);
+}
+
+static bool starts_as_columnar(const char *path) {
+    char bytes[16];
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t size = read(fd, bytes, sizeof bytes);
+    close(fd);
+    for (size_t i = 0; size > 0 && i < COLUMNAR_COUNT; i++)
+        if (has_magic(&formats[i], (hr_text_span){bytes, (size_t)size}))
+            return true;
+    return false;
+}
+
+static bool holds_shards(const char *path, int depth) {
+    DIR *folder = depth > 0 ? opendir(path) : NULL;
+    if (!folder)
+        return false;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(folder));) {
+        if (entry->d_name[0] == '.')
+            continue;
+        const char *dot = strrchr(entry->d_name, '.');
+        const foreign_format *format = dot ? format_with_ending(dot + 1) : NULL;
+        found = (format && !format->advice) ||
+                (entry->d_type != DT_LNK && entry->d_type != DT_REG &&
+                 holds_shards(hr_path_join(path, entry->d_name).text, depth - 1));
+    }
+    closedir(folder);
+    return found;
+}
+
+bool hr_foreign_is_columnar(const char *path) {
+    struct stat info;
+    if (stat(path, &info) == 0)
+        return S_ISDIR(info.st_mode) ? holds_shards(path, SHARD_DEPTH)
+                                     : S_ISREG(info.st_mode) && starts_as_columnar(path);
+    // What is missing from a folder such as "runs [old]" is not a pattern.
+    hr_path existing = hr_path_parent(path);
+    while (strlen(existing.text) > 1 && !hr_folder_exists(existing.text))
+        existing = hr_path_parent(existing.text);
+    return strpbrk(path + (path[0] == '/' ? strlen(existing.text) : 0), "*?[") != NULL;
 }

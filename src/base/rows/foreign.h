@@ -9,4 +9,7 @@
 bool hr_foreign_check_content(const char *path, hr_text_span start, bool gzip, hr_error *err);
 bool hr_foreign_check_name(const char *path, const char *ending, bool gzip, hr_error *err);
 
+// Whether the path is Parquet or Arrow, a folder with such files, or a pattern, as *.parquet is.
+bool hr_foreign_is_columnar(const char *path);
+
 #endif

@@ -1,6 +1,7 @@
 #include "task/agent/advantage.h"
 #include "task/agent/curves.h"
 #include "task/agent/player.h"
+#include "task/common/dataset.h"
 
 #include <stdlib.h>
 
@@ -14,7 +15,8 @@ typedef struct {
 // A mistake there should not wait until the training is over to show.
 static bool check_held_out_rows(const char *path, hr_error *err) {
     hr_rows *rows = NULL;
-    bool ok = !path || hr_rows_open(&rows, path, err) || hr_fail_in(err, "eval.data");
+    bool ok = !path || hr_dataset_open(&rows, path, HR_SPLIT_EVAL, 0, err) ||
+              hr_fail_in(err, "eval.data");
     hr_rows_close(rows);
     return ok;
 }

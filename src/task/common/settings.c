@@ -17,11 +17,11 @@ static const char *const recompute_names[] = {
 static const hr_setting rows[] = {
     {"model", HR_SETTING_MODEL, FIELD(model), .required = true},
     {"adapter", HR_SETTING_PATH, FIELD(adapter), .fallback = NULL},
-    {"data", HR_SETTING_PATH, FIELD(data), .fallback = NULL},
+    {"data", HR_SETTING_DATA, FIELD(data), .fallback = NULL},
     {"columns", HR_SETTING_MAP, FIELD(columns), .fallback = NULL},
     {"chat_template", HR_SETTING_PATH, FIELD(chat_template), .fallback = NULL},
     {"template_args", HR_SETTING_MAP, FIELD(template_args), .fallback = NULL},
-    {"eval.data", HR_SETTING_PATH, FIELD(eval_data), .fallback = NULL},
+    {"eval.data", HR_SETTING_DATA, FIELD(eval_data), .fallback = NULL},
     {"eval.episodes", HR_SETTING_INT, FIELD(eval_episodes), NULL, 1, .max = 1e9},
     {"eval.temperature", HR_SETTING_REAL, FIELD(eval_temperature), "0", .max = 100},
     {"rollout.max_length", HR_SETTING_INT, FIELD(max_length), "auto", 2, 1 << 24,

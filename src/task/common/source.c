@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "base/rows/columns.h"
 #include "run/folder.h"
+#include "task/common/dataset.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -64,7 +65,7 @@ bool hr_task_source_open_data(hr_task_source *source, const hr_run_config *confi
                                .divided = !settings->eval_data && data->use == HR_ROWS_DIVIDED};
     if (!source->path)
         return true;
-    if (!hr_rows_open_chunked(&source->rows, source->path, chunk_bytes, err) ||
+    if (!hr_dataset_open(&source->rows, source->path, split, chunk_bytes, err) ||
         !hr_columns_choose(&source->columns, settings->columns, source->rows, own_file, err))
         return false;
     if (eval && !source->divided && !own_file)
