@@ -168,6 +168,7 @@ STRICT = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHORTCUTS)
 def test_shortcuts_pass_nothing(code, name):
     assert code.share({"prompt": "Go.", "tests": STRICT}, SHORTCUTS[name]) == 0

@@ -109,7 +109,7 @@ raised = not fails(resource.setrlimit, resource.RLIMIT_AS, (-1, -1))
 kept = []
 megabytes = 16 * successes(16, lambda _: kept.append(bytes(16 << 20)))
 kept.clear()
-unbounded = not (fails(mmap.mmap, -1, 4096) and fails(os.memfd_create, 'x'))
+unbounded = not (fails(mmap.mmap, -1, 4096) and ctypes.CDLL(None).memfd_create(b'x', 0) < 0)
 threading.stack_size(1 << 16)
 threads = successes(100, lambda _: threading.Thread(target=int).start())
 def fill(number):
@@ -126,6 +126,7 @@ printed = successes(40, lambda _: print('x' * (1 << 20)))
     )
 
 
+@pytest.mark.slow
 def test_a_program_is_stopped_on_time_and_leaves_nothing(home):
     need_sandbox()
     with Code({"seconds": 0.3, "reward": "share"}, folder=home) as code:
@@ -146,18 +147,15 @@ def test_the_number_of_files_is_bounded():
 def test_waiting_for_a_busy_core_is_not_charged():
     need_sandbox()
     core = {min(os.sched_getaffinity(0))}
-    row = {"prompt": "Go.", "tests": "assert waited > 0.7"}
-    program = (
-        "import time\nstart = time.time()\n"
-        "while time.process_time() < 0.25: pass\nwaited = time.time() - start"
-    )
-    options = {"seconds": 0.7, "jobs": 4}
+    # Four of these on one core take 0.8 s each.
+    program = "import time\nwhile time.process_time() < 0.2: pass\nanswer = 1"
+    options = {"seconds": 0.6, "jobs": 4}
     with Code(options, preexec_fn=lambda: os.sched_setaffinity(0, core)) as code:
-        ids = [code.begin(row)[0] for _ in range(4)]
+        ids = [code.begin(ROW)[0] for _ in range(4)]
         for id in ids:
             code.step(id, program)
         replies = [code.poll() for _ in ids]
-    assert "out of time" not in str(replies)
+    assert all(reply["success"] for reply in replies), replies
 
 
 def test_a_running_sandbox_is_apart_and_ends_with_its_episode(code):
@@ -179,7 +177,7 @@ def nested_id(pid):
     return int(line.split()[-1]) if len(line.split()) > len(own) + 1 else 0
 
 
-@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize("killed", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_nothing_outlives_the_run(killed):
     need_sandbox()
     with Code({"seconds": 60}) as code:

@@ -15,7 +15,7 @@ enum { MAX_OUTPUT = 1 << 16, POLL_MS = 50 };
 static bool read_to_end(int fd, double seconds, const atomic_bool *abandoned, hr_buf *output,
                         hr_error *err) {
     // Counted in polls, so that time in which the run was suspended does not count.
-    for (double waited = 0; waited < seconds; waited += POLL_MS / 1000.0) {
+    for (long polls = (long)(seconds * 1000 / POLL_MS); polls > 0; polls--) {
         if (abandoned && atomic_load(abandoned))
             return hr_fail(err, "the episode was abandoned");
         if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, POLL_MS) <= 0)

@@ -6,6 +6,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -81,8 +82,10 @@ static const rule rationed[] = {
 
 static void emit(hr_buf *out, uint16_t code, uint32_t operand, uint8_t if_true, uint8_t if_false) {
     struct sock_filter instruction = {code, if_true, if_false, operand};
-    for (size_t i = 0; i < sizeof instruction; i++)
-        hr_buf_printf(out, "%02x", ((const uint8_t *)&instruction)[i]);
+    uint8_t bytes[sizeof instruction];
+    memcpy(bytes, &instruction, sizeof bytes);
+    for (size_t i = 0; i < sizeof bytes; i++)
+        hr_buf_printf(out, "%02x", bytes[i]);
 }
 
 static void emit_load(hr_buf *out, size_t offset) {
@@ -124,10 +127,11 @@ bool hr_sandbox_describe_filters(json_t *settings) {
     emit_allowed(&allowed);
     emit_rules(&asked, rationed, HR_COUNT(rationed));
     emit_return(&asked, SECCOMP_RET_ALLOW);
-    bool ok = !allowed.failed && !asked.failed &&
-              json_object_update_new(settings, json_pack("{ss ss si si}", "allowed", allowed.data,
-                                                         "rationed", asked.data, "seccomp",
-                                                         SYS_seccomp, "clone", SYS_clone)) == 0;
+    json_t *added =
+        json_pack("{ss ss s{si si si si}}", "allowed", hr_buf_text(&allowed), "rationed",
+                  hr_buf_text(&asked), "calls", "seccomp", SYS_seccomp, "clone", SYS_clone,
+                  "memfd_create", SYS_memfd_create, "pidfd_open", SYS_pidfd_open);
+    bool ok = json_object_update_new(settings, added) == 0 && !allowed.failed && !asked.failed;
     hr_buf_free(&allowed);
     hr_buf_free(&asked);
     return ok;

@@ -6,7 +6,7 @@
 
 // Adds to `settings` two programs in hexadecimal: "allowed" refuses every call that plain
 // computing does not need, and "rationed" asks the supervisor before a thread or a file is made.
-// Also adds the numbers of the calls "seccomp" and "clone". False without memory.
+// Also adds "calls", the numbers of those that the supervisor needs. False without memory.
 bool hr_sandbox_describe_filters(json_t *settings);
 
 #endif

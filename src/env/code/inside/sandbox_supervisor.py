@@ -32,14 +32,19 @@ RECEIVE_CALL, ANSWER_CALL = 0xC0502100, 0xC0182101
 libc = ctypes.CDLL(None, use_errno=True)
 
 
+def system_call(settings: dict[str, Any], name: str, *arguments: int | bytes) -> int:
+    """Python has no seccomp, and builds for old C libraries, as conda's are, lack the others."""
+    words = (settings["calls"][name], *arguments)
+    result: int = libc.syscall(*(ctypes.c_long(w) if isinstance(w, int) else w for w in words))
+    if result < 0:
+        raise OSError(f"{name} failed: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
 def install_filter(settings: dict[str, Any], name: str, flags: int = 0) -> int:
     code = ctypes.create_string_buffer(bytes.fromhex(settings[name]))
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(code))
-    words = map(ctypes.c_long, (settings["seccomp"], SET_MODE_FILTER, flags))
-    result: int = libc.syscall(*words, program)
-    if result < 0:
-        raise OSError(f"cannot install a seccomp filter: {os.strerror(ctypes.get_errno())}")
-    return result
+    return system_call(settings, "seccomp", SET_MODE_FILTER, flags, program)
 
 
 def confine(settings: dict[str, Any], streams: list[int], kept: int) -> None:
@@ -97,7 +102,7 @@ class Supervisor:
 
     def start_solution(self) -> None:
         ours, theirs = socket.socketpair()
-        given, printed = os.memfd_create("input"), os.memfd_create("output")
+        given, printed = (system_call(self.settings, "memfd_create", n, 0) for n in (b"in", b"out"))
         self.solution = os.fork()
         if self.solution == 0:
             self.control.detach()
@@ -111,7 +116,7 @@ class Supervisor:
         self.spent, self.counted = 0.0, processor_time(self.judge)
 
     def await_solution(self) -> None:
-        self.exit_notice = os.pidfd_open(self.solution)
+        self.exit_notice = system_call(self.settings, "pidfd_open", self.solution, 0)
         self.events.register(self.exit_notice, select.POLLIN)
 
     def report_ending(self) -> None:
@@ -133,7 +138,7 @@ class Supervisor:
         with contextlib.suppress(FileNotFoundError, InterruptedError):  # the caller has gone
             fcntl.ioctl(self.rationed, RECEIVE_CALL, call)
             identity, _, _, number = struct.unpack_from("QIIi", call)
-            if number == self.settings["clone"]:
+            if number == self.settings["calls"]["clone"]:
                 self.threads += 1
                 refusal = errno.EAGAIN if self.threads > MAX_THREADS else 0
             else:
