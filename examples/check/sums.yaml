@@ -1,0 +1,11 @@
+# Rows with a prompt and an answer need no code. A reply is right if its last number is.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+run: ../../runs/sums
+data: sums.jsonl
+env:
+  options:
+    prompt: "What is {{ a }} + {{ b }}? Answer briefly."
+    answer: sum
+eval: {every: 10} # holds out a tenth of the rows
+rollout: {max_tokens: 32, max_length: 128}
+learn: {steps: 20, lr: 4.0e-4}
