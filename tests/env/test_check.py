@@ -232,9 +232,7 @@ def test_the_gsm8k_config(example, tmp_path):
 
 
 def test_the_sums_example(example):
-    done = example(
-        "env check", "check/sums.yaml", "--json", "--episodes=8", "rollout.group_size=2"
-    )
+    done = example("env check", "check/sums.yaml", "--json", "--episodes=8", "rollout.group_size=2")
     episodes = json.loads(done.stdout)["episodes"]
     sums = [sum(map(int, re.findall(r"\d+", e["messages"][0]["content"]))) for e in episodes]
     assert 93 in sums and [e["success"] for e in episodes] == [total == 93 for total in sums]
