@@ -46,6 +46,8 @@ static void append_findings(hr_buf *out, const json_t *findings) {
     for (size_t i = 0; i < json_array_size(findings); i++) {
         const json_t *finding = json_array_get(findings, i);
         hr_buf text = {0};
+        if (hr_json_string_at(finding, "env"))
+            hr_buf_printf(&text, "%s: ", hr_json_string_at(finding, "env"));
         hr_buf_printf(&text, "%s\n%s", hr_json_string_at(finding, "message"),
                       hr_json_string_at(finding, "way_out"));
         break_lines(&text);
@@ -98,7 +100,7 @@ const hr_command hr_env_check_command = {
                "if there is a mistake, and 0 if there is only advice.",
     .example = "headrace env check examples/calculator.yaml --episodes 8",
     .takes_overrides = true,
-    .flags = {{"episodes", "N", "training episodes, rounded up to whole groups (default: 16)"},
+    .flags = {{"episodes", "N", "training episodes of each environment (default: 16)"},
               HR_FLAG_THREADS,
               HR_FLAG_JSON},
     .run = run,

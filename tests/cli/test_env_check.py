@@ -11,6 +11,7 @@ from support.runs import edit_json
 
 CALL, CALL_TOKEN = '<tool_call>{"name": "lookup", "arguments": {"a": 1}}</tool_call>', 259
 SHOWS_TOOLS = "{{ tools | length if tools }}" + tiny.TEMPLATE
+PROGRAM = str(Path(__file__).with_name("careless_env.py"))
 ROWS = [{"q": f"question {number}"} for number in range(20)]
 
 
@@ -39,12 +40,11 @@ def model(tmp_path_factory):
 @pytest.fixture
 def check(headrace, model, tmp_path):
     def check(mistake, *args, template=SHOWS_TOOLS, rows=None, argument="", status=None):
-        program = str(Path(__file__).with_name("careless_env.py"))
         config = {
             "model": str(model),
             "run": "run",
             "chat_template": "template.jinja",
-            "env": {"command": [sys.executable, "-IS", program, mistake, argument]},
+            "env": {"command": [sys.executable, "-IS", PROGRAM, mistake, argument]},
             "eval": {"temperature": 1},
             "rollout": {"max_tokens": 30, "max_length": 500},
         }
@@ -89,7 +89,7 @@ def findings(done):
         ("endless", [], "never_done! no_signal no_success"),
         ("endless but paid", [], "no_success never_done"),
         ("none", ["rollout.max_tokens=1"], "turns_cut"),
-        ("long", ["rollout.max_length=300"], "long_prompt"),
+        ("long", ["rollout.max_length=290"], "long_prompt"),
         ("echoes", [], "assistant_in_reply!"),
         ("gives answer", [], "prompt_ends_with_assistant"),
         ("silent", [], "empty_reply"),
@@ -142,6 +142,18 @@ def test_rows(check, tmp_path):
     assert same_file == {"eval_not_held_out!": "20 of 20 held-out rows are also training rows."}
     twins = [{"q": str(number % 2), "id": number} for number in range(20)]
     assert list(findings(check("bare rows", "--json", rows=twins))) == ["eval_not_held_out"]
+
+
+def test_each_environment_of_a_mix_is_judged_by_itself(check):
+    def entry(mistake, weight):
+        return {"command": [sys.executable, "-IS", PROGRAM, mistake], "weight": weight}
+
+    mix = {"a": entry("flat", 99), "b": entry("noisy", 1), "c": entry("fails in eval", 0)}
+    done = check("", "--json", "--episodes=8", "env.command=null", f"env.mix={json.dumps(mix)}")
+    report = json.loads(done.stdout)
+    found = [(finding["env"], finding["name"]) for finding in report["findings"]]
+    assert found == [("b", "reward_varies"), ("c", "episodes_fail"), ("a", "no_signal")]
+    assert "".join(e["env"] for e in report["episodes"]) == "a" * 12 + "b" * 12 + "c" * 4
 
 
 def test_a_failure_names_its_row(check):

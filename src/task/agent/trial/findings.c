@@ -6,28 +6,23 @@
 
 void hr_trial_find(hr_trial *trial, hr_severity severity, const char *name, const char *way_out,
                    const char *format, ...) {
-    size_t mistakes = 0, count = json_array_size(trial->findings);
-    for (size_t i = 0; i < count; i++) {
-        const json_t *finding = json_array_get(trial->findings, i);
-        if (strcmp(hr_json_string_at(finding, "name"), name) == 0)
+    for (size_t i = 0; i < json_array_size(trial->findings); i++)
+        if (strcmp(hr_json_string_at(json_array_get(trial->findings, i), "name"), name) == 0)
             return;
-        mistakes += strcmp(hr_json_string_at(finding, "severity"), "mistake") == 0;
-    }
     char text[4096];
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    json_t *finding = json_pack("{ss ss so ss}", "name", name, "severity",
-                                severity == HR_MISTAKE ? "mistake" : "advice", "message",
-                                hr_json_text(text, strlen(text)), "way_out", way_out);
-    size_t place = severity == HR_MISTAKE ? mistakes : count;
-    trial->out_of_memory |= json_array_insert_new(trial->findings, place, finding) != 0;
+    json_t *finding = json_pack("{ss ss* ss so ss}", "name", name, "env", trial->entry->name,
+                                "severity", severity == HR_MISTAKE ? "mistake" : "advice",
+                                "message", hr_json_text(text, strlen(text)), "way_out", way_out);
+    trial->out_of_memory |= json_array_append_new(trial->findings, finding) != 0;
 }
 
 hr_trial_label hr_trial_label_of(const hr_trial_episode *episode) {
     hr_trial_label label;
-    const json_t *source = episode->place ? episode->place : episode->env;
+    const json_t *source = episode->place;
     snprintf(label.text, sizeof label.text, "%sgroup %" PRId64 "%s%.300s%s",
              episode->round == HR_TRIAL_EVAL ? "held-out " : "", episode->group, source ? " (" : "",
              source ? json_string_value(source) : "", source ? ")" : "");

@@ -12,11 +12,12 @@ typedef struct {
     hr_trial *trial;
     hr_player *player;
     size_t first; // of the trial's episodes
+    const int64_t *ids;
     int groups, started, ended;
 } round_state;
 
-static json_t *text_or_null(const char *text) {
-    return text && *text ? hr_json_text(text, strlen(text)) : NULL;
+static json_t *json_of(const char *text) {
+    return hr_json_text(text, strlen(text));
 }
 
 static bool was_sent(const hr_probed_episode *probed, const json_t *message) {
@@ -45,12 +46,14 @@ static bool sort_messages(hr_trial_episode *kept, const hr_probed_episode *probe
 
 static bool keep_group(round_state *self, const hr_played_group *group, hr_error *err) {
     const hr_episode_group *records = &group->records;
+    size_t place = 0;
+    while (self->ids[place] != records->id)
+        place++;
     for (size_t i = 0; i < records->count; i++) {
         const hr_live_episode *live = &group->episodes[i];
         const hr_episode *record = &records->episodes[i];
         const hr_probed_episode *probed = &self->player->probe->episodes[live->env_id];
-        hr_trial_episode *kept =
-            &self->trial->episodes[self->first + (size_t)records->id * records->count + i];
+        hr_trial_episode *kept = &self->trial->episodes[self->first + place * records->count + i];
         *kept = (hr_trial_episode){
             .round = kept->round,
             .place = kept->place,
@@ -58,10 +61,10 @@ static bool keep_group(round_state *self, const hr_played_group *group, hr_error
             .group = records->id,
             .seed = probed->seed & INT32_MAX,
             .task = json_incref(probed->task),
-            .env = text_or_null(records->env),
+
             .messages = json_incref(live->messages),
             .tools = json_incref(live->tools),
-            .error = record->failed ? hr_json_text(record->error, strlen(record->error)) : NULL,
+            .error = record->failed ? json_of(record->error) : NULL,
             .rewards = json_incref(live->rewards),
             .reward = record->reward,
             .success = record->success,
@@ -78,11 +81,11 @@ static bool keep_group(round_state *self, const hr_played_group *group, hr_error
 static bool start_group(round_state *self, hr_error *err) {
     hr_player *player = self->player;
     size_t size = (size_t)player->group_size, first = self->first + (size_t)self->started * size;
-    if (!hr_player_start(player, self->started++, err))
+    if (!hr_player_start(player, self->ids[self->started++], err))
         return false;
     for (size_t i = 0; player->lineup.latest->rows && i < size; i++)
         self->trial->episodes[first + i].place =
-            text_or_null(hr_task_source_place(player->lineup.latest).text);
+            json_of(hr_task_source_place(player->lineup.latest).text);
     return true;
 }
 
@@ -116,16 +119,16 @@ static void show_progress(const round_state *self, hr_trial_round round) {
 static void drop_from(hr_trial *trial, size_t first) {
     while (trial->count > first) {
         hr_trial_episode *e = &trial->episodes[--trial->count];
-        json_t *owned[] = {e->task,  e->place, e->env,   e->messages, e->prompt,
-                           e->tools, e->turns, e->error, e->rewards};
+        json_t *owned[] = {e->task,  e->place, e->messages, e->prompt,
+                           e->tools, e->turns, e->error,    e->rewards};
         for (size_t i = 0; i < HR_COUNT(owned); i++)
             json_decref(owned[i]);
     }
 }
 
-bool hr_trial_play(hr_trial *trial, hr_player *player, hr_trial_round round, int groups,
-                   hr_error *err) {
-    round_state self = {trial, player, trial->count, .groups = groups};
+bool hr_trial_play(hr_trial *trial, hr_player *player, hr_trial_round round, const int64_t *ids,
+                   int groups, hr_error *err) {
+    round_state self = {trial, player, trial->count, ids, .groups = groups};
     size_t count = trial->count + (size_t)groups * (size_t)player->group_size;
     if (!hr_grow(&trial->episodes, &trial->capacity, count, sizeof *trial->episodes))
         return hr_no_memory(err);

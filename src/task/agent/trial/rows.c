@@ -29,37 +29,32 @@ static int by_value(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-static bool hash_split(const hr_run_config *config, hr_split split, hashes *out, hr_error *err) {
-    hr_task_source source;
-    bool ok = hr_task_source_open(&source, config, split, err);
-    out->count = source.count < MOST_ROWS ? source.count : MOST_ROWS;
+static bool hash_split(hr_task_source *source, hashes *out, hr_error *err) {
+    out->count = source->count < MOST_ROWS ? source->count : MOST_ROWS;
     out->items = calloc(out->count + 1, sizeof *out->items);
-    ok = ok && (out->items || hr_no_memory(err));
+    bool ok = out->items || hr_no_memory(err);
     for (size_t i = 0; ok && i < out->count; i++)
-        ok = hash_row(&source, i, &out->items[i], err);
+        ok = hash_row(source, i, &out->items[i], err);
     if (ok)
         qsort(out->items, out->count, sizeof *out->items, by_value);
-    hr_task_source_close(&source);
     return ok;
 }
 
-bool hr_trial_judge_rows(hr_trial *trial, hr_error *err) {
-    if (!trial->settings->lm.data)
-        return true;
-    hashes training = {0}, held_out = {0};
-    bool ok = hash_split(trial->config, HR_SPLIT_TRAIN, &training, err) &&
-              hash_split(trial->config, HR_SPLIT_EVAL, &held_out, err);
+bool hr_trial_judge_rows(hr_trial *trial, hr_task_source *training, hr_task_source *held_out,
+                         hr_error *err) {
+    hashes trained = {0}, tested = {0};
+    bool ok = hash_split(training, &trained, err) && hash_split(held_out, &tested, err);
     size_t shared = 0;
-    for (size_t i = 0; ok && i < held_out.count; i++)
-        shared += bsearch(&held_out.items[i], training.items, training.count, sizeof(uint64_t),
+    for (size_t i = 0; ok && i < tested.count; i++)
+        shared += bsearch(&tested.items[i], trained.items, trained.count, sizeof(uint64_t),
                           by_value) != NULL;
     if (shared)
-        hr_trial_find(trial, 2 * shared > held_out.count ? HR_MISTAKE : HR_ADVICE,
+        hr_trial_find(trial, 2 * shared > tested.count ? HR_MISTAKE : HR_ADVICE,
                       "eval_not_held_out",
                       "Success on them would measure memory. Remove the repeated rows, or set "
                       "eval.data to a file of other rows.",
-                      "%zu of %zu held-out rows are also training rows.", shared, held_out.count);
-    free(training.items);
-    free(held_out.items);
+                      "%zu of %zu held-out rows are also training rows.", shared, tested.count);
+    free(trained.items);
+    free(tested.items);
     return ok;
 }

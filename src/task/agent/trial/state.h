@@ -1,4 +1,4 @@
-// What a trial has played, for the files that judge it.
+// What a trial has played in one environment, for the files that judge it.
 #ifndef HR_TASK_AGENT_TRIAL_STATE_H
 #define HR_TASK_AGENT_TRIAL_STATE_H
 
@@ -12,7 +12,6 @@ typedef struct {
     int64_t id, group;
     uint64_t seed;
     json_t *task, *place;   // its row and "FILE:LINE", or NULL
-    json_t *env;            // its name in a mix, or NULL
     json_t *messages;       // all of them
     json_t *prompt, *tools; // the first is empty if the reset failed; the second may be NULL
     json_t *turns;          // those of `messages` that the model wrote
@@ -25,8 +24,7 @@ typedef struct {
 } hr_trial_episode;
 
 typedef struct {
-    const hr_run_config *config;
-    const hr_agent_settings *settings;
+    const hr_mix_entry *entry;
     hr_method method;
     const hr_chat *chat;
     hr_trial_episode *episodes; // by round, group and place
@@ -41,10 +39,10 @@ typedef struct {
 
 // play.c
 
-// Plays groups 0 to `groups` - 1 and adds their episodes. A group's seed also decides what is
+// Plays the groups with these ids and adds their episodes. A group's seed also decides what is
 // sampled, so in another round the model answers the same words to the same replies.
-bool hr_trial_play(hr_trial *trial, hr_player *player, hr_trial_round round, int groups,
-                   hr_error *err);
+bool hr_trial_play(hr_trial *trial, hr_player *player, hr_trial_round round, const int64_t *ids,
+                   int groups, hr_error *err);
 void hr_trial_free(hr_trial *trial);
 
 // findings.c
@@ -67,7 +65,8 @@ bool hr_trial_wrote(const hr_trial_episode *episode, const json_t *message);
 
 // The files named after them.
 void hr_trial_judge_tasks(hr_trial *trial);
-bool hr_trial_judge_rows(hr_trial *trial, hr_error *err);
+bool hr_trial_judge_rows(hr_trial *trial, hr_task_source *training, hr_task_source *held_out,
+                         hr_error *err);
 void hr_trial_judge_outcomes(hr_trial *trial);
 void hr_trial_judge_messages(hr_trial *trial);
 void hr_trial_judge_tools(hr_trial *trial);

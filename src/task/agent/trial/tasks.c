@@ -79,24 +79,25 @@ static void judge_equal_seeds(hr_trial *trial) {
     }
 }
 
-// The training episodes of one environment.
+// Of the training episodes.
 typedef struct {
+    const hr_trial_episode *sample;
     bool several_tasks, starts_vary, hides_state, converses;
 } variety;
 
-static bool is_peer(const hr_trial_episode *episode, const hr_trial_episode *of) {
-    return episode->round == HR_TRIAL_TRAIN && began(episode) &&
-           hr_trial_same(episode->env, of->env);
+static bool trains(const hr_trial_episode *episode) {
+    return episode->round == HR_TRIAL_TRAIN && began(episode);
 }
 
-static variety variety_of(const hr_trial *trial, const hr_trial_episode *first) {
+static variety variety_of(const hr_trial *trial) {
     variety found = {0};
     HR_TRIAL_EACH(trial, a) {
-        if (!is_peer(a, first))
+        if (!trains(a))
             continue;
+        found.sample = a;
         found.converses |= a->tools || json_array_size(a->turns) > 1;
         for (const hr_trial_episode *b = trial->episodes; b < a; b++) {
-            if (!is_peer(b, first) || a->group == b->group)
+            if (!trains(b) || a->group == b->group)
                 continue;
             found.several_tasks |= !a->task || !json_equal(a->task, b->task);
             found.starts_vary |= !same_start(a, b);
@@ -107,31 +108,32 @@ static variety variety_of(const hr_trial *trial, const hr_trial_episode *first) 
     return found;
 }
 
-static void judge_variety(hr_trial *trial, const hr_trial_episode *first, variety found) {
+static void judge_variety(hr_trial *trial, variety found) {
     if (!found.several_tasks || found.starts_vary || found.hides_state)
         return;
-    hr_trial_find(trial, first->task && !found.converses ? HR_MISTAKE : HR_ADVICE, "one_task",
-                  first->task ? "Put the row into the prompt: it comes as the reset's `task`, and "
-                                "a template reads it as {{ COLUMN }}."
-                              : "Make the task from the reset's `seed`, unless what differs is "
-                                "meant to be found out in later turns.",
-                  "Different %s all gave the same prompt, that of %s.",
-                  first->task ? "rows" : "seeds", hr_trial_label_of(first).text);
+    bool has_rows = found.sample->task != NULL;
+    hr_trial_find(trial, has_rows && !found.converses ? HR_MISTAKE : HR_ADVICE, "one_task",
+                  has_rows ? "Put the row into the prompt: it comes as the reset's `task`, and "
+                             "a template reads it as {{ COLUMN }}."
+                           : "Make the task from the reset's `seed`, unless what differs is "
+                             "meant to be found out in later turns.",
+                  "Different %s all gave the same prompt, that of %s.", has_rows ? "rows" : "seeds",
+                  hr_trial_label_of(found.sample).text);
 }
 
-static void judge_held_out(hr_trial *trial, const hr_trial_episode *first) {
+static void judge_held_out(hr_trial *trial, bool has_rows) {
     size_t played = 0, seen = 0;
     HR_TRIAL_EACH(trial, held_out) {
-        if (held_out->round != HR_TRIAL_EVAL || !hr_trial_same(held_out->env, first->env))
+        if (held_out->round != HR_TRIAL_EVAL)
             continue;
-        bool trains = false;
+        bool trained = false;
         HR_TRIAL_EACH(trial, other) {
-            trains |= is_peer(other, first) && same_start(held_out, other);
+            trained |= trains(other) && same_start(held_out, other);
         }
         played++;
-        seen += trains;
+        seen += trained;
     }
-    if (seen && first->task)
+    if (seen && has_rows)
         hr_trial_find(trial, HR_ADVICE, "eval_not_held_out",
                       "Success on them would measure memory. Remove the rows that repeat a prompt.",
                       "%zu of %zu held-out tasks have the prompt of a training task.", seen,
@@ -144,21 +146,10 @@ static void judge_held_out(hr_trial *trial, const hr_trial_episode *first) {
                       "out.");
 }
 
-static bool is_first_of_its_env(const hr_trial *trial, const hr_trial_episode *episode) {
-    for (const hr_trial_episode *other = trial->episodes; other < episode; other++)
-        if (is_peer(other, episode))
-            return false;
-    return is_peer(episode, episode);
-}
-
 void hr_trial_judge_tasks(hr_trial *trial) {
     judge_equal_seeds(trial);
-    HR_TRIAL_EACH(trial, first) {
-        if (!is_first_of_its_env(trial, first))
-            continue;
-        variety found = variety_of(trial, first);
-        judge_variety(trial, first, found);
-        if (found.starts_vary)
-            judge_held_out(trial, first);
-    }
+    variety found = variety_of(trial);
+    judge_variety(trial, found);
+    if (found.starts_vary)
+        judge_held_out(trial, found.sample->task != NULL);
 }

@@ -127,7 +127,7 @@ static void judge_use(hr_trial *trial, const usage *sums) {
         hr_trial_find(trial, HR_ADVICE, "results_cut",
                       "Have the tools say less, or raise env.max_output and rollout.max_length.",
                       "%zu of %zu tool results were cut to %" PRId64 " bytes.", sums->cut_results,
-                      sums->results, trial->settings->env.max_output);
+                      sums->results, trial->entry->env.max_output);
 }
 
 void hr_trial_judge_tools(hr_trial *trial) {

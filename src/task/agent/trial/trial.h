@@ -5,8 +5,9 @@
 #include "base/pool.h"
 #include "run/config.h"
 
-// Plays about this many training episodes. The caller owns *report, which docs/tasks/check.md
-// describes. Mistakes are in the report; this fails only if nothing can be played.
+// Plays about this many training episodes of each environment. The caller owns *report, which
+// docs/tasks/check.md describes. Mistakes are in the report; this fails only if nothing can be
+// played.
 bool hr_trial_run(const hr_run_config *config, int episodes, hr_team *team, json_t **report,
                   hr_error *err);
 
