@@ -132,7 +132,8 @@ class Link:
             self._pass_turn()
 
     async def _listen(self) -> None:
-        with contextlib.suppress(EOFError, OSError):
+        # Besides the end of the stream, it may hold anything that the user's code wrote to it.
+        with contextlib.suppress(Exception):
             while not self.lost:
                 message = await channel.read(self._reader)
                 if not self.lost:
@@ -156,6 +157,8 @@ class Link:
     def dismiss(self) -> None:
         """Lets it free its instances first."""
         self.post("end")
+        if self._calls:
+            self._interrupt()
         asyncio.get_running_loop().call_later(GRACE, self._writer.transport.abort)
 
     def tick(self, seconds: float) -> None:
@@ -172,11 +175,15 @@ class Link:
         elif self._silence > timeout + (GRACE if self._shared or self.residents else 0):
             self._kill()
         elif self._silence > timeout and not self._interrupted:
-            self._interrupted = True
-            if not self._shared:
-                self.post("cancel", next(iter(self._calls)))
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._pid, INTERRUPT)
+            self._interrupt()
+
+    def _interrupt(self) -> None:
+        """The signal stops code that is running, and the message code that awaits."""
+        self._interrupted = True
+        if not self._shared:
+            self.post("cancel", next(iter(self._calls)))
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self._pid, INTERRUPT)
 
     def _charge_calls(self, seconds: float) -> None:
         for number, call in list(self._calls.items()):

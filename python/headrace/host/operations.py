@@ -62,8 +62,7 @@ class Operations:
         return self._task.describe(self._spare[key][-1])
 
     def reset(self, episode: int, key: str | None, seed: int, row: dict[str, Any]) -> Any:
-        with Seeded(seed):
-            instance = self._spare[key].pop() if self._spare[key] else self._task.construct(key)
+        instance = self._spare[key].pop() if self._spare[key] else self._task.construct(key)
         self._exchange.lent[episode] = [instance]
         seeded = Seeded(seed)
         with seeded:

@@ -21,7 +21,7 @@ from headrace.host.faults import fault_of
 from headrace.host.remote import remember_classes
 from headrace.host.settings import Settings
 from headrace.host.task import Task
-from headrace.host.worker import Worker
+from headrace.host.worker import INTERRUPT, Worker
 
 
 def describe_exit(status: int) -> str:
@@ -77,6 +77,7 @@ def _fork(task: Task, channel: Channel, shared: bool) -> int | OSError:
     try:
         pid = os.fork()
         if pid == 0:
+            signal.signal(INTERRUPT, signal.SIG_IGN)  # until the worker is ready for it
             channel.socket.close()
             _work(task, descriptors[0], shared)
         return pid

@@ -1,0 +1,53 @@
+"""Whole commands with `env.python`, the examples among them."""
+
+import json
+import sys
+from pathlib import Path
+
+from support.runs import json_lines
+from support.scripted_model import write_scripted_model
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "python"
+PYTHON = {"HEADRACE_PYTHON": sys.executable}
+
+
+def evaluate(headrace, tmp_path, example, script, *overrides):
+    model = write_scripted_model(tmp_path / "model", {".": script})
+    settings = [f"model={model}", f"run={tmp_path / 'run'}", "eval.episodes=2", *overrides]
+    done = headrace("eval", EXAMPLES / example, *settings, "--base", "--json", env=PYTHON)
+    return json.loads(done.stdout)
+
+
+def test_the_example_with_rewards(headrace, tmp_path):
+    words = "-".join((EXAMPLES / "words.csv").read_text().split())
+    script = [f"{words} is not a short word"]
+    result = evaluate(headrace, tmp_path, "rewards.yaml", script)
+    assert (result["reward_mean"], result["success_rate"]) == (2, 1)
+
+
+def test_the_example_with_a_class(headrace, tmp_path):
+    call = '<tool_call>{"name": "pour", "arguments": {"litres": 1}}</tool_call>'
+    result = evaluate(headrace, tmp_path, "tank.yaml", [call])
+    assert (result["episodes"], result["success_rate"]) == (2, 0)
+
+
+def test_training_gives_rewards_the_sampled_tokens(toy):
+    settings = {"env.command": None, "env.python": "task.py:reward", "learn.steps": 2}
+    run = toy(settings, rows=[{"prompt": "ab"}, {"prompt": "cd"}])
+    (run.home / "task.py").write_text(
+        "def reward(completion_ids, **_):\n"
+        "    assert len(completion_ids) == 4\n"
+        "    return [sum(ids) for ids in completion_ids]\n"
+    )
+    run.train(env=PYTHON)
+    for episode in json_lines(run.headrace("episodes", run.folder).stdout):
+        assert episode["reward"] == sum(episode["tokens"][episode["mask"].index(1) :])
+    assert run.status()["step"] == 2
+
+
+def test_a_mistake_is_reported_before_the_model_loads(toy):
+    run = toy({"env.command": None, "env.python": "task.py:reward"})
+    (run.home / "task.py").write_text("def reward(:\n")
+    (run.model / "model.safetensors").write_bytes(b"damaged")
+    log = run.train(env=PYTHON, status=2)
+    assert 'task.py", line 1' in log and "SyntaxError" in log
