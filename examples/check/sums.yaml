@@ -4,8 +4,8 @@ run: ../../runs/sums
 data: sums.jsonl
 env:
   options:
-    prompt: "What is {{ a }} + {{ b }}? Answer briefly."
+    prompt: "Complete: {{ a }} + {{ b }} ="
     answer: sum
 eval: {every: 10} # holds out a tenth of the rows
-rollout: {max_tokens: 32, max_length: 128}
+rollout: {max_tokens: 32, max_length: 128, temperature: 0.7}
 learn: {steps: 20, lr: 4.0e-4}

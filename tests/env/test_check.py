@@ -211,7 +211,9 @@ def test_bad_options(drive, options, reason):
 @pytest.fixture
 def example(headrace, tmp_path):
     """Runs a command on an example, with a model that always says 93."""
-    model = write_scripted_model(tmp_path / "model", {".": ["It is ", "93", ". "]})
+    model = write_scripted_model(
+        tmp_path / "model", {"=": ["It is ", "93", ". "], ".": ["It is ", "93", ". "]}
+    )
     keys = [f"model={model}", f"run={tmp_path / 'run'}", "--threads=1"]
     return lambda command, name, *more, **options: headrace(
         *command.split(), EXAMPLES / name, *keys, *more, **options
