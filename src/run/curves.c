@@ -44,7 +44,8 @@ void hr_curves_describe(hr_buf *out, const json_t *object, int indent) {
     const char *name;
     json_t *value;
     json_object_foreach((json_t *)object, name, value) {
-        if (!strchr(name, '/') || !json_is_number(value))
+        bool zero_total = json_is_integer(value) && json_integer_value(value) == 0;
+        if (!strchr(name, '/') || !json_is_number(value) || zero_total)
             continue;
         hr_buf_printf(out, "\n%*s", indent, "");
         hr_utf8_append_printable(out, name, strlen(name), "");

@@ -11,6 +11,7 @@
 bool hr_curves_set(json_t *object, const hr_named_sums *sums, const hr_named_sums *earlier,
                    hr_error *err);
 // Appends a line for each curve among the members of `object`, and starts each with a newline.
+// Totals of 0 are left out.
 void hr_curves_describe(hr_buf *out, const json_t *object, int indent);
 
 #endif
