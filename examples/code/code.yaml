@@ -7,5 +7,5 @@ env:
   name: code
   max_turns: 2 # a failed attempt hears why, and tries once more
   options: {reward: share}
-rollout: {max_tokens: 96, max_length: 512}
+rollout: {max_tokens: 192, max_length: 768}
 learn: {steps: 20}

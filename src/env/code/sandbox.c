@@ -102,9 +102,11 @@ static bool prepare_command(hr_command *command, const json_t *survey, const vie
     ADD("--as-pid-1", "--size", "16777216", "--tmpfs", "/tmp", "--chdir", "/tmp");
     for (size_t i = 0; i < shown->count; i++)
         ADD("--ro-bind", shown->paths[i], shown->paths[i]);
+    // By this link the loader and MKL find libraries. The rest of /proc would show the judge.
+    ADD("--symlink", hr_json_string_at(survey, "program"), "/proc/self/exe");
     ADD("--dev-bind", "/dev/null", "/dev/null", "--remount-ro", "/");
-    // These serve Python's start, and the supervisor then clears them. Without /proc the loader
-    // cannot find libraries beside the program, and each arena would take 64 MiB of the limit.
+    // These serve Python's start, and the supervisor then clears them. The loader has no cache
+    // here, and each of malloc's arenas would take 64 MiB of the limit.
     ADD("--clearenv", "--setenv", "LD_LIBRARY_PATH", hr_json_string_at(survey, "libraries"));
     ADD("--setenv", "MALLOC_ARENA_MAX", "1", "--setenv", "PYTHONHASHSEED", "0");
     ADD("--", hr_json_string_at(survey, "program"), "-SsB", "-Xutf8", "-c", loader, settings);
