@@ -94,7 +94,7 @@ static bool read_config(python *self, const hr_env_config *config, hr_error *err
     return self->greeting || hr_no_memory(err);
 }
 
-// Waiting here reports a mistake in the user's code before the model loads.
+// Waiting here reports a mistake in the user's code at start-up.
 static bool await_import(python *self, const char *interpreter, hr_error *err) {
     while (!self->ready && self->episodes->fatal.status == HR_OK) {
         const char *how = hr_program_last_exit(self->program);

@@ -45,9 +45,8 @@ def test_training_gives_rewards_the_sampled_tokens(toy):
     assert run.status()["step"] == 2
 
 
-def test_a_mistake_is_reported_before_the_model_loads(toy):
+def test_a_mistake_is_reported_before_memory_is_planned(toy):
     run = toy({"env.command": None, "env.python": "task.py:reward"})
     (run.home / "task.py").write_text("def reward(:\n")
-    (run.model / "model.safetensors").write_bytes(b"damaged")
     log = run.train(env=PYTHON, status=2)
-    assert 'task.py", line 1' in log and "SyntaxError" in log
+    assert 'task.py", line 1' in log and "SyntaxError" in log and "planned" not in log
