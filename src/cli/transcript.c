@@ -107,6 +107,15 @@ static void append_prompt(hr_buf *out, const json_t *episode) {
     append_messages(out, episode, 0, prompt_size(episode));
 }
 
+static void append_branches(hr_buf *out, const json_t *episode) {
+    const json_t *branches = json_object_get(episode, "branches");
+    for (size_t i = 0; i < json_array_size(branches); i++) {
+        const json_t *branch = json_array_get(branches, i);
+        hr_buf_puts(out, "  (branch)   the history was rewritten as follows\n");
+        append_messages(out, branch, 0, message_count(branch));
+    }
+}
+
 static void append_outcome(hr_buf *out, const json_t *episode) {
     const json_t *error = json_object_get(episode, "error");
     if (error) {
@@ -127,8 +136,6 @@ static void append_outcome(hr_buf *out, const json_t *episode) {
         hr_buf_puts(&text, json_is_true(success) ? ", success" : ", no success");
     if (json_is_true(json_object_get(episode, "cut")))
         hr_buf_puts(&text, ", cut by a limit");
-    if (integer_at(episode, "branches"))
-        hr_buf_printf(&text, ", further branches: %lld", integer_at(episode, "branches"));
     append_built(out, "(reward)", &text);
 }
 
@@ -147,6 +154,7 @@ void hr_transcript_append(hr_buf *out, const json_t *episodes) {
         if (!opens && !share_prompt(episode, previous))
             append_prompt(out, episode);
         append_messages(out, episode, prompt_size(episode), message_count(episode));
+        append_branches(out, episode);
         append_outcome(out, episode);
         previous = episode;
     }

@@ -40,7 +40,8 @@ static void judge_message(hr_trial *trial, const hr_trial_episode *episode, size
     const char *role = hr_json_string_at(message, "role");
     hr_trial_label label = hr_trial_label_of(episode);
     if (hr_message_is_from(message, "assistant")) {
-        if (index >= json_array_size(episode->prompt))
+        // An agent keeps its own history, and may write what it likes in it.
+        if (index >= json_array_size(episode->prompt) && !trial->entry->env.agent)
             hr_trial_find(trial, HR_MISTAKE, "assistant_in_reply",
                           "The model's turns and the history are kept already. Reply with the new "
                           "messages alone, as \"user\" or \"tool\".",

@@ -53,7 +53,7 @@ static tally add_up(const hr_trial *trial) {
         sums.judged += episode->success != HR_SUCCESS_UNKNOWN;
         sums.successes += episode->success == HR_SUCCESS_YES;
         sums.stopped_by_limit += episode->reached_limit && episode->cut;
-        sums.turns += json_array_size(episode->turns);
+        sums.turns += (size_t)episode->turn_count;
         sums.cut_turns += (size_t)episode->cut_turns;
         sums.with_signal += episode->group_has_signal;
         sums.with_peers += previous && previous->group == episode->group;

@@ -2,6 +2,8 @@
 #include "task/agent/advantage.h"
 #include "task/agent/episode.h"
 #include "task/agent/trial/state.h"
+#include "text/chat_turns.h"
+#include "text/toolcall.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,28 +22,65 @@ static json_t *json_of(const char *text) {
     return hr_json_text(text, strlen(text));
 }
 
-static bool was_sent(const hr_probed_episode *probed, const json_t *message) {
-    for (size_t i = 0; i < probed->count; i++)
-        if (probed->turns[i].message == message)
-            return true;
-    return false;
+// The prompt may have turns of its own, as examples. It is the start that has its count of tokens.
+static size_t prompt_size(const hr_chat *chat, const hr_trial_episode *kept) {
+    json_t *start = json_array();
+    hr_tokens tokens = {0};
+    hr_error ignored;
+    size_t size = 0;
+    for (; size < json_array_size(kept->messages); size++) {
+        json_t *message = json_array_get(kept->messages, size);
+        tokens.count = 0;
+        if (kept->prompt_tokens && size && hr_message_is_from(message, "assistant") &&
+            hr_chat_render(chat, start, kept->tools, HR_CHAT_GENERATION_PROMPT | HR_CHAT_GUARDED,
+                           NULL, &tokens, &ignored) &&
+            tokens.count >= (size_t)kept->prompt_tokens)
+            break;
+        json_array_append(start, message);
+    }
+    hr_tokens_free(&tokens);
+    json_decref(start);
+    return size;
 }
 
-static bool sort_messages(hr_trial_episode *kept, const hr_probed_episode *probed) {
+static size_t assistant_messages(const json_t *messages, size_t from) {
+    size_t count = 0;
+    for (size_t i = from; i < json_array_size(messages); i++)
+        count += hr_message_is_from(json_array_get(messages, i), "assistant");
+    return count;
+}
+
+static bool sort_messages(hr_trial_episode *kept, const hr_chat *chat,
+                          const hr_probed_episode *probed) {
     kept->prompt = json_array();
     kept->turns = json_array();
-    bool ok = kept->prompt && kept->turns;
+    size_t size = prompt_size(chat, kept);
+    // Then the environment added some, which may be echoes of the model's.
+    bool surplus = assistant_messages(kept->messages, size) > (size_t)kept->turn_count;
+    bool ok = kept->prompt && kept->turns, turn = false;
     for (size_t i = 0; ok && i < json_array_size(kept->messages); i++) {
         json_t *message = json_array_get(kept->messages, i);
-        if (was_sent(probed, message))
-            ok = json_array_append(kept->turns, message) == 0;
-        else if (json_array_size(kept->turns) == 0)
-            ok = json_array_append(kept->prompt, message) == 0;
+        size_t next = json_array_size(kept->turns);
+        turn =
+            i >= size && hr_message_is_from(message, "assistant") &&
+            (!surplus || !next ||
+             (!turn && next < probed->count && json_equal(message, probed->turns[next].message)));
+        if (i < size || turn)
+            ok = json_array_append(turn ? kept->turns : kept->prompt, message) == 0;
     }
-    for (size_t i = 0; i < probed->count && i < json_array_size(kept->turns); i++)
-        kept->cut_turns += strcmp(probed->turns[i].finish_reason, "length") == 0;
-    kept->reached_limit = probed->count && probed->turns[probed->count - 1].last;
     return ok;
+}
+
+// The step after a reply that used up the length is no turn of the model's.
+static void count_turns(hr_trial_episode *kept, const hr_probed_episode *probed, int turns) {
+    kept->turn_count = turns;
+    for (size_t i = 0; i < probed->count && i < (size_t)turns; i++) {
+        const hr_probed_turn *turn = &probed->turns[i];
+        kept->cut_turns += strcmp(turn->finish_reason, "length") == 0;
+        kept->calls += (int)json_array_size(json_object_get(turn->message, "tool_calls"));
+        kept->broken_calls += hr_message_has_broken_call(turn->message);
+    }
+    kept->reached_limit = probed->count && probed->turns[probed->count - 1].last;
 }
 
 static bool keep_group(round_state *self, const hr_played_group *group, hr_error *err) {
@@ -61,7 +100,6 @@ static bool keep_group(round_state *self, const hr_played_group *group, hr_error
             .group = records->id,
             .seed = probed->seed & INT32_MAX,
             .task = json_incref(probed->task),
-
             .messages = json_incref(live->messages),
             .tools = json_incref(live->tools),
             .error = record->failed ? json_of(record->error) : NULL,
@@ -72,7 +110,8 @@ static bool keep_group(round_state *self, const hr_played_group *group, hr_error
             .cut = record->cut,
             .group_has_signal = hr_group_has_signal(&self->trial->method, records),
         };
-        if (!sort_messages(kept, probed))
+        count_turns(kept, probed, live->turns);
+        if (!sort_messages(kept, self->trial->chat, probed))
             return hr_no_memory(err);
     }
     return true;
@@ -119,8 +158,8 @@ static void show_progress(const round_state *self, hr_trial_round round) {
 static void drop_from(hr_trial *trial, size_t first) {
     while (trial->count > first) {
         hr_trial_episode *e = &trial->episodes[--trial->count];
-        json_t *owned[] = {e->task,  e->place, e->messages, e->prompt,
-                           e->tools, e->turns, e->error,    e->rewards};
+        json_t *owned[] = {e->task,  e->place, e->messages, e->prompt,  e->tools,
+                           e->turns, e->error, e->rewards,  e->branches};
         for (size_t i = 0; i < HR_COUNT(owned); i++)
             json_decref(owned[i]);
     }

@@ -12,14 +12,16 @@ typedef struct {
     int64_t id, group;
     uint64_t seed;
     json_t *task, *place;   // its row and "FILE:LINE", or NULL
-    json_t *messages;       // all of them
+    json_t *messages;       // of its first branch
     json_t *prompt, *tools; // the first is empty if the reset failed; the second may be NULL
     json_t *turns;          // those of `messages` that the model wrote
+    json_t *branches;       // the further ones, each {"messages"}, or NULL
     json_t *error;          // NULL if it was scored
     json_t *rewards;        // the named parts, or NULL
     double reward;
     hr_success success;
-    int prompt_tokens, cut_turns, branches;
+    int prompt_tokens;
+    int turn_count, cut_turns, calls, broken_calls; // in all branches
     bool cut, reached_limit, group_has_signal;
 } hr_trial_episode;
 

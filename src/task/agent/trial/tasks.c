@@ -30,6 +30,8 @@ static difference compare(const hr_trial_episode *a, const hr_trial_episode *b) 
     for (size_t i = json_array_size(a->prompt);; i++) {
         const json_t *left = json_array_get(a->messages, i),
                      *right = json_array_get(b->messages, i);
+        if (!left && !right && !hr_trial_same(a->branches, b->branches))
+            return MODEL_DIFFERS;
         if (!left && !right)
             return same_rewards(a, b) ? NOTHING_DIFFERS : REWARD_DIFFERS;
         if (hr_trial_wrote(a, left) && hr_trial_wrote(b, right)) {
@@ -95,7 +97,7 @@ static variety variety_of(const hr_trial *trial) {
         if (!trains(a))
             continue;
         found.sample = a;
-        found.converses |= a->tools || json_array_size(a->turns) > 1;
+        found.converses |= a->tools || a->turn_count > 1;
         for (const hr_trial_episode *b = trial->episodes; b < a; b++) {
             if (!trains(b) || a->group == b->group)
                 continue;

@@ -2,7 +2,6 @@
 #include "env/tools.h"
 #include "task/agent/trial/state.h"
 #include "text/chat_turns.h"
-#include "text/toolcall.h"
 
 #include <inttypes.h>
 
@@ -94,14 +93,13 @@ typedef struct {
 } usage;
 
 static void count_use(usage *sums, const hr_trial_episode *episode) {
-    sums->offered += episode->tools && json_array_size(episode->turns);
+    sums->offered += episode->tools && episode->turn_count;
+    sums->calls += (size_t)episode->calls;
+    sums->broken_calls += (size_t)episode->broken_calls;
     for (size_t i = json_array_size(episode->prompt); i < json_array_size(episode->messages); i++) {
         const json_t *message = json_array_get(episode->messages, i);
         const char *text = hr_json_string_at(message, "content");
-        if (hr_trial_wrote(episode, message)) {
-            sums->calls += json_array_size(json_object_get(message, "tool_calls"));
-            sums->broken_calls += hr_message_has_broken_call(message);
-        } else if (text && hr_message_is_from(message, "tool")) {
+        if (text && hr_message_is_from(message, "tool")) {
             bool error = strncmp(text, "Error", strlen("Error")) == 0;
             sums->results++;
             sums->errors += error;

@@ -115,7 +115,7 @@ static json_t *describe_episode(const char *env, const hr_trial_episode *episode
         if (hr_trial_wrote(episode, json_array_get(episode->messages, i)))
             json_array_append_new(turns, json_integer((json_int_t)i));
     bool judged = episode->success != HR_SUCCESS_UNKNOWN;
-    return json_pack("{sI sI ss sI ss* sO* sO sO* so si si so sO* so sb sO*}", "id",
+    return json_pack("{sI sI ss sI ss* sO* sO sO* so si sO* so sO* so sb sO*}", "id",
                      (json_int_t)episode->id, "group", (json_int_t)episode->group, "split",
                      episode->round == HR_TRIAL_EVAL ? "eval" : "train", "seed",
                      (json_int_t)episode->seed, "env", env, "row", episode->place, "messages",
