@@ -44,6 +44,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET jansson yaml-0.1 libpcre2-8 libutf8proc libcurl
                   libuv sqlite3 libprotobuf-c libxxhash libcrypto libmicrohttpd zlib)
 find_library(LIBCSV csv REQUIRED)
+find_library(LIBWSLAY wslay REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 set(generated ${CMAKE_BINARY_DIR}/generated)
@@ -87,7 +88,7 @@ set_source_files_properties(src/env/code/scripts.c PROPERTIES OBJECT_DEPENDS "${
 add_library(headrace_core STATIC ${sources} ${generated_sources})
 target_include_directories(headrace_core PUBLIC src)
 target_include_directories(headrace_core SYSTEM PUBLIC ${generated})
-target_link_libraries(headrace_core PUBLIC PkgConfig::LIBS ${LIBCSV} Threads::Threads m)
+target_link_libraries(headrace_core PUBLIC PkgConfig::LIBS ${LIBCSV} ${LIBWSLAY} Threads::Threads m)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(headrace ${cli_sources})

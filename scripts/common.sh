@@ -23,6 +23,7 @@ build_packages=(
     "libssl-dev pkg-config libcrypto"
     "libutf8proc-dev pkg-config libutf8proc"
     "libuv1-dev pkg-config libuv"
+    "libwslay-dev has_header wslay/wslay.h"
     "libxxhash-dev pkg-config libxxhash"
     "libyaml-dev pkg-config yaml-0.1"
     "zlib1g-dev pkg-config zlib"

@@ -50,6 +50,9 @@ static const hr_env_kind *choose_kind(const hr_env_config *config) {
     if (config->python)
         return &hr_env_python_kind;
 
+    if (config->openenv)
+        return &hr_env_openenv_kind;
+
     return &hr_env_builtin_kind;
 }
 

@@ -28,5 +28,6 @@ extern const hr_env_kind hr_env_mcp_kind;
 extern const hr_env_kind hr_env_builtin_kind, hr_env_program_kind;
 extern const hr_env_kind hr_env_python_kind;
 extern const hr_env_kind hr_env_mix_kind;
+extern const hr_env_kind hr_env_openenv_kind;
 
 #endif
