@@ -3,19 +3,19 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+#include <errno.h>
 #include <math.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { HANG_UP_LIMIT = 5, REFUSAL_SIZE = 4096 };
 
 static const double longest_turn_s = 0.1, connecting_s = 15, leaving_s = 2, warning_interval_s = 60;
-// The actor stops before the last evaluation does, with its episodes still open. So a client that
-// asks for no news first loses its turn in the queue to the others, and at last its places.
-static const double drowsy_s = 2, dormant_s = 20;
 
 static const char *name_of(const hr_carrier *carrier) {
     return carrier->endpoint.socket.name.data;
@@ -101,7 +101,7 @@ static void advise_once(const hr_carrier *carrier) {
 static bool meet_refusal(hr_openenv_session *session, const hr_buf *reply, double now) {
     hr_carrier *carrier = session->carrier;
     json_t *message =
-        reply->size < REFUSAL_SIZE ? json_loadb(reply->data, reply->size, 0, NULL) : 0;
+        reply->size < REFUSAL_SIZE ? json_loadb(reply->data, reply->size, 0, NULL) : NULL;
     const json_t *data = json_object_get(message, "data");
     const char *code = hr_json_string_at(data, "code");
     bool refused = code && strcmp(code, "CAPACITY_REACHED") == 0;
@@ -215,7 +215,19 @@ static void leave(hr_openenv_session *session, double now) {
     }
 }
 
+// The actor's thread ends with episodes still open, and the last evaluation needs their places.
+static bool is_deserted(hr_openenv_client *client, double now) {
+    if (now < client->seen_at + longest_turn_s)
+        return false;
+    if (tgkill(getpid(), client->thread, 0) != 0 && errno == ESRCH)
+        return true;
+    client->seen_at = now;
+    return false;
+}
+
 static void tend(hr_openenv_session *session, double now) {
+    if (session->client && session->state != HR_SESSION_OVER && is_deserted(session->client, now))
+        fail(session, HR_OPENENV_LOST, "was left, as the episode's thread had ended");
     if (!session->client) {
         leave(session, now);
         return;
@@ -242,40 +254,20 @@ static void tend_sessions(hr_carrier *carrier, double now) {
     }
 }
 
-static bool is_silent(const hr_openenv_session *session, double seconds, double now) {
-    return now - session->client->seen_at > seconds;
-}
-
-static hr_openenv_session *next_in_line(const hr_carrier *carrier, double now) {
-    hr_openenv_session *drowsy = NULL;
-    for (hr_openenv_session *session = carrier->sessions; session; session = session->next) {
-        if (session->state != HR_SESSION_QUEUED)
-            continue;
-        if (!is_silent(session, drowsy_s, now))
-            return session;
-        if (!drowsy && !is_silent(session, dormant_s, now))
-            drowsy = session;
-    }
-    return drowsy;
-}
-
-static void evict_dormant(const hr_carrier *carrier, double now) {
-    for (hr_openenv_session *session = carrier->sessions; session; session = session->next)
-        if (session->state == HR_SESSION_IDLE && is_silent(session, dormant_s, now))
-            fail(session, HR_OPENENV_LOST, "was full, and this episode had stood still for %g s",
-                 dormant_s);
+static hr_openenv_session *next_in_line(const hr_carrier *carrier) {
+    hr_openenv_session *session = carrier->sessions;
+    while (session && session->state != HR_SESSION_QUEUED)
+        session = session->next;
+    return session;
 }
 
 // Gives the time at which to try again.
 static double start_connections(hr_carrier *carrier, double now) {
     hr_places_in_use used = count_connections(carrier);
-    for (hr_openenv_session *session; (session = next_in_line(carrier, now));) {
+    for (hr_openenv_session *session; (session = next_in_line(carrier));) {
         double next_try = hr_places_next_try(&carrier->places, used);
-        if (next_try > now) {
-            if (used.connecting == 0)
-                evict_dormant(carrier, now);
+        if (next_try > now)
             return next_try;
-        }
         session->socket = hr_websocket_connect(carrier->sockets, &carrier->endpoint.socket);
         if (!session->socket) {
             fail(session, HR_OPENENV_LOST, "was not asked, for lack of memory");

@@ -8,6 +8,7 @@
 #include "net/websocket.h"
 
 #include <pthread.h>
+#include <sys/types.h>
 
 typedef enum {
     HR_SESSION_QUEUED,
@@ -37,7 +38,8 @@ struct hr_openenv_session {
 
 struct hr_openenv_client {
     hr_carrier *carrier;
-    double seen_at; // when it last asked for news
+    pid_t thread;   // that last started a session
+    double seen_at; // when that was last known to run
 };
 
 struct hr_carrier {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 static pthread_mutex_t carriers_lock = PTHREAD_MUTEX_INITIALIZER;
 static hr_carrier *carriers;
@@ -152,7 +153,6 @@ static struct timespec time_after(double seconds) {
 hr_openenv_news hr_openenv_client_news(hr_openenv_client *client, double seconds) {
     hr_carrier *carrier = client->carrier;
     pthread_mutex_lock(&carrier->lock);
-    client->seen_at = hr_now();
     hr_openenv_news news = take_news(client);
     if (news.outcome == HR_OPENENV_NO_NEWS && seconds > 0) {
         struct timespec until = time_after(seconds);
@@ -178,7 +178,7 @@ hr_openenv_session *hr_openenv_session_start(hr_openenv_client *client, void *ow
                                     .queued_at = hr_now()};
     *request = (hr_buf){0};
     pthread_mutex_lock(&carrier->lock);
-    client->seen_at = session->queued_at;
+    client->thread = gettid();
     hr_openenv_session **link = &carrier->sessions;
     while (*link)
         link = &(*link)->next;
