@@ -54,6 +54,7 @@ typedef struct {
     const json_t *message;
     const char *finish_reason;
     bool last;
+    bool no_room; // the last reply left none to answer in, so the message is empty
     // Turns and results since the last step that a wrapping environment dealt with, or NULL.
     const json_t *earlier;
     // The whole sequence, which may be empty. The first turn began at `prompt_length`.
@@ -79,7 +80,14 @@ typedef struct {
     bool cut;           // done only because the step was marked `last`
     hr_success success;
     json_t *rewards; // named parts, for their curves: an object of numbers, or NULL
-    json_t *object;  // the protocol's reply that all this was read from
+    // With `rewrite`, `messages` is the whole conversation, and `tools`, unless NULL, replaces the
+    // tools: an empty array by none.
+    bool rewrite;
+    // For the next turn alone.
+    int max_tokens; // 0 leaves it to the config, which it cannot exceed
+    json_t *stop;   // an array of strings that end it, or NULL
+    bool plain;     // no tool calls are looked for in its text
+    json_t *object; // the protocol's reply that all this was read from
 } hr_env_reply;
 
 // How many sources of problems the config names.

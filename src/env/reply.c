@@ -1,6 +1,6 @@
 #include "env/reply.h"
 
-enum { SHOWN_BYTES = 120 };
+enum { SHOWN_BYTES = 120, MAX_STOP_BYTES = 256 };
 
 static bool refuse(const char *subject, const char *rule, const json_t *value, hr_error *err) {
     hr_buf shown = {0};
@@ -65,6 +65,34 @@ static bool check_rewards(json_t *rewards, hr_error *err) {
     return true;
 }
 
+static bool read_next_turn(const json_t *object, hr_env_reply *reply, hr_error *err) {
+    const json_t *most = optional(object, "max_tokens");
+    if (most && !(json_number_value(most) >= 1 && json_number_value(most) <= INT32_MAX))
+        return refuse("\"max_tokens\"", "a number from 1 to 2147483647", most, err);
+    reply->max_tokens = (int)json_number_value(most);
+    json_t *stop = optional(object, "stop");
+    bool ok = !stop || json_is_array(stop);
+    for (size_t i = 0; ok && i < json_array_size(stop); i++) {
+        size_t length = json_string_length(json_array_get(stop, i));
+        ok = length > 0 && length <= MAX_STOP_BYTES;
+    }
+    reply->stop = json_array_size(stop) ? stop : NULL;
+    return (ok || refuse("\"stop\"", "a list of strings of 1 to 256 bytes", stop, err)) &&
+           read_flag(optional(object, "plain"), "\"plain\"", &reply->plain, err);
+}
+
+static bool read_rewrite(const json_t *object, hr_env_reply *reply, hr_error *err) {
+    if (!read_flag(optional(object, "rewrite"), "\"rewrite\"", &reply->rewrite, err))
+        return false;
+    if (!reply->rewrite)
+        return true;
+    reply->tools = optional(object, "tools");
+    return (!reply->tools || check_tools(reply->tools, err)) &&
+           (reply->done || json_array_size(reply->messages) > 0 ||
+            hr_reject(err, "\"messages\" is empty; with \"rewrite\" it must hold the whole "
+                           "conversation"));
+}
+
 bool hr_env_looks_like_reply(const json_t *object) {
     return json_object_get(object, "messages") || json_object_get(object, "reward") ||
            json_object_get(object, "done") || json_object_get(object, "error");
@@ -79,7 +107,7 @@ bool hr_env_read_reset_reply(json_t *object, hr_env_reply *reply, hr_error *err)
     *reply = (hr_env_reply){.outcome = HR_ENV_REPLY,
                             .messages = messages,
                             .tools = json_array_size(tools) ? tools : NULL};
-    return true;
+    return read_next_turn(object, reply, err);
 }
 
 bool hr_env_read_step_reply(json_t *object, hr_env_reply *reply, hr_error *err) {
@@ -98,5 +126,5 @@ bool hr_env_read_step_reply(json_t *object, hr_env_reply *reply, hr_error *err) 
         !read_flag(success, "\"success\"", &succeeded, err))
         return false;
     reply->success = !success ? HR_SUCCESS_UNKNOWN : succeeded ? HR_SUCCESS_YES : HR_SUCCESS_NO;
-    return true;
+    return read_rewrite(object, reply, err) && read_next_turn(object, reply, err);
 }

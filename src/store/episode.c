@@ -15,7 +15,21 @@ static bool is_utf8(const char *text) {
     return hr_utf8_valid_prefix(text, size) == size;
 }
 
-static bool check_trace(const Hr__Pb__Episode *packed, hr_error *err) {
+// An episode's own sequence, so that it is checked and read as its branches are.
+static Hr__Pb__Branch trunk_of(const Hr__Pb__Episode *packed) {
+    return (Hr__Pb__Branch){.n_tokens = packed->n_tokens,
+                            .tokens = packed->tokens,
+                            .mask = packed->mask,
+                            .n_logprobs = packed->n_logprobs,
+                            .logprobs = packed->logprobs,
+                            .n_versions = packed->n_versions,
+                            .versions = packed->versions,
+                            .messages = packed->messages};
+}
+
+static bool check_branch(const Hr__Pb__Branch *packed, hr_error *err) {
+    if (!is_utf8(packed->messages))
+        return hr_fail(err, "its text is not UTF-8");
     if (packed->mask.len != packed->n_tokens)
         return hr_fail(err, "%zu tokens have a mask of %zu", packed->n_tokens, packed->mask.len);
     size_t sampled = 0;
@@ -43,9 +57,13 @@ static bool check_episode(const Hr__Pb__Episode *packed, hr_error *err) {
         return hr_fail(err, "the reward %g is not finite", packed->reward);
     if ((unsigned)packed->success > HR_SUCCESS_YES)
         return hr_fail(err, "%d is no kind of success", (int)packed->success);
-    if (!is_utf8(packed->error) || !is_utf8(packed->messages) || !is_utf8(packed->rewards))
+    if (!is_utf8(packed->error) || !is_utf8(packed->rewards))
         return hr_fail(err, "its text is not UTF-8");
-    return check_trace(packed, err);
+    for (size_t i = 0; i < packed->n_branches; i++)
+        if (!check_branch(packed->branches[i], err))
+            return hr_fail_in(err, "branch %zu", i + 1);
+    Hr__Pb__Branch trunk = trunk_of(packed);
+    return check_branch(&trunk, err);
 }
 
 // Encoding checks too, so that whatever is stored can be read back.
@@ -62,10 +80,17 @@ static bool check_group(const Hr__Pb__Group *packed, hr_error *err) {
     return true;
 }
 
-// An episode's message, and the copies that it points into.
+// Messages, and the copies that they point into.
+typedef struct {
+    Hr__Pb__Branch packed;
+    hr_buf logprobs, versions, messages;
+} branch_draft;
+
 typedef struct {
     Hr__Pb__Episode packed;
-    hr_buf logprobs, versions, error, messages, rewards;
+    branch_draft *sequences; // its own, and then its branches
+    size_t sequence_count;
+    hr_buf error, rewards;
 } draft;
 
 static char *repaired(hr_buf *copy, const char *text) {
@@ -74,17 +99,16 @@ static char *repaired(hr_buf *copy, const char *text) {
     return (char *)hr_buf_text(copy);
 }
 
-static bool fill_draft(draft *out, const hr_episode *episode, hr_error *err) {
-    const hr_trace *trace = &episode->trace;
+static bool fill_branch(branch_draft *out, const hr_trace *trace, const char *messages,
+                        hr_error *err) {
     for (size_t i = 0; i < trace->length; i++) {
         if (trace->mask[i]) {
             hr_buf_append(&out->logprobs, &trace->logprobs[i], sizeof(float));
             hr_buf_append(&out->versions, &trace->versions[i], sizeof(int32_t));
         }
     }
-    Hr__Pb__Episode *packed = &out->packed;
-    hr__pb__episode__init(packed);
-    packed->id = episode->id;
+    Hr__Pb__Branch *packed = &out->packed;
+    hr__pb__branch__init(packed);
     packed->n_tokens = trace->length;
     packed->tokens = (int32_t *)trace->tokens;
     packed->mask = (ProtobufCBinaryData){trace->length, (uint8_t *)trace->mask};
@@ -92,24 +116,62 @@ static bool fill_draft(draft *out, const hr_episode *episode, hr_error *err) {
     packed->logprobs = (float *)out->logprobs.data;
     packed->n_versions = out->versions.size / sizeof(int32_t);
     packed->versions = (int32_t *)out->versions.data;
+    packed->messages = repaired(&out->messages, messages);
+    return hr_buf_check(&out->logprobs, err) && hr_buf_check(&out->versions, err) &&
+           hr_buf_check(&out->messages, err);
+}
+
+static bool fill_sequences(draft *out, const hr_episode *episode, hr_error *err) {
+    Hr__Pb__Episode *packed = &out->packed;
+    out->sequences = calloc(episode->branch_count + 1, sizeof *out->sequences);
+    packed->branches = calloc(episode->branch_count + 1, sizeof(Hr__Pb__Branch *));
+    if (!out->sequences || !packed->branches)
+        return hr_no_memory(err);
+    out->sequence_count = episode->branch_count + 1;
+    for (size_t i = 0; i < episode->branch_count; i++) {
+        const hr_branch *branch = &episode->branches[i];
+        packed->branches[packed->n_branches++] = &out->sequences[i + 1].packed;
+        if (!fill_branch(&out->sequences[i + 1], &branch->trace, branch->messages, err))
+            return false;
+    }
+    if (!fill_branch(out->sequences, &episode->trace, episode->messages, err))
+        return false;
+    const Hr__Pb__Branch *trunk = &out->sequences->packed;
+    packed->n_tokens = trunk->n_tokens;
+    packed->tokens = trunk->tokens;
+    packed->mask = trunk->mask;
+    packed->n_logprobs = trunk->n_logprobs;
+    packed->logprobs = trunk->logprobs;
+    packed->n_versions = trunk->n_versions;
+    packed->versions = trunk->versions;
+    packed->messages = trunk->messages;
+    return true;
+}
+
+static bool fill_draft(draft *out, const hr_episode *episode, hr_error *err) {
+    Hr__Pb__Episode *packed = &out->packed;
+    hr__pb__episode__init(packed);
+    packed->id = episode->id;
     // A reward that is no number may be the very reason why the episode failed.
     packed->reward = episode->failed && !isfinite(episode->reward) ? 0 : episode->reward;
     packed->success = (Hr__Pb__Episode__Success)episode->success;
     packed->failed = episode->failed;
     packed->cut = episode->cut;
     packed->error = repaired(&out->error, episode->error);
-    packed->messages = repaired(&out->messages, episode->messages);
     packed->rewards = repaired(&out->rewards, episode->rewards);
-    return hr_buf_check(&out->rewards, err) && hr_buf_check(&out->logprobs, err) &&
-           hr_buf_check(&out->versions, err) && hr_buf_check(&out->error, err) &&
-           hr_buf_check(&out->messages, err);
+    return hr_buf_check(&out->rewards, err) && hr_buf_check(&out->error, err) &&
+           fill_sequences(out, episode, err);
 }
 
 static void free_draft(draft *filled) {
-    hr_buf_free(&filled->logprobs);
-    hr_buf_free(&filled->versions);
+    for (size_t i = 0; i < filled->sequence_count; i++) {
+        hr_buf_free(&filled->sequences[i].logprobs);
+        hr_buf_free(&filled->sequences[i].versions);
+        hr_buf_free(&filled->sequences[i].messages);
+    }
+    free(filled->sequences);
+    free(filled->packed.branches);
     hr_buf_free(&filled->error);
-    hr_buf_free(&filled->messages);
     hr_buf_free(&filled->rewards);
 }
 
@@ -156,16 +218,39 @@ static uint32_t peek_format(const void *record, size_t size) {
     return format;
 }
 
-static hr_episode view_episode(const Hr__Pb__Episode *packed, float *logprobs, int32_t *versions) {
+// What is still free of a decoded group's block.
+typedef struct {
+    hr_branch *branches;
+    float *logprobs;
+    int32_t *versions;
+} spare;
+
+static hr_trace view_trace(const Hr__Pb__Branch *packed, spare *room) {
+    hr_trace trace = {packed->n_tokens, packed->tokens, packed->mask.data, room->logprobs,
+                      room->versions};
     for (size_t i = 0, sampled = 0; i < packed->n_tokens; i++) {
         if (packed->mask.data[i]) {
-            logprobs[i] = packed->logprobs[sampled];
-            versions[i] = packed->versions[sampled++];
+            room->logprobs[i] = packed->logprobs[sampled];
+            room->versions[i] = packed->versions[sampled++];
         }
     }
+    room->logprobs += trace.length;
+    room->versions += trace.length;
+    return trace;
+}
+
+static hr_episode view_episode(const Hr__Pb__Episode *packed, spare *room) {
+    hr_branch *branches = room->branches;
+    room->branches += packed->n_branches;
+    for (size_t i = 0; i < packed->n_branches; i++)
+        branches[i] =
+            (hr_branch){view_trace(packed->branches[i], room), packed->branches[i]->messages};
+    Hr__Pb__Branch trunk = trunk_of(packed);
     return (hr_episode){
         .id = packed->id,
-        .trace = {packed->n_tokens, packed->tokens, packed->mask.data, logprobs, versions},
+        .trace = view_trace(&trunk, room),
+        .branches = branches,
+        .branch_count = packed->n_branches,
         .reward = packed->reward,
         .success = (hr_success)packed->success,
         .failed = packed->failed,
@@ -176,21 +261,25 @@ static hr_episode view_episode(const Hr__Pb__Episode *packed, float *logprobs, i
     };
 }
 
-// One block holds the episodes, then their log-probabilities and versions at full length.
+// One block holds the episodes, their branches, and log-probabilities and versions at full length.
 static bool view_group(hr_episode_group *group, Hr__Pb__Group *packed, hr_error *err) {
-    size_t count = packed->n_episodes, tokens = 0;
-    for (size_t i = 0; i < count; i++)
-        tokens += packed->episodes[i]->n_tokens;
-    hr_episode *episodes =
-        calloc(1, (count + 1) * sizeof *episodes + tokens * (sizeof(float) + sizeof(int32_t)));
+    size_t count = packed->n_episodes, branches = 0, tokens = 0;
+    for (size_t i = 0; i < count; i++) {
+        const Hr__Pb__Episode *episode = packed->episodes[i];
+        branches += episode->n_branches;
+        tokens += episode->n_tokens;
+        for (size_t j = 0; j < episode->n_branches; j++)
+            tokens += episode->branches[j]->n_tokens;
+    }
+    hr_episode *episodes = calloc(1, (count + 1) * sizeof *episodes + branches * sizeof(hr_branch) +
+                                         tokens * (sizeof(float) + sizeof(int32_t)));
     if (!episodes)
         return hr_no_memory(err);
-    float *logprobs = (float *)(episodes + count);
-    int32_t *versions = (int32_t *)(logprobs + tokens);
-    for (size_t i = 0, start = 0; i < count; i++) {
-        episodes[i] = view_episode(packed->episodes[i], logprobs + start, versions + start);
-        start += episodes[i].trace.length;
-    }
+    spare room = {.branches = (hr_branch *)(episodes + count)};
+    room.logprobs = (float *)(room.branches + branches);
+    room.versions = (int32_t *)(room.logprobs + tokens);
+    for (size_t i = 0; i < count; i++)
+        episodes[i] = view_episode(packed->episodes[i], &room);
     *group =
         (hr_episode_group){packed->id, packed->temperature, count, episodes, packed, packed->env};
     return true;

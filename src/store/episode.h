@@ -14,6 +14,12 @@ typedef struct {
     const int32_t *versions; // likewise: the learner step of the weights that sampled it
 } hr_trace;
 
+// A further sequence of an episode whose history was rewritten.
+typedef struct {
+    hr_trace trace;
+    const char *messages; // as an episode's
+} hr_branch;
+
 typedef struct {
     int64_t id;
     hr_trace trace;
@@ -25,7 +31,14 @@ typedef struct {
     const char *error;
     const char *messages; // JSON
     const char *rewards;  // a JSON object of named parts, or ""
+    const hr_branch *branches;
+    size_t branch_count;
 } hr_episode;
+
+// Sequence 0 is the episode's own, and 1 to branch_count are its branches.
+static inline const hr_trace *hr_episode_trace(const hr_episode *episode, size_t sequence) {
+    return sequence ? &episode->branches[sequence - 1].trace : &episode->trace;
+}
 
 typedef struct {
     int64_t id;

@@ -91,7 +91,7 @@ static void format_1_is_fixed(void **state) {
                                  "\x52\x01x\x5a\x02[]\x78\x01";
     hr_trace trace = {2, (int32_t[]){5, 300}, (uint8_t[]){0, 1}, (float[]){0, -0.5f},
                       (int32_t[]){0, 3}};
-    hr_episode episode = {56, trace, 2, HR_SUCCESS_YES, true, true, "x", "[]", NULL};
+    hr_episode episode = {56, trace, 2, HR_SUCCESS_YES, true, true, "x", "[]", NULL, NULL, 0};
     hr_episode_group group;
     assert_ok(DECODE(&group, record));
     require(group.id == 7 && group.temperature == 1 && group.count == 1);

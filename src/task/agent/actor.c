@@ -91,10 +91,13 @@ static void count_episode(hr_group_header *header, const hr_episode *episode) {
     header->successes += episode->success == HR_SUCCESS_YES;
     header->judged += episode->success != HR_SUCCESS_UNKNOWN;
     header->cut += episode->cut;
-    for (size_t i = 0; i < episode->trace.length; i++) {
-        header->sampled_tokens += episode->trace.mask[i];
-        if (episode->trace.mask[i] && episode->trace.versions[i] < header->oldest_version)
-            header->oldest_version = episode->trace.versions[i];
+    for (size_t sequence = 0; sequence <= episode->branch_count; sequence++) {
+        const hr_trace *trace = hr_episode_trace(episode, sequence);
+        for (size_t i = 0; i < trace->length; i++) {
+            header->sampled_tokens += trace->mask[i];
+            if (trace->mask[i] && trace->versions[i] < header->oldest_version)
+                header->oldest_version = trace->versions[i];
+        }
     }
 }
 

@@ -21,7 +21,10 @@ static double share_of_limit(const hr_method *method, const hr_trace *trace) {
 double hr_shaped_reward(const hr_method *method, const hr_episode *episode) {
     if (method->overlong_penalty == 0)
         return episode->reward;
-    double left = fmax(0, 1 - share_of_limit(method, &episode->trace));
+    double used = 0;
+    for (size_t i = 0; i <= episode->branch_count; i++)
+        used = fmax(used, share_of_limit(method, hr_episode_trace(episode, i)));
+    double left = fmax(0, 1 - used);
     double depth = 1 - left / method->overlong_share;
     // Rounding at the very start of the stretch must not make equal rewards differ.
     return episode->reward - (depth > 1e-12 ? method->overlong_penalty * depth : 0);

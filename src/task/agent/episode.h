@@ -2,20 +2,26 @@
 #ifndef HR_TASK_AGENT_EPISODE_H
 #define HR_TASK_AGENT_EPISODE_H
 
+#include "task/agent/branch.h"
 #include "task/agent/player.h"
 
 typedef struct {
     hr_played_group *group;
     hr_episode *record; // complete once the episode has ended
     int64_t env_id;
-    hr_sequence *sequence; // NULL once it has ended
-    json_t *messages, *tools, *rewards;
-    int turns, prompt_length;
-    int32_t stop; // the token that ended the last turn, or -1
-    // What the record points into.
-    void *trace;
+    hr_sequence *sequence; // of the current branch; NULL once the episode has ended
+    hr_live_branch *branches;
+    size_t branch_count, branch_capacity, current;
+    json_t *rewards;
+    int turns;
+    // What the last reply asked of the turn.
+    json_t *stops;
+    int max_tokens;
+    bool plain;
+    // What the record points into, with the branches.
+    hr_branch *records;
     char *error;
-    hr_buf transcript, named_rewards;
+    hr_buf named_rewards;
 } hr_live_episode;
 
 struct hr_played_group {
@@ -31,6 +37,8 @@ struct hr_played_group {
 bool hr_episode_take_reply(hr_player *player, hr_live_episode *episode, const hr_env_reply *reply,
                            hr_error *err);
 bool hr_episode_end_turn(hr_player *player, hr_live_episode *episode, hr_error *err);
+// After each step of the engine: ends the turns that have met a string of their reply's `stop`.
+bool hr_episodes_heed_stops(hr_player *player, hr_error *err);
 // Leaves the sequence, if there still is one, to the engine.
 void hr_episode_free(hr_live_episode *episode);
 

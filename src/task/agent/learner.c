@@ -84,10 +84,14 @@ static hr_type published_type(void *learner) {
 // Episodes stored before rollout.max_length was lowered may not fit the planned bucket.
 static bool fit_bucket(agent_learner *self, size_t count, hr_error *err) {
     size_t longest = 0;
-    for (size_t i = 0; i < count; i++)
-        for (size_t j = 0; j < self->groups[i].count; j++)
-            if (self->groups[i].episodes[j].trace.length > longest)
-                longest = self->groups[i].episodes[j].trace.length;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < self->groups[i].count; j++) {
+            const hr_episode *episode = &self->groups[i].episodes[j];
+            for (size_t k = 0; k <= episode->branch_count; k++)
+                if (hr_episode_trace(episode, k)->length > longest)
+                    longest = hr_episode_trace(episode, k)->length;
+        }
+    }
     return longest <= (size_t)self->trainee.plan.rows ||
            longest > (size_t)self->trainee.model->config.context ||
            hr_trainee_open_passes(&self->trainee, (int)longest, HR_PASS_TRAIN_RECOMPUTE, err);

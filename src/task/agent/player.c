@@ -137,17 +137,14 @@ bool hr_player_start(hr_player *player, int64_t id, hr_error *err) {
     bool ok = group || hr_no_memory(err);
     for (int i = 0; ok && i < player->group_size; i++) {
         hr_live_episode *episode = &group->episodes[i];
-        *episode = (hr_live_episode){.group = group,
-                                     .record = &group->records.episodes[i],
-                                     .env_id = player->next_env_id++,
-                                     .messages = json_array()};
+        *episode = (hr_live_episode){
+            .group = group, .record = &group->records.episodes[i], .env_id = player->next_env_id++};
         episode->record->id = id * HR_MAX_GROUP_SIZE + i;
         player->playing++;
         player->just_started++;
         start.id = episode->env_id;
         hr_probe_reset(player->probe, &start);
-        ok = (episode->messages || hr_no_memory(err)) &&
-             hr_engine_add(player->engine, hr_random_key(start.seed, (uint64_t)i),
+        ok = hr_engine_add(player->engine, hr_random_key(start.seed, (uint64_t)i),
                            (float)player->temperature, episode, &episode->sequence, err) &&
              hr_env_reset(player->env, &start, err);
     }
@@ -185,7 +182,7 @@ bool hr_player_advance(hr_player *player, double max_wait, bool *worked, hr_erro
     for (int i = 0; i < step.finished_count; i++)
         if (!hr_episode_end_turn(player, step.finished[i]->owner, err))
             return false;
-    return true;
+    return hr_episodes_heed_stops(player, err);
 }
 
 static bool any_scored(const hr_episode_group *group) {

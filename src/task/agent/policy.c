@@ -12,25 +12,32 @@ typedef struct {
     float old, reference, old_value, advantage;
 } token_note;
 
+// An episode, whose sequences share all this.
 typedef struct {
-    const hr_trace *trace;
-    size_t first_note; // there is one for each position
     int64_t trained_tokens;
     double reward, advantage;
     double log_ratio; // the mean in this update, if the method uses it
-    bool estimated;   // its notes have the critic's advantages
 } lesson;
+
+// A sequence of an episode.
+typedef struct {
+    const hr_trace *trace;
+    size_t lesson;
+    size_t first_note; // there is one for each position
+    bool estimated;    // its notes have the critic's advantages
+} strand;
 
 struct hr_policy {
     const hr_method *method;
     hr_trainee *trainee;
     const hr_critic *critic;
-    // One of each for every episode of the step.
-    hr_packed_sequence *sequences;
     lesson *lessons;
+    strand *strands;
+    hr_packed_sequence *sequences; // one for each strand, in the packer's order
+    size_t sequence_count;
     token_note *notes;
     float *scratch; // a number for each target of a batch
-    size_t sequence_capacity, lesson_capacity, note_capacity, scratch_capacity;
+    size_t sequence_capacity, strand_capacity, lesson_capacity, note_capacity, scratch_capacity;
     hr_policy_stats step; // what is known before any pass
     int update;
 };
@@ -49,47 +56,58 @@ void hr_policy_close(hr_policy *policy) {
         return;
     free(policy->sequences);
     free(policy->lessons);
+    free(policy->strands);
     free(policy->notes);
     free(policy->scratch);
     free(policy);
 }
 
-static bool add_episode(hr_policy *policy, const hr_episode_group *group, const hr_episode *episode,
-                        hr_baseline baseline, hr_error *err) {
+// To the lesson that is being added. False if the model cannot have played it.
+static bool add_sequence(hr_policy *policy, const hr_episode_group *group, const hr_trace *trace) {
     const hr_lm_config *config = &policy->trainee->model->config;
-    const hr_trace *trace = &episode->trace;
     hr_policy_stats *step = &policy->step;
-    double reward = hr_shaped_reward(policy->method, episode);
-    lesson *added = &policy->lessons[step->episodes];
-    *added = (lesson){.trace = trace,
-                      .first_note = (size_t)step->tokens,
-                      .reward = reward,
-                      .advantage = (reward - baseline.mean) * baseline.scale};
-    policy->sequences[step->episodes] =
-        (hr_packed_sequence){.tokens = trace->tokens,
-                             .mask = trace->mask,
-                             .length = (int)trace->length,
-                             .temperature = (float)group->temperature,
-                             .group = group->id,
-                             .index = (int32_t)step->episodes};
+    size_t index = policy->sequence_count++;
+    policy->strands[index] = (strand){
+        .trace = trace, .lesson = (size_t)step->episodes, .first_note = (size_t)step->tokens};
+    policy->sequences[index] = (hr_packed_sequence){.tokens = trace->tokens,
+                                                    .mask = trace->mask,
+                                                    .length = (int)trace->length,
+                                                    .temperature = (float)group->temperature,
+                                                    .group = group->id,
+                                                    .index = (int32_t)index};
     bool fits = trace->length <= (size_t)config->context;
     for (size_t i = 0; i < trace->length; i++) {
         fits &= trace->tokens[i] < config->vocab;
-        added->trained_tokens += i > 0 && trace->mask[i];
+        policy->lessons[step->episodes].trained_tokens += i > 0 && trace->mask[i];
     }
-    step->episodes++;
     step->tokens += (int64_t)trace->length;
+    return fits;
+}
+
+static bool add_episode(hr_policy *policy, const hr_episode_group *group, const hr_episode *episode,
+                        hr_baseline baseline, hr_error *err) {
+    hr_policy_stats *step = &policy->step;
+    size_t needed = policy->sequence_count + 1 + episode->branch_count;
+    if (!hr_grow(&policy->sequences, &policy->sequence_capacity, needed,
+                 sizeof *policy->sequences) ||
+        !hr_grow(&policy->strands, &policy->strand_capacity, needed, sizeof *policy->strands))
+        return hr_no_memory(err);
+    double reward = hr_shaped_reward(policy->method, episode);
+    lesson *added = &policy->lessons[step->episodes];
+    *added = (lesson){.reward = reward, .advantage = (reward - baseline.mean) * baseline.scale};
+    for (size_t i = 0; i <= episode->branch_count; i++)
+        if (!add_sequence(policy, group, hr_episode_trace(episode, i)))
+            return hr_fail(err, "episode %" PRId64 " was played by another model", episode->id);
+    step->episodes++;
     step->trained_tokens += added->trained_tokens;
     step->reward += episode->reward;
     step->penalty += episode->reward - reward;
-    return fits || hr_fail(err, "episode %" PRId64 " was played by another model", episode->id);
+    return true;
 }
 
 static bool add_group(hr_policy *policy, const hr_episode_group *group, hr_error *err) {
     size_t needed = (size_t)policy->step.episodes + group->count;
-    if (!hr_grow(&policy->sequences, &policy->sequence_capacity, needed,
-                 sizeof *policy->sequences) ||
-        !hr_grow(&policy->lessons, &policy->lesson_capacity, needed, sizeof *policy->lessons))
+    if (!hr_grow(&policy->lessons, &policy->lesson_capacity, needed, sizeof *policy->lessons))
         return hr_no_memory(err);
     hr_baseline baseline = hr_group_baseline(policy->method, group);
     for (size_t i = 0; i < group->count; i++)
@@ -104,6 +122,7 @@ bool hr_policy_take(hr_policy *policy, const hr_episode_group *groups, size_t co
     hr_policy_stats *step = &policy->step;
     *step = (hr_policy_stats){0};
     policy->update = 0;
+    policy->sequence_count = 0;
     for (size_t i = 0; i < count; i++)
         if (!add_group(policy, &groups[i], err))
             return false;
@@ -117,7 +136,11 @@ bool hr_policy_take(hr_policy *policy, const hr_episode_group *groups, size_t co
 }
 
 static token_note *note_of(const hr_policy *policy, const hr_target *target) {
-    return &policy->notes[policy->lessons[target->sequence].first_note + (size_t)target->position];
+    return &policy->notes[policy->strands[target->sequence].first_note + (size_t)target->position];
+}
+
+static lesson *lesson_of(const hr_policy *policy, const hr_target *target) {
+    return &policy->lessons[policy->strands[target->sequence].lesson];
 }
 
 // The part of the step's loss that one token makes up. It does not depend on the token's batch.
@@ -125,7 +148,7 @@ static double share_of(const hr_policy *policy, const hr_target *target) {
     const hr_method *method = policy->method;
     double episodes = (double)policy->step.episodes;
     if (method->average == HR_OVER_EPISODES)
-        return 1 / (episodes * (double)policy->lessons[target->sequence].trained_tokens);
+        return 1 / (episodes * (double)lesson_of(policy, target)->trained_tokens);
     if (method->average == HR_OVER_MAX_LENGTH)
         return 1 / (episodes * fmin((double)method->max_length,
                                     (double)(method->max_turns * method->max_tokens)));
@@ -133,16 +156,17 @@ static double share_of(const hr_policy *policy, const hr_target *target) {
 }
 
 static hr_token_view view_of(const hr_policy *policy, const hr_target *target) {
-    const lesson *episode = &policy->lessons[target->sequence];
+    const lesson *episode = lesson_of(policy, target);
+    const strand *sequence = &policy->strands[target->sequence];
     const token_note *note = note_of(policy, target);
     double now = target->logprob, old = policy->update == 0 ? now : note->old;
     return (hr_token_view){
         .now = now,
         .old = old,
-        .recorded = episode->trace->logprobs[target->position],
+        .recorded = sequence->trace->logprobs[target->position],
         .reference = policy->method->kl_coef > 0 ? note->reference : now,
         .log_ratio = policy->method->ratio == HR_EPISODE_RATIO ? episode->log_ratio : now - old,
-        .advantage = episode->estimated ? note->advantage : episode->advantage};
+        .advantage = sequence->estimated ? note->advantage : episode->advantage};
 }
 
 static float token_slope(const void *context, const hr_target *target) {
@@ -159,30 +183,52 @@ static void score_with_reference(hr_policy *policy, hr_packer *packer) {
         note_of(policy, &packer->targets[i])->reference = packer->targets[i].logprob;
 }
 
-// An episode lies whole in one batch, so this costs a run of the head but none of the layers.
+// After a forward pass.
 static void measure_episode_ratios(hr_policy *policy, hr_packer *packer) {
     hr_pass_targets(policy->trainee->pass, packer->targets, packer->target_count, NULL, NULL);
     for (size_t i = 0; i < packer->target_count; i++) {
         const hr_target *target = &packer->targets[i];
-        lesson *episode = &policy->lessons[target->sequence];
+        lesson *episode = lesson_of(policy, target);
         episode->log_ratio += ((double)target->logprob - note_of(policy, target)->old) /
                               (double)episode->trained_tokens;
     }
 }
 
-// GAE from one sampled token to the next, with the whole reward after the last.
-static void estimate_advantages(hr_policy *policy, lesson *episode) {
+static bool needs_episode_ratios(const hr_policy *policy) {
+    return policy->update > 0 && policy->method->ratio == HR_EPISODE_RATIO;
+}
+
+static bool has_branches(const hr_policy *policy) {
+    return policy->sequence_count > (size_t)policy->step.episodes;
+}
+
+// A sequence lies whole in one batch, where its ratio costs only a run of the head. An episode's
+// branches may lie in several, so they need forward passes of their own.
+static bool measure_across_batches(hr_policy *policy, hr_error *err) {
+    hr_packer *packer = &policy->trainee->packer;
+    hr_packer_start(packer, policy->sequences, policy->sequence_count);
+    bool ok;
+    while ((ok = hr_packer_next(packer, err)) && packer->batch.rows > 0) {
+        hr_pass_forward(policy->trainee->pass, &packer->batch);
+        measure_episode_ratios(policy, packer);
+    }
+    return ok;
+}
+
+// GAE from one sampled token to the next, with the episode's whole reward after the last. A value
+// knows only its own sequence, so each branch is a trajectory of its own.
+static void estimate_advantages(hr_policy *policy, strand *sequence) {
     const hr_method *method = policy->method;
-    token_note *notes = policy->notes + episode->first_note;
-    double ahead = episode->reward, advantage = 0;
-    for (size_t i = episode->trace->length - 1; i > 0; i--) {
-        if (!episode->trace->mask[i])
+    token_note *notes = policy->notes + sequence->first_note;
+    double ahead = policy->lessons[sequence->lesson].reward, advantage = 0;
+    for (size_t i = sequence->trace->length - 1; i > 0; i--) {
+        if (!sequence->trace->mask[i])
             continue;
         advantage = ahead - notes[i].old_value + method->gamma * method->lambda * advantage;
         notes[i].advantage = (float)advantage;
         ahead = method->gamma * notes[i].old_value;
     }
-    episode->estimated = true;
+    sequence->estimated = true;
 }
 
 static void train_values(hr_policy *policy, const hr_packer *packer, float *gradient,
@@ -195,8 +241,8 @@ static void train_values(hr_policy *policy, const hr_packer *packer, float *grad
         note_of(policy, &packer->targets[i])->old_value = values[i];
     for (size_t i = 0; i < packer->target_count; i++) {
         const hr_target *target = &packer->targets[i];
-        if (!policy->lessons[target->sequence].estimated)
-            estimate_advantages(policy, &policy->lessons[target->sequence]);
+        if (!policy->strands[target->sequence].estimated)
+            estimate_advantages(policy, &policy->strands[target->sequence]);
         const token_note *note = note_of(policy, target);
         hr_value_loss value = hr_value_objective(policy->method, values[i], note->old_value,
                                                  (double)note->old_value + note->advantage);
@@ -234,7 +280,7 @@ static void train_batch(hr_policy *policy, float *gradient, hr_policy_stats *sta
     hr_pass_forward(pass, &packer->batch);
     if (hr_method_has_critic(method))
         train_values(policy, packer, gradient, stats);
-    if (policy->update > 0 && method->ratio == HR_EPISODE_RATIO)
+    if (needs_episode_ratios(policy) && !has_branches(policy))
         measure_episode_ratios(policy, packer);
     hr_target_loss loss = {token_slope, policy, policy->scratch,
                            (float)(-method->entropy_coef / (double)stats->trained_tokens)};
@@ -287,7 +333,10 @@ bool hr_policy_gradient(hr_policy *policy, float *gradient, hr_policy_stats *sta
         policy->lessons[i].log_ratio = 0;
     hr_pass_set_gradient(policy->trainee->pass, gradient);
     hr_trainee_begin_step(policy->trainee, (size_t)stats->trained_tokens, metrics);
-    hr_packer_start(packer, policy->sequences, (size_t)stats->episodes);
+    if (needs_episode_ratios(policy) && has_branches(policy) &&
+        !measure_across_batches(policy, err))
+        return false;
+    hr_packer_start(packer, policy->sequences, policy->sequence_count);
     bool ok;
     while ((ok = hr_packer_next(packer, err)) && packer->batch.rows > 0)
         train_batch(policy, gradient, stats);
