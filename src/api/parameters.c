@@ -49,6 +49,14 @@ bool hr_api_afford(const char *text, size_t size, size_t *room, hr_api_problem *
     return true;
 }
 
+bool hr_api_parse_object(const hr_buf *body, json_t **object, hr_api_problem *problem) {
+    *object = NULL;
+    if (!hr_json_parse(body->data, body->size, object, &problem->error))
+        return hr_fail_in(&problem->error, "the request's body");
+    return json_is_object(*object) ||
+           hr_reject(&problem->error, "the request's body must be a JSON object");
+}
+
 static bool is_listed(const char *list, const char *name) {
     size_t length = strlen(name);
     for (const char *word = list; *word; word += strcspn(word, " ") + 1)

@@ -7,6 +7,9 @@
 // Takes what parsing this JSON would need out of *room, or refuses it.
 bool hr_api_afford(const char *text, size_t size, size_t *room, hr_api_problem *problem);
 
+// The caller owns *object, even after a failure.
+bool hr_api_parse_object(const hr_buf *body, json_t **object, hr_api_problem *problem);
+
 // Refuses a parameter that the route does not know, or does not implement with that value.
 bool hr_api_check_names(const json_t *body, bool is_chat, hr_api_problem *problem);
 

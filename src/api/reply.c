@@ -120,12 +120,18 @@ static void write_choice(hr_api_reply *reply, int index) {
     progress->written_samples = choice->settled_samples;
 }
 
-static void write_end(hr_api_reply *reply) {
+static void write_chunk(hr_api_reply *reply, int index) {
+    write_head(reply);
+    write_choice(reply, index);
+    hr_buf_puts(&reply->output, reply->request->include_usage ? "],\"usage\":null}\n\n" : "]}\n\n");
+}
+
+static void write_end(hr_api_reply *reply, int count) {
     const hr_api_request *request = reply->request;
     hr_buf *out = &reply->output;
     if (!request->stream || request->include_usage) {
         write_head(reply);
-        for (int i = 0; !request->stream && i < hr_api_choice_count(request); i++) {
+        for (int i = 0; !request->stream && i < count; i++) {
             hr_buf_puts(out, i ? "," : "");
             write_choice(reply, i);
         }
@@ -155,21 +161,45 @@ bool hr_api_reply_update(hr_api_reply *reply, int choice, const hr_sequence *seq
     if (!hr_api_choice_add(&progress->choice, request, sequence, err))
         return false;
     *finished = progress->choice.finish_reason;
-    if (request->stream && (*finished || progress->choice.settled > first_unwritten(progress))) {
-        write_head(reply);
-        write_choice(reply, choice);
-        hr_buf_puts(&reply->output, request->include_usage ? "],\"usage\":null}\n\n" : "]}\n\n");
-    }
+    if (request->stream && (*finished || progress->choice.settled > first_unwritten(progress)))
+        write_chunk(reply, choice);
     if (*finished && --reply->unfinished == 0)
-        write_end(reply);
+        write_end(reply, hr_api_choice_count(request));
     return hr_buf_check(&reply->output, err);
 }
 
-void hr_api_append_model(hr_buf *out, const hr_api_model *model, int64_t created) {
-    hr_buf_puts(out, "{\"id\":");
+bool hr_api_reply_whole(const hr_api_request *request, const hr_api_finished_turn *turn,
+                        hr_buf *out) {
+    hr_api_progress progress = {0};
+    hr_api_reply reply = {.request = request,
+                          .prompt_tokens = turn->prompt_tokens,
+                          .completion_tokens = turn->completion_tokens,
+                          .created = (int64_t)hr_wall_time(),
+                          .choices = &progress};
+    hr_api_choice *choice = &progress.choice;
+    const json_t *content = json_object_get(turn->message, "content");
+    if (json_is_string(content))
+        hr_buf_append(&choice->text, json_string_value(content), json_string_length(content));
+    choice->settled = choice->text.size;
+    choice->finish_reason = turn->finish_reason;
+    choice->calls = json_copy(json_object_get(turn->message, "tool_calls"));
+    while (request->single_call && json_array_size(choice->calls) > 1)
+        json_array_remove(choice->calls, 1);
+    if (request->stream)
+        write_chunk(&reply, 0);
+    write_end(&reply, 1);
+    bool ok = !choice->text.failed && !reply.output.failed;
+    hr_api_choice_free(choice);
+    *out = reply.output;
+    return ok;
+}
+
+void hr_api_append_models(hr_buf *out, const hr_api_model *model, int64_t created, bool as_list) {
+    hr_buf_puts(out, as_list ? "{\"object\":\"list\",\"data\":[{\"id\":" : "{\"id\":");
     hr_api_append_string(out, model->name, strlen(model->name));
-    hr_buf_printf(out,
-                  ",\"object\":\"model\",\"created\":%" PRId64
-                  ",\"owned_by\":\"headrace\",\"max_model_len\":%d}",
-                  created, model->context);
+    hr_buf_printf(out, ",\"object\":\"model\",\"created\":%" PRId64 ",\"owned_by\":\"headrace\"",
+                  created);
+    if (model->context)
+        hr_buf_printf(out, ",\"max_model_len\":%d", model->context);
+    hr_buf_puts(out, as_list ? "}]}" : "}");
 }

@@ -25,7 +25,18 @@ void hr_api_reply_close(hr_api_reply *reply);
 bool hr_api_reply_update(hr_api_reply *reply, int choice, const hr_sequence *sequence,
                          bool *finished, hr_error *err);
 
-// Appends an entry of /models.
-void hr_api_append_model(hr_buf *out, const hr_api_model *model, int64_t created);
+typedef struct {
+    const json_t *message; // as text/toolcall.h makes them
+    const char *finish_reason;
+    int prompt_tokens, completion_tokens;
+} hr_api_finished_turn;
+
+// The whole reply to a chat request of one choice, from a turn that was sampled elsewhere.
+// False without memory.
+bool hr_api_reply_whole(const hr_api_request *request, const hr_api_finished_turn *turn,
+                        hr_buf *out);
+
+// Appends the body of /models, or of one model. A context of 0 is left out.
+void hr_api_append_models(hr_buf *out, const hr_api_model *model, int64_t created, bool as_list);
 
 #endif

@@ -155,17 +155,16 @@ static bool encode_messages(hr_api_request *request, const json_t *messages, con
                                      request->prompts, &problem->error);
 }
 
-static bool read_messages(hr_api_request *request, const json_t *body, size_t room,
+static bool read_messages(hr_api_request *request, const json_t *body, const json_t *tools,
                           hr_api_problem *problem) {
-    json_t *messages = hr_api_member(body, "messages");
-    const json_t *tools, *args = hr_api_member(body, "chat_template_kwargs");
+    const json_t *messages = hr_api_member(body, "messages");
+    const json_t *args = hr_api_member(body, "chat_template_kwargs");
     if (args && !json_is_object(args))
         return hr_api_reject(problem, "chat_template_kwargs", "must be an object");
     if (!hr_chat_has_template(request->model->chat))
         return hr_reject(&problem->error, "the model has no chat template; use /v1/completions, or "
                                           "start the server with --chat-template FILE");
-    return hr_api_prepare_messages(messages, &room, problem) &&
-           read_tools(request, body, &tools, problem) && make_prompts(request, 1, problem) &&
+    return make_prompts(request, 1, problem) &&
            encode_messages(request, messages, tools, args, problem) &&
            check_prompt(request, request->prompts, problem);
 }
@@ -234,23 +233,31 @@ static bool check_reply_size(const hr_api_request *request, hr_api_problem *prob
                          most, MAX_LOGPROBS_A_REPLY);
 }
 
+static bool read_parameters(hr_api_request *request, const json_t *body, hr_api_problem *problem) {
+    request->n = 1;
+    request->max_tokens = request->is_chat ? request->model->context : COMPLETION_TOKENS;
+    return hr_api_check_names(body, request->is_chat, problem) &&
+           read_sampling(request, body, problem) && read_logprobs(request, body, problem) &&
+           read_delivery(request, body, problem) && read_stops(request, body, problem);
+}
+
+bool hr_api_request_read_chat(hr_api_request *request, json_t *body, size_t room,
+                              const json_t **tools, hr_api_problem *problem) {
+    return read_parameters(request, body, problem) &&
+           hr_api_prepare_messages(hr_api_member(body, "messages"), &room, problem) &&
+           read_tools(request, body, tools, problem);
+}
+
 bool hr_api_request_parse(hr_api_request *request, const hr_buf *body, size_t room,
                           hr_api_problem *problem) {
-    bool is_chat = request->is_chat;
-    request->n = 1;
-    request->max_tokens = is_chat ? request->model->context : COMPLETION_TOKENS;
-    json_t *json;
-    if (!hr_api_afford(body->data, body->size, &room, problem))
-        return false;
-    if (!hr_json_parse(body->data, body->size, &json, &problem->error))
-        return hr_fail_in(&problem->error, "the request's body");
-    bool ok = (json_is_object(json) ||
-               hr_reject(&problem->error, "the request's body must be a JSON object")) &&
-              hr_api_check_names(json, is_chat, problem) && read_sampling(request, json, problem) &&
-              read_logprobs(request, json, problem) && read_delivery(request, json, problem) &&
-              read_stops(request, json, problem) &&
-              (is_chat ? read_messages(request, json, room, problem)
-                       : read_prompts(request, json, problem)) &&
+    json_t *json = NULL;
+    const json_t *tools;
+    bool ok = hr_api_afford(body->data, body->size, &room, problem) &&
+              hr_api_parse_object(body, &json, problem) &&
+              (request->is_chat ? hr_api_request_read_chat(request, json, room, &tools, problem) &&
+                                      read_messages(request, json, tools, problem)
+                                : read_parameters(request, json, problem) &&
+                                      read_prompts(request, json, problem)) &&
               check_reply_size(request, problem);
     json_decref(json);
     return ok;

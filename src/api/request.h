@@ -29,6 +29,10 @@ typedef struct {
 // Safe from any thread. Free the request even after a failure.
 bool hr_api_request_parse(hr_api_request *request, const hr_buf *body, size_t room,
                           hr_api_problem *problem);
+// All of that for a chat but its prompt, for a caller that renders the messages itself. They are
+// prepared in place, and *tools, which may be NULL, is what the template is to see.
+bool hr_api_request_read_chat(hr_api_request *request, json_t *body, size_t room,
+                              const json_t **tools, hr_api_problem *problem);
 void hr_api_request_free(hr_api_request *request);
 
 static inline int hr_api_choice_count(const hr_api_request *request) {

@@ -94,9 +94,7 @@ static void refuse(void *context, hr_exchange *exchange, int status) {
 
 static void send_models(const service *self, hr_exchange *exchange, bool as_list) {
     hr_buf body = {0};
-    hr_buf_puts(&body, as_list ? "{\"object\":\"list\",\"data\":[" : "");
-    hr_api_append_model(&body, &self->settings->model, self->started_at);
-    hr_buf_puts(&body, as_list ? "]}" : "");
+    hr_api_append_models(&body, &self->settings->model, self->started_at, as_list);
     hr_exchange_reply(exchange, 200, "application/json", &body);
 }
 

@@ -44,8 +44,8 @@ static bool read_limits(const hr_args *args, hr_api_settings *settings, hr_error
         return false;
     settings->parallel = (int)parallel;
     settings->queue = (int)queue;
-    settings->limits =
-        (hr_server_limits){(int)(parallel + queue) + SPARE_CONNECTIONS, (size_t)body, timeout};
+    settings->limits = (hr_server_limits){(int)(parallel + queue) + SPARE_CONNECTIONS, (size_t)body,
+                                          timeout, false};
     return true;
 }
 

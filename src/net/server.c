@@ -92,9 +92,19 @@ void hr_server_close(hr_server *server) {
     free(server);
 }
 
+bool hr_server_is_full(const hr_server *server) {
+    for (int i = 0; i < server->limits.connections; i++)
+        if (!server->exchanges[i].connection)
+            return false;
+    return true;
+}
+
+int hr_server_descriptor(const hr_server *server) {
+    return MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+}
+
 static struct pollfd daemon_events(const hr_server *server) {
-    int fd = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-    return (struct pollfd){.fd = fd, .events = POLLIN};
+    return (struct pollfd){.fd = hr_server_descriptor(server), .events = POLLIN};
 }
 
 static bool has_work(const hr_server *server) {

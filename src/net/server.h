@@ -13,7 +13,8 @@ typedef struct hr_exchange hr_exchange;
 typedef struct {
     int connections; // further clients wait to be accepted
     size_t body_bytes;
-    double timeout; // seconds for a client to send a head, to send a body, or to read on
+    double timeout;  // seconds for a client to send a head, to send a body, or to read on
+    bool single_use; // a connection ends with its first reply
 } hr_server_limits;
 
 typedef struct {
@@ -35,6 +36,10 @@ bool hr_server_open(hr_server **out, hr_listener *listener, hr_server_limits lim
 void hr_server_close(hr_server *server);
 // Waits up to `max_wait` seconds for something to do, and does all that needs no waiting.
 void hr_server_poll(hr_server *server, double max_wait);
+// For a caller that waits elsewhere: readable when hr_server_poll has work that a client brought.
+int hr_server_descriptor(const hr_server *server);
+// Whether further clients have to wait.
+bool hr_server_is_full(const hr_server *server);
 // The most that its connections hold between them.
 size_t hr_server_bytes(hr_server_limits limits);
 

@@ -143,6 +143,8 @@ static enum MHD_Result start_reply(hr_exchange *exchange) {
         return MHD_NO;
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, exchange->content_type);
     MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    if (exchange->server->limits.single_use)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     if (exchange->status == MHD_HTTP_TOO_MANY_REQUESTS)
         MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1");
     if (exchange->status == MHD_HTTP_UNAUTHORIZED)

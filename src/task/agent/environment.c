@@ -1,5 +1,6 @@
 #include "task/agent/environment.h"
 
+#include "api/gateway/gateway.h"
 #include "task/agent/agent.h"
 
 #define FIELD(name) offsetof(hr_agent_settings, env.name)
@@ -28,6 +29,7 @@ bool hr_environment_open(hr_env **out, const hr_environment_settings *settings, 
         .python = settings->python,
         .openenv = settings->openenv,
         .agent = settings->agent,
+        .kind = settings->agent ? &hr_gateway_kind : NULL,
 
         .mcp = settings->mcp,
         .options = settings->options,
