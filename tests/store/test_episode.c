@@ -11,6 +11,7 @@ enum { MAX_EPISODES = 5, MAX_TOKENS = 40 };
 typedef struct {
     hr_episode_group group;
     hr_episode episodes[MAX_EPISODES];
+    hr_branch branches[MAX_EPISODES];
     int32_t tokens[MAX_EPISODES][MAX_TOKENS], versions[MAX_EPISODES][MAX_TOKENS];
     uint8_t mask[MAX_EPISODES][MAX_TOKENS];
     float logprobs[MAX_EPISODES][MAX_TOKENS];
@@ -42,7 +43,19 @@ static void make_sample(sample *out, hr_random *random, size_t count) {
             .cut = hr_random_between(random, 0, 1),
             .error = texts[hr_random_between(random, 0, 2)],
             .messages = texts[hr_random_between(random, 0, 2)],
+            .branches = out->branches,
+            .branch_count = (size_t)hr_random_between(random, 0, (int64_t)e),
         };
+        out->branches[e] = (hr_branch){out->episodes[e].trace, out->episodes[e].error};
+    }
+}
+
+static void expect_same_trace(const hr_trace *a, const hr_trace *b) {
+    require(a->length == b->length);
+    for (size_t i = 0; i < a->length; i++) {
+        require(a->tokens[i] == b->tokens[i] && a->mask[i] == b->mask[i]);
+        require(a->logprobs[i] == (b->mask[i] ? b->logprobs[i] : 0));
+        require(a->versions[i] == (b->mask[i] ? b->versions[i] : 0));
     }
 }
 
@@ -51,12 +64,12 @@ static void expect_same(const hr_episode *got, const hr_episode *want) {
     require(got->failed == want->failed && got->cut == want->cut);
     assert_string_equal(got->error, want->error ? want->error : "");
     assert_string_equal(got->messages, want->messages ? want->messages : "");
-    const hr_trace *a = &got->trace, *b = &want->trace;
-    require(a->length == b->length);
-    for (size_t i = 0; i < a->length; i++) {
-        require(a->tokens[i] == b->tokens[i] && a->mask[i] == b->mask[i]);
-        require(a->logprobs[i] == (b->mask[i] ? b->logprobs[i] : 0));
-        require(a->versions[i] == (b->mask[i] ? b->versions[i] : 0));
+    expect_same_trace(&got->trace, &want->trace);
+    require(got->branch_count == want->branch_count);
+    for (size_t i = 0; i < want->branch_count; i++) {
+        const hr_branch *branch = &want->branches[i];
+        expect_same_trace(&got->branches[i].trace, &branch->trace);
+        assert_string_equal(got->branches[i].messages, branch->messages ? branch->messages : "");
     }
 }
 
@@ -109,6 +122,7 @@ static void records_that_break_a_rule_are_refused(void **state) {
     assert_fails(DECODE(&group, "\x1a\x06\x12\x01\x05\x1a\x01\x01\x78\x01"), "0 log-prob");
     assert_fails(DECODE(&group, "\x1a\x02\x38\x03\x78\x01"), "no kind of success");
     assert_fails(DECODE(&group, "\x1a\x03\x52\x01\xff\x78\x01"), "not UTF-8");
+    assert_fails(DECODE(&group, "\x1a\x05\x6a\x03\x12\x01\x05\x78\x01"), "branch 1: 1 tokens");
     require(group.count == 0 && !group.episodes && !group.storage);
 }
 

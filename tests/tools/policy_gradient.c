@@ -2,6 +2,7 @@
 //
 // The request has model, quant, adapter (optional), bucket, recompute, threads, output and groups.
 // A group is {temperature, episodes}, and an episode {tokens, mask, logprobs, reward, failed}.
+// One marked `branch` is a further sequence of the episode before it.
 //
 // `settings` may list overrides of a config, such as learn.algorithm=ppo. `weights` may list files
 // of all that trains, to load before each update; the result is that of the last. `reference` is
@@ -18,6 +19,7 @@ enum { MAX_GROUPS = 8, MAX_EPISODES = 16, MAX_TOKENS = 1024, MAX_SETTINGS = 32 }
 
 static struct {
     hr_episode episodes[MAX_EPISODES];
+    hr_branch branches[MAX_EPISODES];
     int32_t tokens[MAX_EPISODES][MAX_TOKENS];
     uint8_t mask[MAX_EPISODES][MAX_TOKENS];
     float logprobs[MAX_EPISODES][MAX_TOKENS];
@@ -63,6 +65,20 @@ static bool read_episode(const json_t *json, size_t group, size_t index, hr_erro
     return true;
 }
 
+static void join_branches(hr_episode_group *group, const json_t *given, hr_branch *branches) {
+    size_t kept = 0;
+    for (size_t i = 0; i < group->count; i++) {
+        if (kept > 0 && json_is_true(json_object_get(json_array_get(given, i), "branch"))) {
+            branches[i].trace = group->episodes[i].trace;
+            group->episodes[kept - 1].branch_count++;
+        } else {
+            group->episodes[kept] = group->episodes[i];
+            group->episodes[kept++].branches = &branches[i + 1];
+        }
+    }
+    group->count = kept;
+}
+
 static bool read_groups(step *self, const json_t *groups, hr_error *err) {
     self->count = json_array_size(groups);
     if (self->count > MAX_GROUPS)
@@ -77,6 +93,7 @@ static bool read_groups(step *self, const json_t *groups, hr_error *err) {
         for (size_t j = 0; j < self->groups[i].count; j++)
             if (!read_episode(json_array_get(episodes, j), i, j, err))
                 return false;
+        join_branches(&self->groups[i], episodes, storage[i].branches);
     }
     return true;
 }

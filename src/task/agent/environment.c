@@ -38,6 +38,8 @@ bool hr_environment_open(hr_env **out, const hr_environment_settings *settings, 
         .max_output = (size_t)settings->max_output,
         .wrapped = settings->wrapped,
     };
+    if (config.agent && config.mcp)
+        return hr_reject(err, "env.agent takes no env.mcp, as an agent calls its own tools");
     if (has_data && hr_env_sources(&config) == 0)
         config.name = "check";
     return hr_env_open(out, &config, err);
