@@ -77,11 +77,12 @@ def test_it_sees_and_changes_nothing_of_the_users(code, home):
             TRIES
             + "import socket\nconnect = socket.create_connection\n"
             + "variables, top = dict(os.environ), os.listdir('/')\n"
+            + "descriptors = [fd for fd in range(64) if not fails(os.fstat, fd)]\n"
             + "def write(path): open(path, 'x').close()\n"
             + "def read(path): open(path).read()\n"
             + "def listing(path): return os.listdir(path)",
             f"assert fails(read, '{home}/canary') and fails(write, '{home}/new')",
-            "assert variables == {}",
+            "assert variables == {} and descriptors == [0, 1, 2, 3]",
             "assert set(top) <= {'usr', 'lib', 'lib64', 'dev', 'proc', 'tmp'}",
             "assert listing('/proc') == ['self'] and listing('/proc/self') == ['exe']",
             "assert set(listing('/usr')) <= {'bin', 'lib', 'lib64', 'local'}",
