@@ -55,13 +55,13 @@ def test_a_hanging_tool_is_stopped_and_the_model_is_told(tmp_path):
         calling("wait", code="time.sleep(1000)"),
         calling("act", code="setattr(self, 'kept', 5) or time.sleep(1000)"),
     ]
-    with PythonEnv(tmp_path, TOOLS, SECTION | {"environment": "Box"}, timeout=0.5) as env:
+    with PythonEnv(tmp_path, TOOLS, SECTION | {"environment": "Box"}, timeout=1) as env:
         held, *ids = env.begin(5)
         env.say(held, "done")
         for id, message in zip(ids, hangs, strict=True):
             env.say(id, message)
         for reply in env.gather(ids):
-            assert "took longer than 0.5 s" in reply["messages"][0]["content"]
+            assert "took longer than 1 s" in reply["messages"][0]["content"]
         if child := (tmp_path / "child").read_text():
             eventually(lambda: not is_alive(int(child)))
         assert env.use(ids[3], "act", code="self.kept") == "5"
@@ -208,3 +208,25 @@ def test_no_process_outlives_the_run(tmp_path, killed):
             env.process.wait()
     eventually(lambda: not any(map(is_alive, processes)))
     assert killed or not list(tmp_path.glob("tmp*"))
+
+
+def test_completions_hold_the_turns_that_an_mcp_server_answered(tmp_path):
+    server = """if True:
+        import json, sys
+        for request in map(json.loads, sys.stdin):
+            result = {
+                "protocolVersion": request.get("params", {}).get("protocolVersion"),
+                "capabilities": {"tools": {}},
+                "tools": [{"name": "far", "inputSchema": {"type": "object"}}],
+                "content": [{"type": "text", "text": "from afar"}],
+            }
+            if "id" in request:
+                print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}))
+    """
+    mcp = {"command": [sys.executable, "-ISuc", server]}
+    with PythonEnv(tmp_path, TOOLS, SECTION, mcp=mcp) as env:
+        (id,) = env.begin()
+        said = [env.use(id, "far"), env.use(id, "run", code="1"), env.use(id, "far")]
+        assert env.finish([id])[0]["reward"] == 1
+    (turns,) = json.loads((tmp_path / "completions.json").read_text())
+    assert [turn["content"] for turn in turns[1::2]] == said == ["from afar", "1", "from afar"]

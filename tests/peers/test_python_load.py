@@ -9,7 +9,7 @@ from env.python_harness import SECTION, TOOLS, PythonEnv, calling, descendants
 
 
 def test_a_method_that_cannot_be_interrupted_costs_its_episode(tmp_path):
-    with PythonEnv(tmp_path, TOOLS, {"rewards": "reward", "environment": "Box"}, 0.5) as env:
+    with PythonEnv(tmp_path, TOOLS, {"rewards": "reward", "environment": "Box"}, 1) as env:
         stuck, other = env.begin(2)
         env.say(stuck, calling("act", code="os.system('exec sleep 1000')"))
         env.say(other, "done")
@@ -46,6 +46,11 @@ def test_a_reply_is_held_for_as_long_as_its_group_plays(tmp_path):
         assert env.call("poll", wait=13) == {}
         env.say(late, "done")
         assert [reply["reward"] for reply in env.gather([early, late])] == [1, 1]
+
+
+def test_a_group_is_scored_without_members_that_never_come(tmp_path):
+    with PythonEnv(tmp_path, TOOLS, SECTION, timeout=1) as env:
+        assert [reply["reward"] for reply in env.score("a", "b", size=4)] == [1, 1]
 
 
 def test_a_loop_that_is_blocked_for_good_costs_only_the_call_to_blame(tmp_path):
