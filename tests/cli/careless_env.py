@@ -61,6 +61,8 @@ def step(request):
     reward = zlib.crc32(json.dumps(episode["turns"]).encode()) % 100 / 100
     if MISTAKE in ("endless", "endless but paid"):
         return {"messages": go_on(request, episode), "reward": reward * (MISTAKE != "endless")}
+    if len(episode["turns"]) < 2 and MISTAKE == "rewrites":
+        return {"messages": [say("user", "Begin again")], "rewrite": True}
     if len(episode["turns"]) < 2 and MISTAKE != "ignores rows":
         return {"messages": go_on(request, episode)}
     success = {"no success": None, "backwards": reward < 0.5}.get(MISTAKE, reward >= 0.5)

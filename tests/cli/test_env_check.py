@@ -178,6 +178,12 @@ def test_the_conversation_is_shown_and_nothing_is_written(check, tmp_path):
     assert "\x1b" not in text and "  mistake    16 of 16 episodes failed." in text
 
 
+def test_branches_are_shown(check):
+    text = check("rewrites", status=0).stdout
+    assert text.count("rewritten as follows\n  user       Begin again\n  assistant") == 16 + 4
+    assert text.endswith("Nothing is amiss.\n")
+
+
 def test_the_report_has_the_episodes(check):
     episodes = json.loads(check("none", "--json", "--episodes=8").stdout)["episodes"]
     assert [e["split"] for e in episodes] == ["train"] * 8 + ["eval"] * 4

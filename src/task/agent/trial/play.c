@@ -83,6 +83,15 @@ static void count_turns(hr_trial_episode *kept, const hr_probed_episode *probed,
     kept->reached_limit = probed->count && probed->turns[probed->count - 1].last;
 }
 
+static bool keep_branches(hr_trial_episode *kept, const hr_live_episode *live) {
+    bool ok = true;
+    kept->branches = live->branch_count > 1 ? json_array() : NULL;
+    for (size_t i = 1; ok && i < live->branch_count; i++)
+        ok = json_array_append_new(kept->branches,
+                                   json_pack("{sO}", "messages", live->branches[i].messages)) == 0;
+    return ok;
+}
+
 static bool keep_group(round_state *self, const hr_played_group *group, hr_error *err) {
     const hr_episode_group *records = &group->records;
     size_t place = 0;
@@ -111,7 +120,7 @@ static bool keep_group(round_state *self, const hr_played_group *group, hr_error
             .group_has_signal = hr_group_has_signal(&self->trial->method, records),
         };
         count_turns(kept, probed, live->turns);
-        if (!sort_messages(kept, self->trial->chat, probed))
+        if (!keep_branches(kept, live) || !sort_messages(kept, self->trial->chat, probed))
             return hr_no_memory(err);
     }
     return true;
