@@ -139,6 +139,7 @@ void hr_requests_close(hr_requests *self) {
 }
 
 // libcurl sends a request again, unasked, if a connection that it reused closes in silence.
+// NOLINTNEXTLINE(readability-non-const-parameter): libcurl sets the type
 static int before_sending(void *context, char *address, char *own_address, int port, int own_port) {
     (void)address, (void)own_address, (void)port, (void)own_port;
     hr_request *request = context;

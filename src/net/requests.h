@@ -22,11 +22,11 @@ typedef struct {
 bool hr_requests_open(hr_requests **out, uv_loop_t *loop, int connections, size_t body_limit,
                       hr_error *err);
 // Accepts NULL. Every request must have been freed. The loop frees the rest on its next turn.
-void hr_requests_close(hr_requests *requests);
+void hr_requests_close(hr_requests *self);
 
 // `headers` holds lines such as "Accept: text/plain", each ended by a NUL. `body` may be NULL.
 // Nothing is kept. NULL if memory ran out.
-hr_request *hr_request_start(hr_requests *requests, const char *method, const char *url,
+hr_request *hr_request_start(hr_requests *self, const char *method, const char *url,
                              const hr_buf *headers, const hr_buf *body);
 // Accepts NULL. Breaks the request off, unless it is finished.
 void hr_request_free(hr_request *request);

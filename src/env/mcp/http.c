@@ -284,6 +284,7 @@ static bool advance(http *self, exchange *each) {
 static bool tend(hr_mcp_link *link) {
     http *self = (http *)link;
     size_t held = 0;
+    bool awaiting = false;
     for (exchange *each = TAILQ_FIRST(&self->exchanges), *next; each; each = next) {
         bool goes_on = advance(self, each);
         size_t size = each->events.line.size + each->events.data.size +
@@ -293,17 +294,13 @@ static bool tend(hr_mcp_link *link) {
             goes_on = false;
         }
         next = TAILQ_NEXT(each, entry);
+        awaiting |= goes_on && each->awaited;
         if (goes_on)
             held += size;
         else
             drop(self, each);
     }
-    const exchange *each;
-    TAILQ_FOREACH(each, &self->exchanges, entry) {
-        if (self->stopping && each->awaited)
-            return true;
-    }
-    return false;
+    return self->stopping && awaiting;
 }
 
 static bool start(hr_mcp_link *link, hr_error *err) {

@@ -28,22 +28,21 @@ typedef struct hr_mcp_call {
 bool hr_mcp_server_open(hr_mcp_server **out, const hr_mcp_spec *spec, uv_loop_t *loop,
                         double timeout, hr_error *err);
 // It must have no calls. Tend it until that gives false, and then free it.
-void hr_mcp_server_stop(hr_mcp_server *server);
-void hr_mcp_server_free(hr_mcp_server *server);
+void hr_mcp_server_stop(hr_mcp_server *self);
+void hr_mcp_server_free(hr_mcp_server *self);
 // Call it after each turn of the loop. True means that the next should come within moments.
-bool hr_mcp_server_tend(hr_mcp_server *server);
+bool hr_mcp_server_tend(hr_mcp_server *self);
 
 // As the server listed them, or NULL until it has.
-const json_t *hr_mcp_server_tools(const hr_mcp_server *server);
+const json_t *hr_mcp_server_tools(const hr_mcp_server *self);
 // False once there is no hope for it.
-bool hr_mcp_server_check(const hr_mcp_server *server, hr_error *err);
-bool hr_mcp_server_has_calls(const hr_mcp_server *server);
+bool hr_mcp_server_check(const hr_mcp_server *self, hr_error *err);
+bool hr_mcp_server_has_calls(const hr_mcp_server *self);
 // Appends what is known of its trouble, if it is in any.
-void hr_mcp_server_explain(const hr_mcp_server *server, hr_error *err);
+void hr_mcp_server_explain(const hr_mcp_server *self, hr_error *err);
 
 // `tool` must outlive the call, which takes over the arguments.
-void hr_mcp_call_start(hr_mcp_call *call, hr_mcp_server *server, const char *tool,
-                       json_t *arguments);
+void hr_mcp_call_start(hr_mcp_call *call, hr_mcp_server *self, const char *tool, json_t *arguments);
 // Cancels it unless it is over, and frees what it holds.
 void hr_mcp_call_clear(hr_mcp_call *call);
 

@@ -44,4 +44,4 @@ def test_a_secret_reaches_the_server_but_no_record_and_the_saved_config_works(to
 
 def test_an_agent_cannot_be_given_tools(toy):
     run = toy({"env.mcp": ["true"], "env.command": None, "env.agent": {"command": ["true"]}})
-    assert "env.mcp cannot go with env.agent" in run.train(status=2)
+    assert "env.agent takes no env.mcp" in run.train(status=2)
