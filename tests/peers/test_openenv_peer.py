@@ -104,6 +104,7 @@ def test_the_example_trains_and_evaluates(root, route, headrace, tmp_path):
     run = tmp_path / "run"
     keys = [f"model={model}", f"run={run}", f"env.openenv={root}/{route}", "learn.steps=2"]
     keys += ["rollout.temperature=40", "rollout.max_length=400", "learn.batch=2", "--threads=2"]
+    keys += ["eval.every=1"]
     headrace("train", HERE.parents[1] / "examples/openenv/guess.yaml", *keys, "eval.episodes=16")
     status = json.loads(headrace("status", run, "--json").stdout)
     assert status["step"] == 2 and status["episodes"]["failed"] == 0

@@ -60,7 +60,8 @@ struct hr_carrier {
     bool wants_schema, sought_schema, has_served, stopping;
 };
 
-// The thread's function. It ends, with every session freed, soon after `stopping` is set.
-void *hr_carrier_run(void *carrier);
+// The thread's function, given the carrier. It ends, with every session freed, soon after
+// `stopping` is set.
+void *hr_carrier_run(void *argument);
 
 #endif

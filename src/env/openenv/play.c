@@ -26,9 +26,12 @@ static bool add_message(hr_openenv_play *play, json_t *message, hr_error *err) {
     return json_array_append_new(play->messages, message) == 0 || hr_no_memory(err);
 }
 
-static json_t *user_message(const hr_openenv_rules *rules, const hr_buf *text) {
-    json_t *message = json_pack("{ss so}", "role", "user", "content",
-                                hr_json_text(hr_buf_text(text), text->size));
+// A tool's result if there is a call, and otherwise the user's message. It is cut at once, since a
+// turn may make many calls.
+static json_t *message_of(const hr_openenv_rules *rules, const json_t *call, const hr_buf *text) {
+    json_t *message = call ? hr_tool_result(call, hr_buf_text(text), text->size)
+                           : json_pack("{ss so}", "role", "user", "content",
+                                       hr_json_text(hr_buf_text(text), text->size));
     if (!text->failed && (!rules->max_output || hr_tool_cut_content(message, rules->max_output)))
         return message;
     json_decref(message);
@@ -37,11 +40,9 @@ static json_t *user_message(const hr_openenv_rules *rules, const hr_buf *text) {
 
 static bool tell_model(hr_openenv_play *play, const hr_openenv_rules *rules, const hr_buf *text,
                        hr_error *err) {
-    if (play->phase == HR_AWAIT_STEP)
-        return add_message(play, user_message(rules, text), err);
-    const json_t *call = json_array_get(play->calls, play->calls_made - 1);
-    return hr_buf_check(text, err) &&
-           add_message(play, hr_tool_result(call, hr_buf_text(text), text->size), err);
+    const json_t *call =
+        play->phase == HR_AWAIT_CALL ? json_array_get(play->calls, play->calls_made - 1) : NULL;
+    return add_message(play, message_of(rules, call, text), err);
 }
 
 static bool is_offered(const json_t *tools, const json_t *call) {
@@ -119,7 +120,7 @@ static bool compose_opening(hr_openenv_play *play, const hr_openenv_rules *rules
                             const json_t *data, hr_error *err) {
     hr_buf text = {0};
     bool ok = hr_openenv_text(&rules->settings, data, &text, err);
-    json_t *cut = ok ? user_message(rules, &text) : NULL;
+    json_t *cut = ok ? message_of(rules, NULL, &text) : NULL;
     ok = ok && (cut || hr_no_memory(err)) &&
          (hr_openenv_opening(&rules->settings, rules->prompt, play->row,
                              json_object_get(cut, "content"), &play->messages, err) ||
