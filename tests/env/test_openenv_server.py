@@ -110,7 +110,7 @@ def test_a_step_that_hangs_fails_its_episode(mock):
 
 def test_a_reset_that_always_hangs_up_holds_up_no_other(mock):
     mock.reset = lambda data: observation(text="go") if data["seed"] else None
-    with Client(mock.url, timeout=2) as env:
+    with Client(mock.url) as env:
         ends, _ = env.play(2, 2)
     assert "did not answer the reset" in ends[0]["failed"] and ends[1]["done"]
 
