@@ -51,7 +51,8 @@ def test_a_conversation_goes_on_from_the_sequence_that_it_extends(toy):
             assert bytes(sampled(each, "tokens")).decode(errors="replace") == said
             assert all(logprob < -0.5 for logprob in sampled(each, "logprobs"))
             assert set(sampled(each, "versions")) == {episode["step"] - 1}
-    assert any(e["branches"][0]["tokens"][:6] != e["branches"][1]["tokens"] for e in episodes)
+    repeats = [[sampled(each, "tokens")[:3] for each in e["branches"]] for e in episodes]
+    assert any(first != second for first, second in repeats)
     assert [line["trained_tokens"] for line in run.metrics()] == [8 * 6 * 3] * 2
 
 

@@ -189,6 +189,7 @@ static void watch_worker(gateway *self) {
         return;
     for (size_t i = 0; i < self->episodes->count; i++)
         time_out(self, &self->episodes->items[i], "ask HEADRACE_EPISODES_URL for an episode");
+    self->idle_since = self->hub->clock;
     restart(self);
 }
 
@@ -240,6 +241,8 @@ static void await_agent(void *opaque, double seconds) {
 
 static void close_gateway(void *opaque) {
     gateway *self = opaque;
+    // Each episode that was left has raised an error in the agent.
+    self->launcher.muted = true;
     hr_gateway_hub_end(self->hub);
     hr_gateway_launcher_stop(&self->launcher, false);
     while (self->launcher.count)

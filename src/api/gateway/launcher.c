@@ -39,7 +39,8 @@ static void on_output(void *context, const char *line, size_t size, bool cut) {
 
 static void on_error_output(void *context, const char *line, size_t size) {
     hr_gateway_process *process = context;
-    hr_chatter_error(&process->launcher->chatter, &process->tail, line, size);
+    if (!process->launcher->muted)
+        hr_chatter_error(&process->launcher->chatter, &process->tail, line, size);
 }
 
 // With the lock. A worker that never asked would do no better if it were started again, so the

@@ -18,6 +18,7 @@ typedef struct {
     hr_command command;
     hr_gateway_process *processes;
     int count;
+    bool muted;    // what they write to standard error is not logged
     int64_t ended; // processes so far
     hr_chatter chatter;
     hr_chatter_tail failure_tail; // of the process that last failed an episode

@@ -24,6 +24,7 @@ hr_gateway_session *hr_gateway_session_new(const char *url, const hr_env_start *
     hr_gateway_session *session = calloc(1, sizeof *session);
     if (session && hr_gateway_make_secret(session->secret)) {
         session->wake = wake;
+        session->thread = pthread_self();
         session->offer =
             json_pack("{s:s,s:s+++,s:s+++,s:o?,s:I,s:s}", "status", "episode", "base_url", url, "/",
                       session->secret, "/v1", "reward_url", url, "/", session->secret, "/v1/reward",
@@ -49,10 +50,22 @@ static void refuse_calls(hr_gateway_session *session, bool all, const hr_api_pro
     }
 }
 
+static bool tell_of_end(hr_api_problem *problem) {
+    return hr_api_fail(problem, 410, "episode_ended",
+                       "the episode has ended: it had its reward, it failed, or the run is over");
+}
+
+void hr_gateway_session_desert(hr_gateway_session *session) {
+    hr_api_problem ended = {0};
+    tell_of_end(&ended);
+    refuse_calls(session, true, &ended);
+    session->sampling = NULL;
+    hr_gateway_session_fail(session, "the run left the episode");
+}
+
 void hr_gateway_session_free(hr_gateway_session *session) {
     hr_api_problem ended = {0};
-    hr_api_problem_set(&ended, 410, "episode_ended",
-                       "the episode has ended; if no reward was posted, the run's log says why");
+    tell_of_end(&ended);
     refuse_calls(session, true, &ended);
     json_decref(session->offer);
     json_decref(session->verdict);
@@ -89,7 +102,7 @@ static hr_gateway_call *find_retried(const hr_gateway_session *session, const hr
 
 static bool admit(hr_gateway_session *session, hr_api_problem *problem) {
     if (session->verdict)
-        return hr_api_fail(problem, 410, "episode_ended", "the episode has had its reward");
+        return tell_of_end(problem);
     if (session->limit.status) {
         session->refused = true;
         *problem = session->limit;
@@ -155,7 +168,7 @@ static bool read_verdict(const hr_gateway_session *session, const json_t *posted
 bool hr_gateway_session_reward(hr_gateway_session *session, const hr_buf *body,
                                hr_api_problem *problem) {
     if (session->verdict)
-        return hr_api_fail(problem, 410, "episode_ended", "the episode has had its reward");
+        return tell_of_end(problem);
     json_t *posted, *verdict = NULL;
     size_t room;
     bool ok = hr_gateway_parse(body, &posted, &room, problem) &&
