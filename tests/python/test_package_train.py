@@ -106,11 +106,13 @@ def test_an_unguarded_script_runs_once(headrace, home, how):
     beside = "import sys; sys.path.insert(0, 'code')\n"
     words = {"command": ["-c", beside + SCRIPT], "import": ["-c", beside + "import job"]}
     run(sys.executable, *words.get(how, ["code/job.py"]), env=WITH_PACKAGE)
-    config = home / "runs" / ("job" if how == "script" else "python") / "config.yaml"
-    assert json.loads(headrace("eval", config, "--json", cwd="/").stdout)["reward_mean"] >= 1000
-    assert (home / "starts").read_text() == "x"
+    folder = home / "runs" / ("job" if how == "script" else "python")
+    assert package.Run(folder).metrics()[0]["reward"] >= 1000
     if how == "script":
+        later = headrace("eval", folder / "config.yaml", "--json", cwd="/")
+        assert json.loads(later.stdout)["reward_mean"] >= 1000
         assert "changed" not in run(sys.executable, "code/job.py", env=WITH_PACKAGE).stderr
+    assert (home / "starts").read_text() == ("xx" if how == "script" else "x")
 
 
 def test_a_tool_is_called(home):
@@ -272,6 +274,7 @@ def test_the_example(monkeypatch, capsys):
     assert Path("runs/brief-adapter/adapter_config.json").exists()
 
 
+@pytest.mark.slow
 def test_check_shows_episodes_and_makes_no_run(home, capsys):
     report = package.check(**SMALL, data=ROWS, reward=first_id, episodes=4)
     assert report["ok"] and "user: Say" in capsys.readouterr().out

@@ -26,9 +26,9 @@ enum { PARQUET, ARROW_FILE, ARROW_STREAM, WORKBOOK, COLUMNAR_COUNT = WORKBOOK };
 enum { SHARD_DEPTH = 8 };
 
 static const foreign_format formats[] = {
-    [PARQUET] = {"a Parquet file", {"parquet", "pq"}, "PAR1"},
-    [ARROW_FILE] = {"an Arrow file", {"feather"}, "ARROW1"},
-    [ARROW_STREAM] = {"an Arrow stream", {"arrow", "arrows"}, "\xff\xff\xff\xff"},
+    [PARQUET] = {"a Parquet file", {"parquet", "pq"}, .magic = "PAR1"},
+    [ARROW_FILE] = {"an Arrow file", {"feather"}, .magic = "ARROW1"},
+    [ARROW_STREAM] = {"an Arrow stream", {"arrow", "arrows"}, .magic = "\xff\xff\xff\xff"},
     [WORKBOOK] = {"an Excel workbook",
                   {"xlsx", "xlsm"},
                   NULL,
