@@ -107,10 +107,11 @@ static void judge_success(hr_trial *trial, const tally *sums) {
 
 static void judge_limits(hr_trial *trial, const tally *sums) {
     const hr_method *limits = &trial->method;
+    bool told_of_limit = !trial->entry->env.openenv;
     bool unscored = !sums->judged && sums->lowest == 0 && sums->highest == 0;
     if (sums->stopped_by_limit == sums->scored && (limits->max_turns > 1 || unscored))
         hr_trial_find(
-            trial, unscored ? HR_MISTAKE : HR_ADVICE, "never_done",
+            trial, unscored && told_of_limit ? HR_MISTAKE : HR_ADVICE, "never_done",
             "Reply with \"done\": true when the task is over, and give the reward at the "
             "latest on a step marked `last`. If the task needs more room, raise the limit.",
             "No episode was `done` before a limit ended it (env.max_turns is %" PRId64
