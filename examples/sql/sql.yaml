@@ -39,6 +39,6 @@ rollout:
   max_length: 480
   temperature: 0.7 # at 1.0 this small a model seldom writes a valid call
 learn:
-  steps: 50
+  steps: 30
   minutes: 15 # for slower machines
   lr: 4.0e-4

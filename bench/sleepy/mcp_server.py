@@ -1,0 +1,10 @@
+"""The sleeping tool on an MCP server: over stdio, or over HTTP on the port that is given."""
+
+import sys
+
+import tools
+from mcp.server.fastmcp import FastMCP
+
+server = FastMCP("sleepy", log_level="WARNING", port=int(sys.argv[1]) if sys.argv[1:] else 0)
+server.tool()(tools.nap)
+server.run("streamable-http" if sys.argv[1:] else "stdio")
