@@ -113,6 +113,13 @@ static hr_buf own_variables(const hr_gateway_hub *hub, const hr_gateway_session 
     return block;
 }
 
+static bool sets_name_of(const hr_buf *block, const char *variable) {
+    for (size_t at = 0; at < block->size; at += strlen(block->data + at) + 1)
+        if (strncmp(block->data + at, variable, strcspn(block->data + at, "=") + 1) == 0)
+            return true;
+    return false;
+}
+
 // Ours, and then the inherited ones that have other names. It points into both.
 static char **merge_variables(char *const *inherited, const hr_buf *block) {
     size_t count = 0, own = 0;
@@ -123,13 +130,9 @@ static char **merge_variables(char *const *inherited, const hr_buf *block) {
     char **list = block->failed ? NULL : calloc(own + count + 1, sizeof *list), **end = list;
     for (size_t at = 0; list && at < block->size; at += strlen(block->data + at) + 1)
         *end++ = block->data + at;
-    for (size_t i = 0; list && i < count; i++) {
-        bool replaced = false;
-        for (size_t j = 0; j < own; j++)
-            replaced |= strncmp(list[j], inherited[i], strcspn(list[j], "=") + 1) == 0;
-        if (!replaced)
+    for (size_t i = 0; list && i < count; i++)
+        if (!sets_name_of(block, inherited[i]))
             *end++ = inherited[i];
-    }
     return list;
 }
 
