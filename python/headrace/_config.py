@@ -66,6 +66,12 @@ class Call:
     """The arguments of `train` or `check`, which the binary has found no fault in so far."""
 
     def __init__(self, arguments: dict[str, Any]) -> None:
+        # Each such run would start workers that import the file again, without end.
+        if "headrace.host.__main__" in sys.modules:
+            raise InputError(
+                "a file that a run imports for its rewards or tools starts a run of its own; put "
+                'that call under `if __name__ == "__main__":`, or pass the functions themselves'
+            )
         for theirs, ours in TRL_NAMES.items():
             if (value := arguments.pop(theirs, None)) is not None:
                 if arguments.get(ours) is not None:

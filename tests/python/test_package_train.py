@@ -115,6 +115,13 @@ def test_an_unguarded_script_runs_once(headrace, home, how):
     assert (home / "starts").read_text() == ("xx" if how == "script" else "x")
 
 
+@pytest.mark.slow
+def test_a_file_that_is_named_for_its_reward_cannot_start_another_run(home):
+    (home / "job.py").write_text(f"import headrace; headrace.train(**{SFT})")
+    with pytest.raises(package.InputError, match="starts a run of its own"):
+        package.train(**SMALL, data=ROWS, reward="job.py:reward")
+
+
 def test_a_tool_is_called(home):
     call = '{"name": "double", "arguments": {"n": 21}}'
     write_scripted_model(home / "caller", {"?": [f"<tool_call>\n{call}\n</tool_call>"]})
