@@ -2,7 +2,7 @@
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 run: ../../runs/mcp
 data: questions.jsonl
-eval: {episodes: 16}
+eval: {episodes: 16, temperature: 1}
 env:
   mcp: [python3, server.py]
   max_turns: 2 # a call, then the answer
@@ -19,7 +19,6 @@ env:
 rollout:
   max_tokens: 40
   max_length: 256
-  temperature: 0.7
 learn:
   steps: 15
   lr: 4.0e-4

@@ -258,9 +258,6 @@ static void explain(void *opaque, hr_error *err) {
 
 static bool open_wrapper(void **out, const hr_env_config *config, hr_env_episodes *episodes,
                          hr_error *err) {
-    if (config->agent)
-        return hr_reject(err, "env.mcp cannot go with env.agent, which runs its own tools; connect "
-                              "the agent to the server instead");
     if (!(config->timeout > 0))
         return hr_reject(err, "env.timeout is %g, but must be above 0", config->timeout);
     wrapper *self = *out = calloc(1, sizeof *self);
