@@ -29,16 +29,16 @@ from programs import ROOT, json_lines, make_parser, positive, print_table, progr
 
 SLEEPY = ROOT / "bench" / "sleepy"
 EPISODES, GROUP_SIZE = 1000, 8
-NOISE = {"rewards": ["tools.py:noise"]}
+NOISE = {"rewards": ["naps.py:noise"]}
 # An `env` section, and the server that must be running for it.
 CASES: dict[str, tuple[dict[str, Any], str | None]] = {
-    "python-async": ({"python": NOISE | {"tools": ["tools.py:nap"]}}, None),
-    "python-sync": ({"python": NOISE | {"tools": ["tools.py:blocking_nap"]}}, None),
-    "python-class": ({"python": NOISE | {"environment": "tools.py:Bed"}}, None),
+    "python-async": ({"python": NOISE | {"tools": ["naps.py:nap"]}}, None),
+    "python-sync": ({"python": NOISE | {"tools": ["naps.py:blocking_nap"]}}, None),
+    "python-class": ({"python": NOISE | {"environment": "naps.py:Bed"}}, None),
     "mcp-stdio": ({"python": NOISE, "mcp": [sys.executable, "mcp_server.py"]}, None),
     "mcp-http": ({"python": NOISE, "mcp": "http://127.0.0.1:PORT/mcp"}, "mcp_server.py"),
     "openenv": ({"openenv": "http://127.0.0.1:PORT"}, "openenv_server.py"),
-    "agent": ({"agent": {"worker": [sys.executable, "agent.py"]}}, None),
+    "agent": ({"agent": {"worker": [sys.executable, "sleepy_agent.py"]}}, None),
 }
 
 

@@ -2,9 +2,9 @@
 
 import sys
 
-import tools
+import naps
 from mcp.server.fastmcp import FastMCP
 
 server = FastMCP("sleepy", log_level="WARNING", port=int(sys.argv[1]) if sys.argv[1:] else 0)
-server.tool()(tools.nap)
+server.tool()(naps.nap)
 server.run("streamable-http" if sys.argv[1:] else "stdio")

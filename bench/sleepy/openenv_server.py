@@ -4,7 +4,7 @@ import random
 import sys
 from typing import Any
 
-import tools
+import naps
 import uvicorn
 from openenv.core.env_server import Action, Environment, Observation, State, create_app
 
@@ -28,7 +28,7 @@ class Sleepy(Environment):
         if self.rested:
             return Hear(text="", reward=random.random(), done=True)
         self.rested = True
-        return Hear(text=tools.blocking_nap())
+        return Hear(text=naps.blocking_nap())
 
     @property
     def state(self) -> State:

@@ -1,4 +1,4 @@
-# Trains a 135M model against an OpenEnv server. Start that first: python3 server.py
+# Trains a 135M model against an OpenEnv server. Start that first: python3 guess_server.py
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 run: ../../runs/openenv
 env:

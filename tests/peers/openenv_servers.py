@@ -13,7 +13,7 @@ from openenv.core.env_server.mcp_environment import MCPEnvironment
 from openenv.core.env_server.mcp_types import CallToolAction, CallToolObservation
 from pydantic import field_validator
 
-EXAMPLE = runpy.run_path(Path(__file__).resolve().parents[2] / "examples/openenv/server.py")
+EXAMPLE = runpy.run_path(Path(__file__).resolve().parents[2] / "examples/openenv/guess_server.py")
 
 
 class Move(Action):

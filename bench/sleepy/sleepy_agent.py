@@ -7,7 +7,7 @@ import random
 import urllib.request
 from typing import Any
 
-import tools
+import naps
 from openai import AsyncOpenAI
 
 
@@ -19,7 +19,7 @@ def post(url: str, body: object) -> Any:
 async def play(client: AsyncOpenAI, reward_url: str) -> None:
     messages: list[Any] = [{"role": "user", "content": "Tired?"}]
     reply = await client.chat.completions.create(model="policy", messages=messages)
-    messages += [reply.choices[0].message, {"role": "user", "content": await tools.nap()}]
+    messages += [reply.choices[0].message, {"role": "user", "content": await naps.nap()}]
     await client.chat.completions.create(model="policy", messages=messages)
     await asyncio.to_thread(post, reward_url, {"reward": random.random()})
 

@@ -1,4 +1,4 @@
-"""A guessing game as an OpenEnv server: pip install openenv; python3 server.py [PORT]"""
+"""A guessing game as an OpenEnv server: pip install openenv; python3 guess_server.py [PORT]"""
 
 import random
 import re
