@@ -1,5 +1,6 @@
 """Fixtures and markers that every Python test may use."""
 
+import compileall
 import functools
 import itertools
 import os
@@ -30,6 +31,8 @@ def pytest_configure(config):
     # The binary and the package under test find each other, and no installed ones.
     os.environ["HEADRACE_BINARY"] = str(BUILD / "headrace")
     os.environ["HEADRACE_PYTHON"] = sys.executable
+    # Each env.python would compile it anew where PYTHONDONTWRITEBYTECODE is set.
+    compileall.compile_dir(ROOT / "python" / "headrace", quiet=2)
     config.addinivalue_line("markers", f"real_model: needs {REAL_MODEL}; not run under sanitizers")
     config.addinivalue_line("markers", "slow: takes many seconds; not run under sanitizers")
 

@@ -34,9 +34,8 @@ static bool evaluate(const hr_args *args, hr_run_config *config, hr_team *team, 
     if (ok && which && strcmp(which, "best") == 0)
         hr_log("the best checkpoint is that of step %" PRId64, step);
     config->started = record.started;
-    ok = ok && config->task->evaluate(
-                   config, &(hr_evaluation){.trained = base ? NULL : &trained, .team = team},
-                   &result, err);
+    hr_evaluation evaluation = {.trained = base ? NULL : &trained, .team = team, .step = step};
+    ok = ok && config->task->evaluate(config, &evaluation, &result, err);
     json_decref(record.identity);
     if (!ok)
         return false;

@@ -99,6 +99,11 @@ static bool expect_text(hr_match match, hr_span text, json_t *expected, hr_error
     hr_written_number number;
     if (match == HR_MATCH_NUMBER && !(hr_number_last(text, &number) && isfinite(number.value)))
         return refuse_answer(text, "has no number, as env.options.match needs", err);
+    if (match == HR_MATCH_NUMBER && hr_number_is_fragment(text, &number))
+        return refuse_answer(
+            text,
+            "ends in more than one number; write it as 1234.5, or set env.options.match to text",
+            err);
     return add_alternative(expected, match, json_stringn(text.data, text.size), err);
 }
 
@@ -127,7 +132,8 @@ static bool expect_one(const hr_matcher *self, const json_t *value, json_t *expe
     return ok;
 }
 
-bool hr_matcher_expect(const hr_matcher *matcher, const json_t *value, json_t **expected,
+// A list holds alternatives, unless `match` is json.
+static bool expect_any(const hr_matcher *matcher, const json_t *value, json_t **expected,
                        hr_error *err) {
     bool several = json_is_array(value) && matcher->options.match != HR_MATCH_JSON;
     size_t count = several ? json_array_size(value) : 1;
@@ -156,7 +162,7 @@ bool hr_matcher_expect_row(const hr_matcher *matcher, const json_t *row, json_t 
     const json_t *value = column_at(row, column);
     *expected = NULL;
     if (value)
-        return hr_matcher_expect(matcher, value, expected, err) ||
+        return expect_any(matcher, value, expected, err) ||
                hr_fail_in(err, "the column `%.100s`", column);
     hr_error_set(err, HR_BAD_INPUT, "there is no column `%.100s` (env.options.answer names it)",
                  column);
@@ -229,13 +235,11 @@ static bool matches(const hr_matcher *self, hr_match match, const json_t *value,
 
 bool hr_matcher_accepts(const hr_matcher *matcher, const json_t *expected, const char *text,
                         size_t size) {
-    hr_span reply = hr_span_trimmed(hr_span_after_thoughts((hr_span){text, size}));
-    if (matcher->reply_pattern && !find(matcher->reply_pattern, reply, &reply))
-        return false;
+    hr_span given = hr_span_trimmed((hr_span){text, size});
     for (size_t i = 0; i < json_array_size(expected); i++) {
         const json_t *alternative = json_array_get(expected, i);
         if (matches(matcher, (hr_match)json_integer_value(json_array_get(alternative, 0)),
-                    json_array_get(alternative, 1), hr_span_trimmed(reply)))
+                    json_array_get(alternative, 1), given))
             return true;
     }
     return false;
@@ -245,8 +249,10 @@ bool hr_matcher_accepts_turn(const hr_matcher *matcher, const json_t *expected,
                              const hr_env_turn *turn) {
     const json_t *content = json_object_get(turn->message, "content");
     bool cut = turn->finish_reason && strcmp(turn->finish_reason, "length") == 0;
-    return json_is_string(content) && (!cut || matcher->options.score_cut) &&
-           json_array_size(json_object_get(turn->message, "tool_calls")) == 0 &&
-           hr_matcher_accepts(matcher, expected, json_string_value(content),
-                              json_string_length(content));
+    if (!json_is_string(content) || (cut && !matcher->options.score_cut) ||
+        json_array_size(json_object_get(turn->message, "tool_calls")) > 0)
+        return false;
+    hr_span reply = hr_span_trimmed(hr_span_after_thoughts(span_of(content)));
+    return (!matcher->reply_pattern || find(matcher->reply_pattern, reply, &reply)) &&
+           hr_matcher_accepts(matcher, expected, reply.data, reply.size);
 }

@@ -47,20 +47,16 @@ bool hr_matcher_open(hr_matcher **out, const hr_answer_options *options, hr_erro
 // Accepts NULL.
 void hr_matcher_close(hr_matcher *matcher);
 
-// These two give *expected, a new array of the acceptable answers that shares nothing with their
-// input. They refuse an answer that no reply could match.
-
-// From the row's column. If that is missing, the error lists the columns there are.
+// Gives a new array of the row's acceptable answers, which shares nothing with the row. Refuses an
+// answer that no reply could match. If the column is missing, the error lists those there are.
 bool hr_matcher_expect_row(const hr_matcher *matcher, const json_t *row, json_t **expected,
                            hr_error *err);
-// From a value. A list holds alternatives, unless `match` is json.
-bool hr_matcher_expect(const hr_matcher *matcher, const json_t *value, json_t **expected,
-                       hr_error *err);
 
 // Whether the text, which must be valid UTF-8, gives one of the expected answers.
 bool hr_matcher_accepts(const hr_matcher *matcher, const json_t *expected, const char *text,
                         size_t size);
-// The same for a turn. One that calls a tool gives no answer, nor does one that was cut short.
+// The same for what `reply_pattern` picks out of a turn, after its thoughts. One that calls a tool
+// gives no answer, nor does one that was cut short.
 bool hr_matcher_accepts_turn(const hr_matcher *matcher, const json_t *expected,
                              const hr_env_turn *turn);
 

@@ -161,6 +161,27 @@ bool hr_number_is_all_of(hr_span text) {
     return c.at == c.end && isfinite(number.value);
 }
 
+// Drops the first of the words that the text ends in.
+static bool drop_any(hr_span *text, const char *const *words) {
+    for (; *words; words++) {
+        size_t size = strlen(*words);
+        if (text->size >= size && memcmp(text->data + text->size - size, *words, size) == 0) {
+            text->size -= size;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool hr_number_is_fragment(hr_span text, const hr_written_number *number) {
+    static const char *const operators[] = {"^", "^{", "}{", "/", "sqrt{", "sqrt(", "√", NULL};
+    static const char *const joints[] = {", ",           ",", ".", ":", "'", "-", " ", "\xc2\xa0",
+                                         "\xe2\x80\xaf", NULL};
+    hr_span before = {text.data, (size_t)(number->text.data - text.data)};
+    return drop_any(&before, operators) || (drop_any(&before, joints) && before.size &&
+                                            isdigit((unsigned char)before.data[before.size - 1]));
+}
+
 bool hr_number_is_near(double given, double expected, hr_tolerance tolerance) {
     // The least relative tolerance covers rounding, as in 0.1 + 0.2.
     double relative = fmax(tolerance.relative, 1e-15);

@@ -16,6 +16,8 @@ bool hr_number_last(hr_span text, hr_written_number *number);
 // Whether the text is one number, perhaps with a currency, a percent sign or a full stop.
 // A code with leading zeros, such as 007, is not.
 bool hr_number_is_all_of(hr_span text);
+// Whether a number of the text is only the end of something longer: 3,5  1 000  2^8  \sqrt{2}
+bool hr_number_is_fragment(hr_span text, const hr_written_number *number);
 
 typedef struct {
     double absolute, relative;

@@ -34,6 +34,10 @@ typedef struct {
     double timeout;        // seconds for one reply
     size_t max_output;     // bytes of one tool's result; 0 is no limit
 
+    // Of the run, for env.python.
+    const json_t *columns; // an object whose keys the rows have between them, or NULL
+    int64_t steps;         // of training; 0 if they are not known
+
     const hr_env_kind *kind; // for a kind that a higher layer provides; otherwise NULL
     bool wrapped;            // another environment passes on its failures, and logs them
 } hr_env_config;
@@ -48,6 +52,7 @@ typedef struct {
     hr_split split;
     const json_t *task; // may be NULL
     size_t entry;       // which environment of a mix
+    int64_t step;       // of the weights that begin the episode
 } hr_env_start;
 
 typedef struct {

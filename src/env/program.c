@@ -169,7 +169,8 @@ static bool send_request(program *self, process *to, hr_env_episode *episode, hr
     return hr_child_send(to->child, line);
 }
 
-static bool reset(void *opaque, hr_env_episode *episode, const hr_env_start *start) {
+bool hr_program_reset(void *opaque, hr_env_episode *episode, const hr_env_start *start,
+                      const json_t *more) {
     program *self = opaque;
     hr_error problem;
     if (needs_new_process(self) && !start_process(self, &problem)) {
@@ -178,7 +179,7 @@ static bool reset(void *opaque, hr_env_episode *episode, const hr_env_start *sta
     }
     process *to = self->newest;
     hr_buf line = {0};
-    hr_wire_reset(&line, start);
+    hr_wire_reset(&line, start, more);
     if (!send_request(self, to, episode, &line))
         return false;
     episode->state = to;
@@ -186,6 +187,10 @@ static bool reset(void *opaque, hr_env_episode *episode, const hr_env_start *sta
     if (episode->id > to->highest_id)
         to->highest_id = episode->id;
     return true;
+}
+
+static bool reset(void *self, hr_env_episode *episode, const hr_env_start *start) {
+    return hr_program_reset(self, episode, start, NULL);
 }
 
 static bool step(void *opaque, hr_env_episode *episode, const hr_env_turn *turn) {

@@ -1,5 +1,6 @@
 #include "env/prompt.h"
 
+#include "base/rows/cell.h"
 #include "env/row.h"
 #include "text/chat_turns.h"
 #include "text/jinja/jinja.h"
@@ -101,8 +102,7 @@ static bool add_conversation(draft *self, const char *name, const json_t *list, 
     return true;
 }
 
-static bool add_column(draft *self, const char *name, hr_error *err) {
-    const json_t *value = json_object_get(self->row, name);
+static bool add_value(draft *self, const char *name, const json_t *value, hr_error *err) {
     if (are_messages(value))
         return add_conversation(self, name, value, err);
     if (!json_is_string(value) || is_blank(value))
@@ -111,6 +111,14 @@ static bool add_column(draft *self, const char *name, hr_error *err) {
                          "`role`, but %s; mend the row, or set env.options.prompt to a template",
                          name, is_blank(value) || json_is_null(value) ? "is empty" : "does not");
     return add_message(self, "user", json_deep_copy(value), err);
+}
+
+static bool add_column(draft *self, const char *name, hr_error *err) {
+    json_t *copy = json_copy((json_t *)self->row);
+    bool ok = (copy || hr_no_memory(err)) && hr_cell_decode_messages(copy, name, err) &&
+              add_value(self, name, json_object_get(copy, name), err);
+    json_decref(copy);
+    return ok;
 }
 
 static bool add_usual_column(draft *self, hr_error *err) {
@@ -190,17 +198,35 @@ static bool add_all(draft *self, const hr_prompt *prompt, hr_error *err) {
     return true;
 }
 
+static bool open_draft(draft *self, const json_t *row, const json_t *variables, hr_error *err) {
+    *self = (draft){json_is_object(row) ? row : NULL, json_object(), json_array()};
+    // `row` reaches the columns whose names are no identifiers.
+    bool ok = self->variables && self->messages &&
+              (!self->row || (json_object_set(self->variables, "row", (json_t *)row) == 0 &&
+                              json_object_update(self->variables, (json_t *)row) == 0)) &&
+              (!variables || json_object_update(self->variables, (json_t *)variables) == 0);
+    return ok || hr_no_memory(err);
+}
+
+static void close_draft(draft *self) {
+    json_decref(self->variables);
+    json_decref(self->messages);
+}
+
 bool hr_prompt_render(const hr_prompt *prompt, const json_t *row, const json_t *variables,
                       json_t **messages, hr_error *err) {
-    draft self = {json_is_object(row) ? row : NULL, json_object(), json_array()};
-    // `row` reaches the columns whose names are no identifiers.
-    bool ok = self.variables && self.messages &&
-              (!self.row || (json_object_set(self.variables, "row", (json_t *)row) == 0 &&
-                             json_object_update(self.variables, (json_t *)row) == 0)) &&
-              (!variables || json_object_update(self.variables, (json_t *)variables) == 0);
-    ok = (ok || hr_no_memory(err)) && add_all(&self, prompt, err);
+    draft self;
+    bool ok = open_draft(&self, row, variables, err) && add_all(&self, prompt, err);
     *messages = ok ? json_incref(self.messages) : NULL;
-    json_decref(self.variables);
-    json_decref(self.messages);
+    close_draft(&self);
+    return ok;
+}
+
+bool hr_prompt_render_system(const hr_prompt *prompt, const json_t *row, json_t **text,
+                             hr_error *err) {
+    draft self;
+    *text = NULL;
+    bool ok = open_draft(&self, row, NULL, err) && fill(&self, prompt->system, text, err);
+    close_draft(&self);
     return ok;
 }

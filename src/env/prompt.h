@@ -29,5 +29,8 @@ void hr_prompt_close(hr_prompt *prompt);
 // lists the columns there are. The caller owns *messages.
 bool hr_prompt_render(const hr_prompt *prompt, const json_t *row, const json_t *variables,
                       json_t **messages, hr_error *err);
+// Only the text of the system message, which the prompt must have. The caller owns *text.
+bool hr_prompt_render_system(const hr_prompt *prompt, const json_t *row, json_t **text,
+                             hr_error *err);
 
 #endif

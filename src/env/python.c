@@ -1,5 +1,6 @@
 // The user's Python code, served by the program headrace.host (python/headrace/host/server.py).
 #include "base/log.h"
+#include "base/rows/cell.h"
 #include "env/interpreter.h"
 #include "env/program.h"
 #include "env/prompt.h"
@@ -28,8 +29,9 @@ typedef struct {
     void *program;
     hr_env_episodes *episodes;
     json_t *options, *greeting;
-    hr_prompt_options template; // of the prompt alone, since the host adds the system message
-    hr_prompt *prompt;          // NULL without a template
+    const json_t *template;
+    // Each may be NULL. They are apart, as the host adds the system message after a class's reset.
+    hr_prompt *prompt, *system;
     bool ready;
 } python;
 
@@ -83,14 +85,17 @@ static bool read_config(python *self, const hr_env_config *config, hr_error *err
     if (!hr_options_read(self->options, "env.python", option_table, HR_COUNT(option_table),
                          &options, err))
         return false;
-    self->template.prompt = options.prompt.prompt;
-    if (self->template.prompt && !hr_prompt_open(&self->prompt, &self->template, err))
+    self->template = options.prompt.prompt;
+    hr_prompt_options prompt = {.prompt = self->template},
+                      system = {.system = options.prompt.system};
+    if ((prompt.prompt && !hr_prompt_open(&self->prompt, &prompt, err)) ||
+        (system.system && !hr_prompt_open(&self->system, &system, err)))
         return false;
-    self->greeting =
-        json_pack("{ss so sf sf sI ss* sO*}", "op", "open", "python",
-                  json_deep_copy(config->python), "timeout", config->timeout, "keep_alive",
-                  (config->timeout + HOST_LEEWAY) / 8, "max_output", (json_int_t)config->max_output,
-                  "system", options.prompt.system, "arguments", options.arguments);
+    self->greeting = json_pack(
+        "{ss so sf sf sI sI so* sO*}", "op", "open", "python", json_deep_copy(config->python),
+        "timeout", config->timeout, "keep_alive", (config->timeout + HOST_LEEWAY) / 8, "max_output",
+        (json_int_t)config->max_output, "steps", (json_int_t)config->steps, "columns",
+        json_deep_copy(config->columns), "arguments", options.arguments);
     return self->greeting || hr_no_memory(err);
 }
 
@@ -142,39 +147,44 @@ static void close_python(void *opaque) {
     if (self->program)
         hr_env_program_kind.close(self->program);
     hr_prompt_close(self->prompt);
+    hr_prompt_close(self->system);
     json_decref(self->greeting);
     json_decref(self->options);
     free(self);
 }
 
-// A copy of the row, with the template's result as its `prompt`.
-static bool render_row(const python *self, const json_t *row, json_t **out, hr_error *err) {
+// Text stays text, as rewards then get completions as text too.
+static bool set_prompt(const python *self, json_t *row, hr_error *err) {
+    if (!self->prompt)
+        return hr_cell_decode_messages(row, "prompt", err);
     json_t *messages;
-    if (!hr_prompt_render(self->prompt, row, NULL, &messages, err))
+    if (!hr_prompt_render(self->prompt, json_object_size(row) ? row : NULL, NULL, &messages, err))
         return false;
-    json_t *prompt = json_is_string(self->template.prompt)
-                         ? json_object_get(json_array_get(messages, 0), "content")
-                         : messages;
-    *out = json_is_object(row) ? json_deep_copy(row) : json_object();
-    bool ok = json_object_set(*out, "prompt", prompt) == 0;
+    const char *source = json_string_value(self->template);
+    json_t *text = json_object_get(json_array_get(messages, 0), "content");
+    const json_t *column = source ? json_object_get(row, source) : NULL;
+    bool is_text = source && (!column || json_equal(column, text));
+    bool ok = json_object_set(row, "prompt", is_text ? text : messages) == 0;
     json_decref(messages);
     return ok || hr_no_memory(err);
 }
 
 static bool reset(void *opaque, hr_env_episode *episode, const hr_env_start *start) {
     python *self = opaque;
-    if (!self->prompt)
-        return hr_env_program_kind.reset(self->program, episode, start);
-    json_t *row = NULL;
+    json_t *row = json_is_object(start->task) ? json_copy((json_t *)start->task) : json_object();
+    json_t *system = NULL;
     hr_error problem;
-    bool ok = true;
-    if (render_row(self, start->task, &row, &problem)) {
-        hr_env_start rendered = *start;
-        rendered.task = row;
-        ok = hr_env_program_kind.reset(self->program, episode, &rendered);
-    } else {
+    bool ok = row != NULL;
+    if (ok && set_prompt(self, row, &problem) &&
+        (!self->system || hr_prompt_render_system(self->system, start->task, &system, &problem))) {
+        json_t *more = json_pack("{sO sO* sI}", "task", row, "system", system, "step",
+                                 (json_int_t)start->step);
+        ok = more && hr_program_reset(self->program, episode, start, more);
+        json_decref(more);
+    } else if (ok) {
         hr_env_episodes_fail(self->episodes, episode, "%s", problem.message);
     }
+    json_decref(system);
     json_decref(row);
     return ok;
 }

@@ -25,12 +25,13 @@ static void append_request(hr_buf *out, json_t *request) {
     json_decref(request);
 }
 
-void hr_wire_reset(hr_buf *out, const hr_env_start *start) {
-    append_request(out,
-                   json_pack("{s:I,s:s,s:I,s:s,s:O?,s:I,s:i}", "id", (json_int_t)start->id, "op",
-                             "reset", "seed", (json_int_t)start->seed, "split",
-                             start->split == HR_SPLIT_EVAL ? "eval" : "train", "task", start->task,
-                             "group", (json_int_t)start->group, "group_size", start->group_size));
+void hr_wire_reset(hr_buf *out, const hr_env_start *start, const json_t *more) {
+    json_t *request = json_pack(
+        "{s:I,s:s,s:I,s:s,s:O?,s:I,s:i}", "id", (json_int_t)start->id, "op", "reset", "seed",
+        (json_int_t)start->seed, "split", start->split == HR_SPLIT_EVAL ? "eval" : "train", "task",
+        start->task, "group", (json_int_t)start->group, "group_size", start->group_size);
+    out->failed |= more && json_object_update(request, (json_t *)more) != 0;
+    append_request(out, request);
 }
 
 void hr_wire_step(hr_buf *out, int64_t id, const hr_env_turn *turn, bool with_tokens) {

@@ -6,7 +6,7 @@
 
 // Each appends one line. Running out of memory sets `out->failed`.
 void hr_wire_line_of(hr_buf *out, const json_t *value);
-void hr_wire_reset(hr_buf *out, const hr_env_start *start);
+void hr_wire_reset(hr_buf *out, const hr_env_start *start, const json_t *more); // members, or NULL
 void hr_wire_step(hr_buf *out, int64_t id, const hr_env_turn *turn, bool with_tokens);
 void hr_wire_close(hr_buf *out, int64_t id);
 

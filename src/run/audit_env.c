@@ -82,10 +82,13 @@ static bool start_episode(replay *self, size_t group, size_t place, bool in_burs
     *episode = (live_episode){.script = script, .sample = sample, .in_burst = in_burst};
     self->open++;
     note_request(self, episode);
-    hr_env_start start = {env_id(self, episode), (int64_t)(audit->probe.count + group),
-                          (int)self->group_size, script->seed,
-                          HR_SPLIT_TRAIN,        script->task,
-                          script->entry};
+    hr_env_start start = {.id = env_id(self, episode),
+                          .group = (int64_t)(audit->probe.count + group),
+                          .group_size = (int)self->group_size,
+                          .seed = script->seed,
+                          .split = HR_SPLIT_TRAIN,
+                          .task = script->task,
+                          .entry = script->entry};
     return hr_env_reset(audit->probe.env, &start, err);
 }
 

@@ -139,7 +139,7 @@ static bool take_result(hr_evaluator *evaluator, int64_t step, json_t *result, h
 static bool evaluate(hr_evaluator *evaluator, int64_t step, bool *settled, hr_error *err) {
     const hr_run_config *config = evaluator->config;
     hr_trained trained = {.identity = evaluator->identity};
-    hr_evaluation evaluation = {&trained, evaluator->team, evaluator->stop};
+    hr_evaluation evaluation = {&trained, evaluator->team, evaluator->stop, step};
     json_t *result = NULL;
     hr_error failure;
     double start = hr_now();

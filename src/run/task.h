@@ -62,6 +62,7 @@ typedef struct {
     // Given during training. Then nothing is drawn, memory was planned already, and once it is set
     // the evaluation ends with no result.
     const atomic_bool *stop;
+    int64_t step; // of `trained`
 } hr_evaluation;
 
 typedef struct {

@@ -6,7 +6,7 @@ import json
 import subprocess
 
 import pytest
-from env_harness import Env
+from env.env_harness import Env
 
 
 @functools.cache

@@ -25,6 +25,23 @@ def is_alive(pid):
         return False
 
 
+def descendants(pid):
+    found = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        try:
+            children = map(int, listing.read_text().split())
+        except OSError:
+            continue
+        for child in children:
+            found += [child, *descendants(child)]
+    return [each for each in found if is_alive(each)]
+
+
+def without_watchdogs(pids):
+    """They linger for a second after a kill."""
+    return [p for p in pids if not Path(f"/proc/{p}/cmdline").read_text().startswith("headrace-w")]
+
+
 def eventually(condition, meanwhile=lambda: time.sleep(0.02)):
     deadline = time.monotonic() + PATIENCE
     while not condition():

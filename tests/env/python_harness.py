@@ -5,10 +5,9 @@ import json
 import os
 import sys
 import textwrap
-from pathlib import Path
 from unittest import mock
 
-from env.env_harness import PATIENCE, Env, is_alive
+from env.env_harness import PATIENCE, Env
 
 ROW = {"prompt": [{"role": "user", "content": "Go."}]}
 PRELUDE = "import asyncio, os, pathlib, random, signal, sys, threading, time\n"
@@ -21,6 +20,7 @@ TOOLS = """
         value = eval(code)
         return await value if asyncio.iscoroutine(value) else value
     def reward(completions):
+        time.sleep(1000 * (completions[0][-1]["content"] == "hang"))
         pathlib.Path("completions.json").write_text(json.dumps(completions))
         return [1] * len(completions)
     def meet(count):
@@ -49,18 +49,6 @@ SECTION = {"rewards": "reward", "tools": ["run", "wait"]}
 def calling(name, **arguments):
     call = {"id": "call_0", "type": "function", "function": {"name": name, "arguments": arguments}}
     return {"role": "assistant", "content": "", "tool_calls": [call]}
-
-
-def descendants(pid):
-    found = []
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        try:
-            children = map(int, listing.read_text().split())
-        except OSError:
-            continue
-        for child in children:
-            found += [child, *descendants(child)]
-    return [each for each in found if is_alive(each)]
 
 
 class PythonEnv(Env):

@@ -144,6 +144,8 @@ SHOWN = says("assistant", None, tool_calls=[{"function": {"name": "{{ q }}"}}])
         ({"prompt": "{{ row['a b'] }}{{ c | default(1) }}{{ 2 if d is defined }}{{ e or 3 }}"},
          {"a b": 0, "e": None}, [says("user", "013")]),
         ({}, {"messages": [says("user", "x"), says("assistant", "1")]}, [says("user", "x")]),
+        ({}, {"prompt": json.dumps([says("user", "x")])}, [says("user", "x")]),
+        ({}, {"prompt": "[1, 2]"}, [says("user", "[1, 2]")]),
         ({"system": "{{ n }}"}, {"n": 2, "prompt": [says("system", "old"), says("user", "x")]},
          [says("system", "2"), says("user", "x")]),
         ({"prompt": [SHOWN, says("user", "{{ q }}", name="n")]}, {"q": "x"},
@@ -172,6 +174,7 @@ def test_prompts(drive, options, row, messages):
         ({}, {"answer": " "}, "is empty"),
         ({}, {"answer": []}, "is empty"),
         ({"match": "number"}, {"answer": "many"}, "'many' has no number"),
+        ({}, {"prompt": str([says("user", "x")])}, "write the column with json.dumps"),
         ({"match": "json"}, {"answer": "{a"}, "is not JSON"),
         ({"match": "regex"}, {"answer": "("}, "no regular expression"),
         ({"answer_pattern": "#(.+)"}, {"answer": "1"}, "does not match env.options.answer_pattern"),
@@ -182,6 +185,16 @@ def test_a_row_that_cannot_be_used(drive, options, row, reason):
     *failures, last = drive(options, calls)[2]
     assert all(re.search(reason, reply["failed"]) for reply in failures)
     assert last["status"] == 2 and re.search(f"none of the first 8 rows.*{reason}", last["error"])
+
+
+def test_a_part_of_an_answer_does_not_pass_for_its_number(drive):
+    parts = ["3,5", "1.234,5", "1 234", "1\xa0234", "1'234", "1,00,000", "1 1/2", "10:30", "2^8"]
+    parts += ["2024-01-02", "(3, 4)", "1.2.3", "2\\sqrt{3}", "\\frac{\\pi}{2}", "pi/2", "10^{-3}"]
+    whole = ["x = -5", "1,234.5 m", "Of 12 there are 3.", "\\frac{1}{2}", "\\text{5}", "9 / 3 = 3"]
+    calls = [reset(id, {"prompt": "?", "answer": text}) for id, text in enumerate(whole + parts)]
+    replies = drive({"match": "number"}, calls)[2]
+    refused = ["more than one number" in reply.get("failed", "") for reply in replies]
+    assert refused == [False] * len(whole) + [True] * len(parts)
 
 
 def test_bad_rows_after_a_good_one_fail_alone(drive):

@@ -21,6 +21,9 @@ static void finds_the_code(void **state) {
         {"```sh\npip install x\n```\n```\nx = 1\n```", "x = 1\n"},
         {"```python\ndef f(): 1\n```\n```python\nprint(f())\n```", "def f(): 1\n"},
         {"```python\ndef f(): 1\n```\nBetter:\n```\ndef f(): 2\n```", "def f(): 2\n"},
+        {"```\ndef f(): 1\n```\n```py\ndef test_f(): 1\ndef main(): 1\n```", "def f(): 1\n"},
+        {"```\ndef f(): 1\n```\n```\nclass T(TestCase):\n  def a(): 1\n```", "def f(): 1\n"},
+        {"```\ndef test_odd(): 1\n```\n```\nprint(test_odd())\n```", "def test_odd(): 1\n"},
         {"1. So:\n   ```python\n   if x:\n       y()\n   ```", "if x:\n    y()\n"},
         {"<think>```python\ndef f(): 1\n```</think>\nx = 2", "x = 2"},
     };

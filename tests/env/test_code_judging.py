@@ -107,6 +107,22 @@ def test_pairs_may_be_a_functions_arguments(code):
     assert code.share(row, "def swap(a, b): return b, a") == 0.5
 
 
+def test_apps_rows_may_wrap_outputs_and_ask_for_a_method(code):
+    pairs = {"fn_name": "total", "inputs": [[[1, 2]], [[]]], "outputs": [[3], [0]]}
+    starter = "class Solution:\n    def total(self, xs: List[int]):"
+    row = {"question": "Add.", "input_output": json.dumps(pairs), "starter_code": starter}
+    assert starter in code.begin(row)[1]["messages"][0]["content"]
+    assert code.share(row, f"{starter} return sum(xs)") == 1
+    assert code.share(row, "def total(xs): return 0") == 0.5
+
+
+def test_tests_may_import_from_the_solution(code):
+    tests = "import solution\nfrom solution import *\nfrom solution import double as twice\n"
+    tests += "def test_all():\n    assert twice(3) == double(3) == solution.double(3) == 6"
+    row = {"prompt": "Go.", "test": tests}
+    assert [code.share(row, program) for program in (RIGHT, SQUARE, "x = 1")] == [1, 0, 0]
+
+
 def test_tests_may_catch_errors_iterate_and_see_changes_in_place(code):
     program = (
         "class Odd(ValueError): pass\ndef fail(): raise Odd('no')\n"

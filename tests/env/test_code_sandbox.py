@@ -3,7 +3,6 @@
 Each program is bounded and aims only at what its test made, in case a guard fails.
 """
 
-import contextlib
 import os
 import shutil
 import signal
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from code_harness import Code, need_sandbox
-from env_harness import DRIVER, eventually, is_alive
+from env_harness import DRIVER, descendants, eventually, is_alive, without_watchdogs
 
 NOBODY = 65534
 ROW = {"prompt": "Go.", "tests": ["assert answer == 1"]}
@@ -52,15 +51,6 @@ def code(request, home):
     with Code({"memory_mb": 128}, folder=home, cwd=home, **settings) as env:
         assert env.opened == {}
         yield env
-
-
-def descendants(pid):
-    found = []
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):
-            for child in children.read_text().split():
-                found += [int(child), *descendants(child)]
-    return found
 
 
 def start_spinning(code):
@@ -131,9 +121,9 @@ printed = successes(40, lambda _: print('x' * (1 << 20)))
 @pytest.mark.slow
 def test_a_program_is_stopped_on_time_and_leaves_nothing(home):
     need_sandbox()
-    with Code({"seconds": 0.3, "reward": "share"}, folder=home) as code:
+    with Code({"seconds": 0.2, "reward": "share"}, folder=home) as code:
         for program in (SPIN, "import time\ntime.sleep(20)\nanswer = 1"):
-            assert code.feedback(ROW, program).startswith("The program ran out of time (0.3 s).")
+            assert code.feedback(ROW, program).startswith("The program ran out of time (0.2 s).")
             assert descendants(code.process.pid) == []
 
 
@@ -143,21 +133,6 @@ def test_the_number_of_files_is_bounded():
     with Code({"seconds": 30}) as code:
         program = "made = successes(5000, lambda n: open(str(n), 'w').close())"
         code.check(TRIES + program, "assert made == 4096")
-
-
-@pytest.mark.slow
-def test_waiting_for_a_busy_core_is_not_charged():
-    need_sandbox()
-    core = {min(os.sched_getaffinity(0))}
-    # Four of these on one core take 0.8 s each.
-    program = "import time\nwhile time.process_time() < 0.2: pass\nanswer = 1"
-    options = {"seconds": 0.6, "jobs": 4}
-    with Code(options, preexec_fn=lambda: os.sched_setaffinity(0, core)) as code:
-        ids = [code.begin(ROW)[0] for _ in range(4)]
-        for id in ids:
-            code.step(id, program)
-        replies = [code.poll() for _ in ids]
-    assert all(reply["success"] for reply in replies), replies
 
 
 def test_a_running_sandbox_is_apart_and_ends_with_its_episode(code):
@@ -179,11 +154,11 @@ def nested_id(pid):
     return int(line.split()[-1]) if len(line.split()) > len(own) + 1 else 0
 
 
-@pytest.mark.parametrize("killed", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("killed", [False, True])
 def test_nothing_outlives_the_run(killed):
     need_sandbox()
     with Code({"seconds": 60}) as code:
-        _, processes = start_spinning(code)
+        processes = without_watchdogs(start_spinning(code)[1])
         if killed:
             code.process.send_signal(signal.SIGKILL)
             code.process.wait()

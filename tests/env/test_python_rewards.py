@@ -7,7 +7,7 @@ import sys
 
 import cloudpickle
 import pytest
-from env_harness import DRIVER, Env, shell
+from env_harness import DRIVER
 from python_harness import ROW, PythonEnv, calling
 
 RECORD = """
@@ -58,6 +58,20 @@ def test_a_template_makes_the_prompt(tmp_path):
         assert "text" in env.prompts[0]["failed"]
 
 
+def test_a_column_of_messages_stays_whole_however_it_is_written(tmp_path):
+    chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
+    answered = [*chat, {"role": "assistant", "content": "The answer."}]
+    with PythonEnv(tmp_path, RECORD, "record", options={"prompt": "chat"}) as env:
+        for cell, prompt in ((answered, chat), (json.dumps(chat), chat), ("[1] Why?", "[1] Why?")):
+            env.score("x", row={"chat": cell})
+            assert given(tmp_path)[1]["prompts"] == [prompt]
+    with PythonEnv(tmp_path, RECORD, "record", options={"system": "In {{ tongue }}."}) as env:
+        env.begin(row={"prompt": json.dumps(chat[1:]), "tongue": "{{ Welsh }}"})
+        assert [m["content"] for m in env.prompts[0]["messages"]] == ["In {{ Welsh }}.", "Why?"]
+        env.begin(row={"prompt": str(chat), "tongue": "Welsh"})
+        assert "write the column with json.dumps" in env.prompts[0]["failed"]
+
+
 def test_weights_names_and_every_form_of_callable(tmp_path):
     code = """
         import functools
@@ -65,7 +79,7 @@ def test_weights_names_and_every_form_of_callable(tmp_path):
             return [scale * len(text) for text in completions]
         class Judge:
             async def __call__(self, completions, log_metric, trainer_state, **_):
-                log_metric("step", trainer_state.global_step + 7)
+                log_metric("step", trainer_state.epoch + 7)
                 return [None if text == "ab" else True for text in completions]
         both = [functools.partial(length, scale=10), Judge()]
     """
@@ -75,7 +89,7 @@ def test_weights_names_and_every_form_of_callable(tmp_path):
     assert one["rewards"] == {"size": 1, "length": 10, "Judge": 1, "length_2": 1, "step": 7}
     assert (one["reward"], one["success"]) == (12.5, True)
     assert (two["reward"], two["success"]) == (23, None) and "Judge" not in two["rewards"]
-    assert "trainer_state.global_step, which stays at 0" in env.log
+    assert "trainer_state.epoch, which stays at 0" in env.log
 
 
 @pytest.mark.parametrize(
@@ -133,19 +147,6 @@ def test_prints_cannot_reach_the_protocol(tmp_path):
     with PythonEnv(tmp_path, code, "reward") as env:
         assert env.score("a")[0]["reward"] == 0
     assert 'env stderr: {"id":0' in env.log
-
-
-@pytest.mark.slow
-def test_a_hanging_reward_fails_its_group_and_holds_up_no_other(tmp_path):
-    with PythonEnv(tmp_path, EVALUATE, "evaluate", timeout=1) as env:
-        stuck = env.begin(2)
-        for id in stuck:
-            env.say(id, "time.sleep(1000)")
-        (other,) = env.begin()
-        env.say(other, "[1]")
-        *failed, fine = env.gather([*stuck, other])
-        assert all("evaluate took longer than 1 s" in reply["failed"] for reply in failed)
-        assert fine["reward"] == 1
 
 
 def test_groups_are_scored_whatever_order_their_members_end_or_leave_in(tmp_path):
@@ -212,13 +213,3 @@ def test_a_binary_outside_a_checkout_uses_the_python_beside_it(tmp_path, tool):
     section = json.dumps({"python": "task.py:f"})
     done = tool(driver, tmp_path, 30, "--env", section, env={"HEADRACE_PYTHON": None})
     assert f"run `{beside} -m pip install .`" in json.loads(done.stdout)["error"]
-
-
-@pytest.mark.slow
-def test_any_program_may_ask_for_more_time():
-    script = """read request; for i in $(seq 12); do echo '{"id":1,"wait":true}'; sleep 0.1; done
-        echo '{"id":1,"wait":true,"messages":[{"role":"user"}]}'; cat > /dev/null"""
-    with Env(shell(script), timeout=1) as env:
-        env.reset(1)
-        assert env.poll()["messages"] == [{"role": "user"}]
-    assert "wait" not in env.log

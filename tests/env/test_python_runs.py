@@ -45,8 +45,37 @@ def test_training_gives_rewards_the_sampled_tokens(toy):
     assert run.status()["step"] == 2
 
 
+def test_rewards_get_the_step_and_the_columns_that_only_other_rows_have(toy):
+    settings = {"env.command": None, "env.python": "task.py:reward", "columns.rare": "seldom"}
+    settings |= {"learn.steps": 3, "learn.max_staleness": 0, "eval.episodes": 1, "eval.every": 3}
+    rows = [{"prompt": "a"}] * 2900 + [{"prompt": "b", "hint": 1}] * 100
+    run = toy(settings, rows=[{"prompt": "c", "seldom": 1}] * 3 + rows)
+    (run.home / "task.py").write_text(
+        "def reward(completions, hint, trainer_state, rare=None, **columns):\n"
+        "    assert len(hint) == len(rare) == len(completions) and trainer_state.max_steps == 3\n"
+        "    return [100 * trainer_state.global_step + i for i in range(len(hint))]\n"
+    )
+    assert "stays at" not in run.train()
+    trained = [e for e in run.episodes() if e["fate"] == "trained"]
+    assert {(e["step"], e["reward"] // 100) for e in trained} == {(1, 0), (2, 1), (3, 2)}
+    assert json_lines((run.folder / "evals.jsonl").read_text())[-1]["reward_mean"] == 300
+    assert run.evaluate()["reward_mean"] == 300
+
+
 def test_a_mistake_is_reported_before_memory_is_planned(toy):
     run = toy({"env.command": None, "env.python": "task.py:reward"})
     (run.home / "task.py").write_text("def reward(:\n")
     log = run.train(env=PYTHON, status=2)
     assert 'task.py", line 1' in log and "SyntaxError" in log and "planned" not in log
+
+
+def test_env_check_tells_a_class_how_to_draw_its_task(toy):
+    run = toy({"env.command": None, "env.python": "task.py:Game"})
+    (run.home / "task.py").write_text(
+        "import random\nclass Game:\n"
+        "    def reset(self): return str(random.Random().random())\n"
+        "    def get_reward(self): return 1\n"
+    )
+    report = run.headrace("env", "check", run.config, "--episodes=2", "--json", status=1).stdout
+    finding = json.loads(report)["findings"][0]
+    assert finding["name"] == "seed_ignored" and "numpy.random" in finding["way_out"]

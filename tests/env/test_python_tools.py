@@ -5,8 +5,8 @@ import os
 import sys
 
 import pytest
-from env_harness import eventually, is_alive
-from python_harness import SECTION, TOOLS, PythonEnv, calling, descendants
+from env_harness import descendants, eventually, is_alive, without_watchdogs
+from python_harness import SECTION, TOOLS, PythonEnv, calling
 
 
 def results(env, ids, name, code):
@@ -46,7 +46,7 @@ def test_calls_that_block_run_side_by_side_within_the_bound(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_hanging_tool_is_stopped_and_the_model_is_told(tmp_path):
+def test_a_hanging_tool_or_reward_is_stopped_and_holds_up_no_other(tmp_path):
     child = "subprocess.run(['sh', '-c', 'echo $$ > child; exec sleep 1000'])"
     (tmp_path / "child").touch()
     hangs = [
@@ -57,10 +57,14 @@ def test_a_hanging_tool_is_stopped_and_the_model_is_told(tmp_path):
     ]
     with PythonEnv(tmp_path, TOOLS, SECTION | {"environment": "Box"}, timeout=1) as env:
         held, *ids = env.begin(5)
+        (stuck,) = env.begin()
         env.say(held, "done")
+        env.say(stuck, "hang")
         for id, message in zip(ids, hangs, strict=True):
             env.say(id, message)
-        for reply in env.gather(ids):
+        failed, *replies = env.gather([stuck, *ids])
+        assert "reward took longer than 1 s" in failed["failed"]
+        for reply in replies:
             assert "took longer than 1 s" in reply["messages"][0]["content"]
         if child := (tmp_path / "child").read_text():
             eventually(lambda: not is_alive(int(child)))
@@ -197,12 +201,13 @@ def test_no_process_outlives_the_run(tmp_path, killed):
         busy, idle = env.begin(2)
         keep = "setattr(self, 'kept', __import__('tempfile').TemporaryDirectory(dir='.'))"
         env.use(idle, "act", code=keep)
-        env.say(
-            busy, calling("run", code="subprocess.run('touch started; exec sleep 99', shell=1)")
-        )
+        daemon = "subprocess.getoutput('setsid sleep 40 >/dev/null 2>&1 & echo $!')"
+        daemon = int(env.use(idle, "run", code=daemon))
+        apart = "subprocess.run('touch started; exec sleep 40', shell=1, start_new_session=1)"
+        env.say(busy, calling("run", code=apart))
         eventually((tmp_path / "started").exists)
-        processes = descendants(env.process.pid)
-        assert len(processes) >= 6
+        processes = [daemon, *without_watchdogs(descendants(env.process.pid))]
+        assert len(processes) >= 7 and is_alive(daemon)
         if killed:
             env.process.kill()
             env.process.wait()

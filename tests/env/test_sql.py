@@ -105,6 +105,14 @@ def test_the_answer_earns_all_and_a_right_last_query_a_part(shop):
             assert (end["done"], end["reward"], end["success"]) == (True, reward, reward == 1)
 
 
+def test_a_pattern_for_replies_is_not_asked_of_a_query(shop):
+    with Sql(shop, reply_pattern="Answer: (.+)") as env:
+        for answer, reward in (("3", 0.5), ("Answer: 3", 1)):
+            env.begin()
+            env.query("SELECT count(*) FROM items")
+            assert env.turn(content=answer)["reward"] == reward
+
+
 def test_a_reference_query_is_matched_by_its_rows(shop):
     by_name = "SELECT name FROM items ORDER BY name"
     cases = [
@@ -112,6 +120,10 @@ def test_a_reference_query_is_matched_by_its_rows(shop):
         (by_name, "SELECT name AS x FROM items ORDER BY 1", True),
         (by_name, by_name + " DESC", False),
         (by_name, by_name + " LIMIT 2", False),
+        ("SELECT (name) FROM items order\n  by 1", by_name + " DESC", False),
+        (f"SELECT name FROM items WHERE name IN ({by_name})", by_name + " DESC", True),
+        ("SELECT name [order] FROM items WHERE name <> 'order by' -- order by", by_name, True),
+        ("SELECT name AS order_by FROM items /* ORDER BY */", by_name, True),
         ("SELECT price FROM items", "SELECT DISTINCT price FROM items", False),
         ("SELECT 2, 0.1 + 0.2", "SELECT 2.0, 0.3", True),
         ("SELECT 2", "SELECT '2'", False),
@@ -224,6 +236,7 @@ def test_a_bad_database_or_option_is_refused_by_name(shop):
     assert not os.path.exists(cases[0][0])
 
 
+@pytest.mark.slow
 def test_the_example_plays_and_a_special_token_in_a_row_stays_text(headrace, tmp_path):
     home = shutil.copytree(EXAMPLE, tmp_path / "sql")
     subprocess.run([sys.executable, home / "make_data.py"], check=True)

@@ -150,6 +150,20 @@ def test_a_run_takes_the_train_and_test_splits(hub, toy):
     assert {episode["row"][-2:] for episode in run.episodes()} == {":1", ":2", ":3"}
 
 
+def test_entries_of_a_mix_read_parquet(toy):
+    entries = {"a": {"data": "a.parquet"}, "b": {"data": "b.parquet", "python": "task.py:reward"}}
+    run = toy({"env.command": None, "env.mix": entries, "learn.steps": 2, "eval.episodes": 1})
+    for name in entries:
+        (run.home / f"{name}.parquet").write_bytes(parquet([{"prompt": name, "answer": 1}] * 2))
+    (run.home / "task.py").write_text("reward = lambda completions, answer: range(len(answer))")
+    run.train()
+    assert {(e["env"], e["messages"][0]["content"]) for e in run.episodes()} == {
+        ("a", "a"),
+        ("b", "b"),
+    }
+    assert run.evaluate()["failed"] == 0
+
+
 def test_mistakes_name_what_there_is(hub, ask):
     assert "'main', 'other'" in ask("hf:org/rows", status=2).stderr
     assert "only train, test" in ask("hf:org/rows/main:dev", status=2).stderr

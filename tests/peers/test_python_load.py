@@ -4,8 +4,8 @@ import os
 import signal
 
 import pytest
-from env.env_harness import eventually
-from env.python_harness import SECTION, TOOLS, PythonEnv, calling, descendants
+from env.env_harness import Env, descendants, eventually, shell
+from env.python_harness import SECTION, TOOLS, PythonEnv, calling
 
 
 def test_a_method_that_cannot_be_interrupted_costs_its_episode(tmp_path):
@@ -73,3 +73,12 @@ def test_a_lost_host_or_zygote_is_replaced(tmp_path, victim):
         os.kill(int(pid), signal.SIGKILL)
         assert "failed" in env.poll()
         assert env.score("done")[0]["reward"] == 1
+
+
+def test_any_program_may_ask_for_more_time():
+    script = """read request; for i in $(seq 12); do echo '{"id":1,"wait":true}'; sleep 0.1; done
+        echo '{"id":1,"wait":true,"messages":[{"role":"user"}]}'; cat > /dev/null"""
+    with Env(shell(script), timeout=1) as env:
+        env.reset(1)
+        assert env.poll()["messages"] == [{"role": "user"}]
+    assert "wait" not in env.log

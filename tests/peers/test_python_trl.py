@@ -96,3 +96,15 @@ def test_arrays_and_tensors_are_rewards_and_numpy_is_seeded(tmp_path):
     with PythonEnv(tmp_path, code, {"rewards": "rewards", "environment": "Dice"}) as env:
         assert [reply["reward"] for reply in env.score("a", "b")] == [2112, 2223]
         assert env.prompts[0]["messages"] == env.prompts[1]["messages"]
+
+
+def test_a_model_that_ran_at_import_runs_on_one_thread_in_a_worker(tmp_path):
+    code = """
+        import torch
+        torch.set_num_threads(2)
+        weights = torch.ones(1000, 1000) * 2
+        def reward(completions):
+            return [(weights * 2).mean() * torch.get_num_threads()]
+    """
+    with PythonEnv(tmp_path, code, "reward") as env:
+        assert env.score("a")[0].get("reward") == 4

@@ -1,12 +1,16 @@
 """Whole runs of a mix of toy environments."""
 
 import collections
+import contextlib
 import json
+import sqlite3
 import sys
 from pathlib import Path
 
 import pytest
+from env.code_harness import need_sandbox
 from support.runs import json_lines
+from support.scripted_model import write_scripted_model
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-IS", str(ROOT / "tests/support/toy_env.py")]
@@ -26,7 +30,7 @@ def mixed(toy):
         for name, entry in entries.items():
             if "rows" in entry:
                 entry["data"] = run.write_rows(f"{name}.jsonl", entry.pop("rows"))
-        config["env"]["mix"] = entries
+        config.setdefault("env", {})["mix"] = entries
         run.config.write_text(json.dumps(config, indent=1))
         return run
 
@@ -67,7 +71,8 @@ def test_each_environment_has_its_share_rows_limits_and_curves(mixed):
     for line in run.metrics():
         fresh, seen = episodes[seen : line["episodes"]], line["episodes"]
         assert line["episodes/a"] + line.get("episodes/b", 0) == seen
-        assert line["reward/a/style"] == 2 and "reward/style" not in line
+        style = 2 if any(e["env"] == "a" for e in fresh) else None
+        assert line["reward/a/style"] == style and "reward/style" not in line
         for name in "ab":
             rewards = [e["reward"] for e in fresh if e["env"] == name]
             mean = pytest.approx(sum(rewards) / len(rewards)) if rewards else None
@@ -191,12 +196,39 @@ def test_mistakes_name_their_entry(mixed):
     assert words in run.train(status=2)
 
 
+@pytest.mark.slow
 def test_audit_replays_each_episode_where_it_was_played(mixed):
     entries = {"quick": {}, "slow": {"command": command(turns=1, delay=0.2)}}
     run = mixed(entries, {"rollout.concurrency": 16}, env={"turns": 1})
     done = run.headrace("audit", run.config, "--threads=1", "--seconds=0", "--json")
     assert json.loads(done.stdout)["environment"]["last_reply_s"]["max"] >= 0.2
     assert not run.folder.exists()
+
+
+@pytest.mark.slow
+def test_the_checker_sql_code_and_python_train_side_by_side(mixed):
+    need_sandbox()
+    entries = {
+        "check": {"rows": [{"prompt": "Six and one=", "answer": 7}] * 2},
+        "sql": {"name": "sql", "options": {"database": "a.db"}},
+        "code": {"name": "code", "rows": [{"prompt": "Set x:", "tests": ["assert x == 7"]}] * 2},
+        "own": {"python": "task.py:noise", "rows": [{"prompt": "Say it="}] * 2},
+    }
+    entries["sql"]["rows"] = [{"question": "What is in t?", "answer": 7}] * 2
+    settings = {"env.command": None, "model": "scripted", "rollout.max_length": 1000}
+    settings |= {"rollout.group_size": 2, "learn.batch": 1, "learn.steps": 1, "eval.episodes": 1}
+    run = mixed(entries, settings | {"learn.bucket": None, "eval.every": 1})
+    call = {"name": "sql", "arguments": {"query": "SELECT n FROM t"}}
+    scripts = {"?": [f"<tool_call>{json.dumps(call)}</tool_call>"]}
+    write_scripted_model(run.home / "scripted", scripts | dict.fromkeys("=:7", ["x = 7"]))
+    with contextlib.closing(sqlite3.connect(run.home / "a.db")) as db:
+        db.executescript("CREATE TABLE t (n); INSERT INTO t VALUES (7)")
+    (run.home / "task.py").write_text("noise = lambda completions: range(1, len(completions) + 1)")
+    run.train()
+    found = json_lines((run.folder / "evals.jsonl").read_text())[-1]
+    assert [found[f"success_rate/{name}"] for name in entries] == [1] * 4
+    assert found["reward/code/tests_passed"] == found["reward/own/<lambda>"] == 1
+    assert {e["env"] for e in run.episodes() if e["fate"] == "trained"} == {"own"}
 
 
 def test_the_example_runs(toy):

@@ -1,6 +1,7 @@
 import asyncio
 import os
 
+from headrace.host.processes import adopt_orphans
 from headrace.host.server import serve
 from headrace.host.zygote import Zygote
 
@@ -12,6 +13,7 @@ def main() -> None:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
     zygote = Zygote(closing=(requests, replies))
+    adopt_orphans()
     asyncio.run(serve(zygote, requests, replies))
 
 

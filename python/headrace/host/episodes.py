@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from headrace.host.callables import Keywords
@@ -32,7 +32,7 @@ class Stage:
     outline: Outline
     runner: Runner
     scorer: Scorer
-    columns: set[str] = field(default_factory=set)  # of all rows so far
+    columns: set[str]  # of a sample of the rows, and of all rows so far
 
     def require(self, who: str, names: tuple[str, ...]) -> None:
         """A column that only some rows lack is None in those, as in a data set's table."""
@@ -87,7 +87,7 @@ class Episode:
         self._stage, self._request = stage, request
         self._tools = stage.outline.tools
         self._turns: list[Json] = []
-        self.rollout = Rollout(request.get("task") or {})
+        self.rollout = Rollout(request["task"], request["step"])
 
     async def reset(self) -> Json:
         stage, row = self._stage, self.rollout.row
@@ -110,8 +110,8 @@ class Episode:
                 f"env.options.prompt, or from what a class's reset returns; {stage.list_columns()}"
             )
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        if stage.settings.system and messages[0]["role"] != "system":
-            messages = [{"role": "system", "content": stage.settings.system}, *messages]
+        if (system := self._request.get("system")) and messages[0]["role"] != "system":
+            messages = [{"role": "system", "content": system}, *messages]
         self.rollout.prompt = prompt if isinstance(prompt, str) else messages
         return {"messages": messages, "tools": [tool.schema for tool in self._tools.values()]}
 

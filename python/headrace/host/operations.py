@@ -22,28 +22,28 @@ def _then(value: Any, finish: Callable[[Any], Any]) -> Any:
 
 
 class TrainerState:
-    """Stands for transformers' class, as it is before the first step."""
+    """Stands for transformers' class. What has no counterpart stays as before the first step."""
 
     _START = {
-        "global_step": 0,
         "epoch": 0.0,
         "max_steps": 1,  # not 0, since progress is found by dividing by it
         "num_train_epochs": 1,
         "num_input_tokens_seen": 0,
         "log_history": (),
-        "is_local_process_zero": True,
-        "is_world_process_zero": True,
     }
+    is_local_process_zero = is_world_process_zero = True
 
-    def __init__(self, notify: Notify) -> None:
-        self._notify = notify
+    def __init__(self, step: int, steps: int, notify: Notify) -> None:
+        self._notify, self.global_step = notify, step
+        if steps:
+            self.max_steps = steps
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._START:
             raise AttributeError(f"trainer_state has no `{name}` in Headrace")
         self._notify(
-            f"a reward reads trainer_state.{name}, which stays at {self._START[name]}: "
-            "environments are not told how far training has come"
+            f"a reward reads trainer_state.{name}, which stays at {self._START[name]}; only "
+            "global_step follows the run, and max_steps if learn.steps is set"
         )
         return self._START[name]
 
@@ -93,10 +93,12 @@ class Operations:
     def get_reward(self, episode: int) -> Any:
         return _then(self._instance(episode).get_reward(), score_of)
 
-    def reward(self, index: int, lists: dict[str, list[Any]], addresses: list[Address]) -> Any:
+    def reward(
+        self, index: int, lists: dict[str, list[Any]], addresses: list[Address], step: int
+    ) -> Any:
         metrics: dict[str, float | None] = {}
         offered: dict[str, Any] = lists | {
-            "trainer_state": TrainerState(self._notify),
+            "trainer_state": TrainerState(step, self._task.settings.steps, self._notify),
             "log_metric": lambda name, value: metrics.update({str(name): score_of(value)}),
             "log_extra": lambda column, values: None,
         }

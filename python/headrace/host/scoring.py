@@ -20,6 +20,7 @@ class Rollout:
     """An episode as rewards see it."""
 
     row: dict[str, Any]
+    step: int  # of the weights that began it
     prompt: Any = None
     completion: Any = None
     completion_ids: list[int] = field(default_factory=list)
@@ -32,7 +33,10 @@ class Rollout:
 
 
 class Scorer:
-    def __init__(self, runner: Runner, outline: Outline, success: str | float | bool) -> None:
+    def __init__(
+        self, runner: Runner, outline: Outline, success: str | float | bool, columns: set[str]
+    ) -> None:
+        self._columns = columns  # which episodes add to
         self._runner, self._rewards, self._success = runner, outline.rewards, success
         self._weights = {reward.name: reward.weight for reward in outline.rewards}
         self._own_names = {
@@ -65,8 +69,7 @@ class Scorer:
 
     async def _apply(self, index: int, rollouts: list[Rollout]) -> None:
         reward = self._rewards[index]
-        columns = {key for each in rollouts for key in each.row} | set(reward.keywords.required)
-        columns -= {"prompt", "completion", *GIVEN}
+        columns = self._columns - {"prompt", "completion", *GIVEN}
         lists = {key: [each.row.get(key) for each in rollouts] for key in sorted(columns)} | {
             "prompts": [each.prompt for each in rollouts],
             "completions": [each.completion for each in rollouts],
@@ -75,7 +78,7 @@ class Scorer:
         addresses = [each.address for each in rollouts if each.address]
         try:
             scores, metrics = await self._runner.call(
-                reward.is_async, "reward", index, lists, addresses
+                reward.is_async, "reward", index, lists, addresses, rollouts[0].step
             )
         except CallFailed as failure:
             reason = self._runner.explain(f"the reward {reward.name}", failure)

@@ -7,7 +7,6 @@ no id: {"notice":"ready"}, {"notice":"refused","text"} and {"notice":"log","key"
 import asyncio
 import contextlib
 import json
-import os
 import resource
 import sys
 import time
@@ -20,6 +19,7 @@ from headrace.host.episodes import Episode, Failed, Json, Stage
 from headrace.host.faults import Fault, Refusal
 from headrace.host.link import CallFailed, Raised
 from headrace.host.outline import Outline
+from headrace.host.processes import leave
 from headrace.host.runner import Runner
 from headrace.host.scoring import Group, Scorer
 from headrace.host.settings import Settings, read_settings
@@ -63,7 +63,7 @@ class Server:
         self._tasks.remove(task)
         if not task.cancelled() and (error := task.exception()):
             traceback.print_exception(error)
-            os._exit(1)
+            leave(1)
 
     def _send(self, message: Json) -> None:
         self._output.write(json.dumps(message, separators=(",", ":")).encode() + b"\n")
@@ -119,7 +119,9 @@ class Server:
                 self._refuse("making an instance of the environment failed", raised.fault)
             except CallFailed as failure:
                 raise Refusal(f"making an instance of the environment {failure}") from None
-        return Stage(settings, outline, runner, Scorer(runner, outline, settings.success))
+        columns = set(settings.columns)
+        scorer = Scorer(runner, outline, settings.success, columns)
+        return Stage(settings, outline, runner, scorer, columns)
 
     async def _open(self) -> None:
         try:
@@ -142,7 +144,7 @@ class Server:
                     self._send({"id": id, "wait": True})
             if self._stage.done() and (how := self._zygote.ended()):
                 print(f"the process that holds the imported code {how}", file=sys.stderr)
-                os._exit(1)
+                leave(1)
 
     def handle(self, request: Json) -> None:
         id = request["id"]
@@ -214,4 +216,4 @@ async def serve(zygote: Zygote, requests: int, replies: int) -> NoReturn:
         while (line := await lines.readline()).endswith(b"\n"):
             server.handle(json.loads(line))
         await server.close()
-    os._exit(0)
+    leave(0)

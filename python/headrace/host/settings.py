@@ -23,7 +23,8 @@ class RewardEntry:
 class Settings:
     timeout: float
     max_output: int
-    system: str | None
+    steps: int  # of training, or 0
+    columns: list[str]  # of a sample of the rows
     arguments: dict[str, Any]
     single: str | None = None  # a reference whose object tells what it is
     rewards: list[RewardEntry] = field(default_factory=list)
@@ -98,7 +99,8 @@ def read_settings(greeting: dict[str, Any]) -> Settings:
     settings = Settings(
         timeout=greeting["timeout"],
         max_output=min(greeting["max_output"] or LONGEST_OUTPUT, LONGEST_OUTPUT),
-        system=greeting.get("system"),
+        steps=greeting["steps"],
+        columns=list(greeting.get("columns", ())),
         arguments=arguments,
     )
     section = greeting["python"]

@@ -12,6 +12,7 @@ import gc
 import inspect
 import itertools
 import signal
+import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -44,6 +45,9 @@ class Worker:
 
     def run(self) -> None:
         reseed(None)
+        # As its DataLoader does: GNU's OpenMP waits for the threads that a fork has left behind.
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(1)
         signal.signal(INTERRUPT, self._interrupt)
         # The listener inherits the mask, so that signals wake the main thread.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())

@@ -6,7 +6,6 @@ It is forked before the host has a thread or an event loop, and so hands on neit
 import asyncio
 import contextlib
 import gc
-import glob
 import os
 import signal
 import socket
@@ -18,6 +17,7 @@ from typing import Any, NoReturn
 
 from headrace.host.channel import Channel, Message
 from headrace.host.faults import fault_of
+from headrace.host.processes import kill_tree
 from headrace.host.remote import remember_classes
 from headrace.host.settings import Settings
 from headrace.host.task import Task
@@ -31,19 +31,8 @@ def describe_exit(status: int) -> str:
     return f"was ended by signal {-code} ({signal.strsignal(-code)})"
 
 
-def _kill_tree(pid: int) -> None:
-    with contextlib.suppress(OSError):
-        os.kill(pid, signal.SIGSTOP)  # so that it starts nothing more
-    for listing in glob.glob(f"/proc/{pid}/task/*/children"):
-        with contextlib.suppress(OSError), open(listing) as children:
-            for child in children.read().split():
-                _kill_tree(int(child))
-    with contextlib.suppress(OSError):
-        os.kill(pid, signal.SIGKILL)
-
-
 def _reap(pid: int) -> str:
-    _kill_tree(pid)
+    kill_tree(pid)
     try:
         return describe_exit(os.waitpid(pid, 0)[1])
     except ChildProcessError:  # the user's code ignores SIGCHLD
@@ -128,9 +117,9 @@ class Zygote:
         self._how: str | None = None
 
     def ended(self) -> str | None:
-        if self._how is None:
-            pid, status = os.waitpid(self._pid, os.WNOHANG)
-            self._how = describe_exit(status) if pid else None
+        """Also reaps the orphans that the host has adopted."""
+        while self._how is None and (child := os.waitpid(-1, os.WNOHANG))[0]:
+            self._how = describe_exit(child[1]) if child[0] == self._pid else None
         return self._how
 
     def _converse(self, message: Message, end: socket.socket | None) -> Message:

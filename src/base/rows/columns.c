@@ -1,22 +1,37 @@
 #include "base/rows/columns.h"
 
+#include "base/random.h"
 #include "base/rows/index.h"
 
 // A column may be optional, so one row is not enough.
 enum { SAMPLE_ROWS = 1000, NAMES_SHOWN = 30 };
 
-static bool gather_names(const hr_rows *rows, json_t *names, hr_error *err) {
-    size_t numbers[SAMPLE_ROWS], count = rows->count < SAMPLE_ROWS ? rows->count : SAMPLE_ROWS;
-    for (size_t i = 0; i < count; i++)
-        numbers[i] = i;
-    hr_row_batch batch = {0};
-    bool ok = hr_rows_fetch(rows, numbers, count, &batch, err);
-    for (size_t i = 0, line; ok && i < batch.count; i++) {
+static bool add_names(const hr_rows *rows, const hr_row_batch *batch, json_t *names,
+                      hr_error *err) {
+    bool ok = true;
+    for (size_t i = 0, line; ok && i < batch->count; i++) {
         json_t *row;
-        ok = hr_rows_parse(rows, &batch, i, &row, &line, err) &&
-             (json_object_update_missing(names, row) == 0 || hr_no_memory(err));
+        ok = hr_rows_parse(rows, batch, i, &row, &line, err);
+        for (void *at = json_object_iter(row); ok && at; at = json_object_iter_next(row, at))
+            ok = json_object_set(names, json_object_iter_key(at), json_null()) == 0 ||
+                 hr_no_memory(err);
         json_decref(row);
     }
+    return ok;
+}
+
+// From rows spread evenly over the first `span`.
+static bool gather_names(const hr_rows *rows, size_t span, json_t *names, hr_error *err) {
+    span = span < rows->count ? span : rows->count;
+    size_t numbers[SAMPLE_ROWS], count = span < SAMPLE_ROWS ? span : SAMPLE_ROWS;
+    // The shift keeps a file whose kinds of rows take turns from showing only one kind.
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = i * span / count + hr_random_key(0, i) % (span / count);
+    hr_row_batch batch = {0};
+    bool ok = true;
+    for (size_t done = 0; ok && done < count; done += batch.count)
+        ok = hr_rows_fetch(rows, numbers + done, count - done, &batch, err) &&
+             add_names(rows, &batch, names, err);
     hr_row_batch_free(&batch);
     return ok;
 }
@@ -46,7 +61,7 @@ bool hr_columns_choose(json_t **chosen, const json_t *wanted, const hr_rows *row
     *chosen = json_object();
     json_t *names = json_object(), *value;
     const char *ours;
-    bool ok = gather_names(rows, names, err);
+    bool ok = gather_names(rows, SAMPLE_ROWS, names, err);
     json_object_foreach((json_t *)wanted, ours, value) {
         const char *theirs = json_string_value(value);
         if (!ok || json_is_null(value))
@@ -82,4 +97,9 @@ bool hr_columns_rename(const json_t *chosen, json_t **row, hr_error *err) {
     if (!ok)
         json_decref(renamed);
     return ok || hr_no_memory(err);
+}
+
+bool hr_columns_survey(json_t **names, const json_t *chosen, const hr_rows *rows, hr_error *err) {
+    *names = json_object();
+    return gather_names(rows, rows->count, *names, err) && hr_columns_rename(chosen, names, err);
 }

@@ -36,6 +36,10 @@ static bool begins(span text, const char *word) {
            strncasecmp(text.start, word, strlen(word)) == 0;
 }
 
+static bool defines_a_test(span words) {
+    return begins(words, "def test_") || (begins(words, "class ") && find(words, "TestCase"));
+}
+
 // Reads the block that `line` opens at `fence`, and returns where the text goes on.
 static const char *read_block(block *found, span line, const char *fence, const char *end) {
     span language = {skip((span){fence, line.end}, "` \t\r\n"), line.end};
@@ -44,11 +48,15 @@ static const char *read_block(block *found, span line, const char *fence, const 
         found->indent = (size_t)(fence - line.start);
     if (language.start == language.end || begins(language, "py"))
         found->rank = language.start == language.end ? UNMARKED : PYTHON;
+    bool has_tests = false; // as its first definition
     for (line = line_at(line.end, end); line.start < end; line = line_at(line.end, end)) {
         span words = {skip(line, " \t"), line.end};
         const char *closing = find(words, "```");
-        if (found->rank != OTHER_LANGUAGE && (begins(words, "def ") || begins(words, "class ")))
-            found->rank = DEFINES;
+        if (found->rank != OTHER_LANGUAGE && (begins(words, "def ") || begins(words, "class ")) &&
+            found->rank != DEFINES && !has_tests) {
+            has_tests = defines_a_test(words);
+            found->rank = has_tests ? found->rank : DEFINES;
+        }
         if (closing &&
             (closing == words.start || skip((span){closing, line.end}, "` \r\n") == line.end)) {
             found->body.end = closing == words.start ? line.start : closing;

@@ -67,6 +67,7 @@ static bool is_stub(const char *text, const char *entry_point) {
 
 static json_t *reword(const json_t *row, const char *text, bool stub) {
     const char *example = json_string_value(json_array_get(json_object_get(row, "test_list"), 0));
+    const json_t *starter = json_object_get(row, "starter_code");
     hr_buf prompt = {0};
     if (stub) {
         text += strspn(text, "\r\n");
@@ -74,6 +75,9 @@ static json_t *reword(const json_t *row, const char *text, bool stub) {
                       text[strlen(text) - 1] == '\n' ? "" : "\n");
     } else if (text && example) { // only MBPP's tests tell the function's name
         hr_buf_printf(&prompt, "%s\nYour code should pass this test:\n%s", text, example);
+    } else if (text && !is_empty(starter) && json_is_string(starter)) {
+        hr_buf_printf(&prompt, "%s\n\nStart from this code:\n```python\n%s\n```", text,
+                      json_string_value(starter));
     } else if (text) {
         hr_buf_puts(&prompt, text);
     }

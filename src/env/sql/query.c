@@ -4,6 +4,7 @@
 #include "base/utf8.h"
 #include "env/sql/connection.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -146,4 +147,36 @@ bool hr_sql_schema(const hr_sql_database *database, hr_buf *schema, hr_error *er
               (schema->size || hr_reject(err, "%s has no tables", path));
     hr_sql_disconnect(&connection);
     return ok;
+}
+
+static bool is_in_word(char c) {
+    return isalnum((unsigned char)c) || c == '_' || c == '$' || (c & 0x80);
+}
+
+// Passes over a word, something quoted, a comment, or else one character.
+static const char *token_end(const char *at) {
+    static const char *const pairs[][2] = {{"'", "'"}, {"\"", "\""}, {"`", "`"},
+                                           {"[", "]"}, {"--", "\n"}, {"/*", "*/"}};
+    for (size_t i = 0; i < HR_COUNT(pairs); i++) {
+        if (strncmp(at, pairs[i][0], strlen(pairs[i][0])) != 0)
+            continue;
+        const char *close = strstr(at + strlen(pairs[i][0]), pairs[i][1]);
+        return close ? close + strlen(pairs[i][1]) : at + strlen(at);
+    }
+    const char *end = at;
+    while (is_in_word(*end))
+        end++;
+    return end > at ? end : at + 1;
+}
+
+// ORDER is reserved, so it can be no bare name.
+bool hr_sql_is_ordered(const char *sql) {
+    int depth = 0;
+    for (const char *end; *sql; sql = end) {
+        end = token_end(sql);
+        depth += (*sql == '(') - (*sql == ')');
+        if (depth == 0 && end - sql == 5 && strncasecmp(sql, "order", 5) == 0)
+            return true;
+    }
+    return false;
 }

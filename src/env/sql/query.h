@@ -25,5 +25,7 @@ bool hr_sql_query(const hr_sql_database *database, const char *sql, size_t size,
                   const atomic_bool *abandoned, hr_sql_result *result, hr_error *err);
 // Appends the statements that made its tables and views, one a line.
 bool hr_sql_schema(const hr_sql_database *database, hr_buf *schema, hr_error *err);
+// Whether the statement itself has an ORDER BY, and not only a subquery or a window of it.
+bool hr_sql_is_ordered(const char *sql);
 
 #endif

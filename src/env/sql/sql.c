@@ -143,7 +143,7 @@ static bool is_right(const inquiry *self, const hr_sql_result *result) {
     if (!result->ran)
         return false;
     if (self->reference)
-        return strcasestr(self->reference, "order by")
+        return hr_sql_is_ordered(self->reference)
                    ? result->ordered_hash == self->wanted.ordered_hash
                    : result->unordered_hash == self->wanted.unordered_hash;
     json_t *text = result->is_one_value ? hr_json_text(result->text.data, result->text.size) : NULL;

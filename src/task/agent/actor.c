@@ -68,6 +68,7 @@ static bool set_weights(void *actor, const hr_buf *weights, int64_t step, hr_err
                                                                "the published weights", err) &&
                                      hr_weights_read(own, own->data, file, self->player.team, err));
     hr_safetensors_close(file);
+    self->player.lineup.step = step;
     if (ok)
         hr_engine_set_weights(self->player.engine, weights->size ? self->adapter : NULL,
                               (int32_t)step);

@@ -36,6 +36,8 @@ bool hr_environment_open(hr_env **out, const hr_environment_settings *settings, 
         .folder = settings->folder,
         .timeout = settings->timeout,
         .max_output = (size_t)settings->max_output,
+        .columns = settings->columns,
+        .steps = settings->steps,
         .wrapped = settings->wrapped,
     };
     if (config.agent && config.mcp)

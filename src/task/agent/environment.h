@@ -11,7 +11,10 @@ typedef struct {
     const json_t *options, *python, *mcp, *agent;
     int64_t max_turns, max_output;
     double timeout;
-    bool wrapped; // by a mix
+    // These are no keys of the config. See hr_env_config.
+    const json_t *columns;
+    int64_t steps;
+    bool wrapped;
 } hr_environment_settings;
 
 // The offsets are within hr_agent_settings.

@@ -1,5 +1,6 @@
 #include "task/agent/lineup.h"
 
+#include "base/rows/columns.h"
 #include "task/agent/agent.h"
 
 #include <stdlib.h>
@@ -37,8 +38,10 @@ static bool check_shared_data(const hr_agent_settings *settings, hr_error *err) 
 
 bool hr_lineup_open(hr_lineup *lineup, const hr_run_config *config, hr_split split, hr_error *err) {
     const hr_agent_settings *settings = hr_agent_settings_of(config);
-    *lineup =
-        (hr_lineup){.entries = settings->entries, .count = settings->entry_count, .split = split};
+    *lineup = (hr_lineup){.entries = settings->entries,
+                          .count = settings->entry_count,
+                          .split = split,
+                          .steps = config->steps};
     if (!check_shared_data(settings, err))
         return false;
     bool any = false;
@@ -71,7 +74,14 @@ static bool open_entry(const void *context, size_t entry, hr_env **out, hr_error
     bool ok = !shared || (options && (!own || json_object_update(options, (json_t *)own) == 0)) ||
               hr_no_memory(err);
     settings.options = shared ? options : own;
-    ok = ok && hr_environment_open(out, &settings, lineup->sources[entry].rows != NULL, err);
+    const hr_task_source *source = &lineup->sources[entry];
+    json_t *columns = NULL;
+    if (ok && settings.python && source->rows)
+        ok = hr_columns_survey(&columns, source->columns, source->rows, err);
+    settings.columns = columns;
+    settings.steps = lineup->steps;
+    ok = ok && hr_environment_open(out, &settings, source->rows != NULL, err);
+    json_decref(columns);
     json_decref(options);
     return ok;
 }
@@ -104,7 +114,7 @@ bool hr_lineup_get(hr_lineup *lineup, int64_t group, hr_env_start *start, json_t
     } else if (is_mix(lineup)) {
         entry = hr_rota_get(&lineup->rota, group, &index);
     }
-    *start = (hr_env_start){.split = lineup->split, .entry = entry};
+    *start = (hr_env_start){.split = lineup->split, .entry = entry, .step = lineup->step};
     if (!hr_task_source_get(&lineup->sources[entry], index, &start->seed, task, err))
         return hr_mix_blame(&lineup->entries[entry], err);
     start->task = *task;

@@ -9,9 +9,10 @@ typedef struct {
     const hr_mix_entry *entries;
     size_t count;
     hr_split split;
+    int64_t step, steps; // of the weights in play, which the owner sets, and of the whole run
     hr_task_source sources[HR_MAX_MIX];
     const hr_task_source *latest; // that gave a task
-    hr_rota rota; // in training, for a mix
+    hr_rota rota;                 // in training, for a mix
     // In an evaluation, entry i has the groups from firsts[i] up to firsts[i + 1].
     int64_t firsts[HR_MAX_MIX + 1];
 } hr_lineup;

@@ -6,6 +6,7 @@ import contextlib
 import reprlib
 import socket
 import sys
+import types
 from typing import Any
 
 from sandbox_remote import Solution, Stopped, UnfitTest
@@ -55,6 +56,19 @@ class Names(dict[str, Any]):
         return __import__(name) if name in self.modules else self.solution.ask("name", name)
 
 
+def as_module(solution: Solution) -> types.ModuleType:
+    """For tests that begin with `from solution import`."""
+
+    def find(name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return solution.ask("name", name)
+
+    module = types.ModuleType("solution")
+    vars(module).update(__getattr__=find, __all__=[])
+    return module
+
+
 def modules_used(steps: list[Step]) -> set[str]:
     """Tests often write math.isclose without the import, which the solution must not supply."""
     nodes = (part for group, _ in steps for node in group for part in ast.walk(node))
@@ -90,6 +104,7 @@ def run_steps(solution: Solution, steps: list[Step], request: dict[str, Any]) ->
     except (Exception, Stopped) as error:
         tally.feedback = explain(error)
         return tally
+    sys.modules["solution"] = as_module(solution)
     for group, is_test in steps:
         solution.latest = []
         try:
@@ -148,12 +163,14 @@ def run_scripts(supervisor: socket.socket, pairs: list[Pair], request: dict[str,
     return tally
 
 
-def as_asserts(pairs: list[Pair], function: str) -> list[str]:
-    calls = [(given if isinstance(given, list) else [given], wanted) for given, wanted in pairs]
-    return [
-        f"assert as_json({function}({', '.join(map(repr, arguments))})) == {wanted!r}"
-        for arguments, wanted in calls
-    ]
+def as_asserts(pairs: list[Pair], function: str, may_be_wrapped: bool) -> list[str]:
+    wrapped = may_be_wrapped and all(isinstance(out, list) and len(out) == 1 for _, out in pairs)
+    asserts = []
+    for given, wanted in pairs:
+        arguments = ", ".join(map(repr, given if isinstance(given, list) else [given]))
+        comparison = f"in ({wanted[0]!r}, {wanted!r})" if wrapped else f"== {wanted!r}"
+        asserts.append(f"assert as_json({function}({arguments})) {comparison}")
+    return asserts
 
 
 # JSON has no tuples, and only text as keys.
@@ -167,15 +184,19 @@ def as_json(value):
 
 def judge(supervisor: socket.socket, request: dict[str, Any]) -> Tally:
     setup, tests = unpack(request["setup"]), unpack(request["tests"])
-    if isinstance(tests, dict) and tests.get("fn_name"):
-        request["entry_point"] = tests["fn_name"]
+    # APPS has such rows. Some put each output in a list, and some ask for a typed method.
+    named = tests.get("fn_name") if isinstance(tests, dict) else None
+    if named:
+        is_method = "\nclass Solution" in "\n" + request["code"]
+        request["entry_point"] = f"Solution().{named}" if is_method else named
+        request["stub"] = "from typing import *"
     pairs = read_pairs(tests)
     if pairs == []:
         raise UnfitTest("there are no tests")
     if pairs and not request["entry_point"]:
         return run_scripts(supervisor, pairs, request)
     if pairs:
-        setup, tests = AS_JSON, as_asserts(pairs, request["entry_point"])
+        setup, tests = AS_JSON, as_asserts(pairs, request["entry_point"], bool(named))
     steps = read_steps(setup, tests, request["entry_point"])
     with contextlib.closing(Solution(supervisor)) as solution:
         return run_steps(solution, steps, request)

@@ -3,6 +3,16 @@
 
 #include <math.h>
 
+#define ONE_TASK "A group's episodes are compared with each other, so they need one task. "
+
+static const char one_task[] =
+    ONE_TASK "Make it from the reset's `seed` and `task` alone, as with random.Random(seed), and "
+             "keep clocks and counters out of the prompt.";
+// A class is not given the seed.
+static const char one_task_in_python[] =
+    ONE_TASK "In `reset`, use only the row and the functions of the modules random and "
+             "numpy.random, which are seeded: no generator of your own, clock or counter.";
+
 static bool began(const hr_trial_episode *episode) {
     return json_array_size(episode->prompt) > 0;
 }
@@ -49,9 +59,7 @@ static void judge_pair_of_one_seed(hr_trial *trial, const hr_trial_episode *a,
     hr_trial_label label = hr_trial_label_of(a);
     if (!same_start(a, b)) {
         hr_trial_find(trial, HR_MISTAKE, "seed_ignored",
-                      "A group's episodes are compared with each other, so they need one task. "
-                      "Make it from the reset's `seed` and `task` alone, as with "
-                      "random.Random(seed), and keep clocks and counters out of the prompt.",
+                      trial->entry->env.python ? one_task_in_python : one_task,
                       "Equal seeds gave different tasks: two episodes of %s began with other %s.",
                       label.text, json_equal(a->prompt, b->prompt) ? "tools" : "messages");
         return;
