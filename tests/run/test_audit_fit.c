@@ -35,7 +35,7 @@ static void the_cost_of_a_step_is_split_from_that_of_its_episodes(void **state) 
     enum { EPISODES = 20 };
     hr_probe probe = {0};
     for (int64_t id = 0; id < EPISODES; id++) {
-        hr_probe_reset(&probe, 0, NULL);
+        hr_probe_reset(&probe, &(hr_env_start){0});
         hr_probe_reply(&probe, id);
     }
     // One episode ends in each step, and the first step also reads the prompts.
