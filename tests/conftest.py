@@ -4,13 +4,15 @@ import compileall
 import functools
 import itertools
 import os
+import shutil
+import ssl
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support.runs")
+pytest.register_assert_rewrite("support.runs", "api.agent_harness")
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("HEADRACE_BUILD") or ROOT / "build" / "test").resolve()
@@ -110,6 +112,19 @@ def toy(headrace, tmp_path):
 
     homes = (tmp_path / f"toy {number}" for number in itertools.count())
     return lambda *args, **options: Run(headrace, next(homes), *args, **options)
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    """A self-signed one for 127.0.0.1: its file, and a server's context that presents it."""
+    if not shutil.which("openssl"):
+        pytest.skip("openssl makes the certificate")
+    pem = tmp_path_factory.mktemp("tls") / "server.pem"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    run("openssl", *request.split(), "-keyout", pem, "-out", pem)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem)
+    return pem, context
 
 
 @pytest.fixture(scope="session")

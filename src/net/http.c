@@ -1,11 +1,10 @@
 #include "net/http.h"
 
 #include "base/clock.h"
+#include "net/curl_shared.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <math.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,26 +25,6 @@ typedef struct {
     bool refused; // by the receiver, which filled in `err`
     hr_error *err;
 } transfer;
-
-typedef struct {
-    char text[320];
-} origin;
-
-static void start_curl(void) {
-    curl_global_init(CURL_GLOBAL_DEFAULT);
-}
-
-// libcurl reads none of the variables through which a company's certificates are usually given.
-static void trust_named_certificates(CURL *curl) {
-    static const char *const names[] = {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"};
-    for (size_t i = 0; i < HR_COUNT(names); i++) {
-        const char *path = getenv(names[i]);
-        if (path && *path) {
-            curl_easy_setopt(curl, CURLOPT_CAINFO, path);
-            return;
-        }
-    }
-}
 
 static size_t on_header(const char *line, size_t unit, size_t size, void *context) {
     hr_buf *headers = context;
@@ -92,24 +71,19 @@ static size_t on_body(const char *bytes, size_t unit, size_t count, void *contex
 }
 
 bool hr_http_open(hr_http **out, hr_error *err) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_curl);
     hr_http *http = calloc(1, sizeof *http);
-    CURL *curl = http ? curl_easy_init() : NULL;
+    CURL *curl = http ? hr_curl_new() : NULL;
     if (!curl) {
         free(http);
         return hr_fail(err, "cannot start libcurl");
     }
     http->curl = curl;
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "headrace/" HR_VERSION);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, http->problem);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, &http->headers);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 256L * 1024);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    trust_named_certificates(curl);
     *out = http;
     return true;
 }
@@ -122,25 +96,11 @@ void hr_http_close(hr_http *http) {
     free(http);
 }
 
-// Gives "scheme://host:port", as libcurl itself reads the address.
-static bool find_origin(const char *url, origin *out, hr_error *err) {
-    CURLU *parsed = curl_url();
-    char *scheme = NULL, *host = NULL, *port = NULL;
-    bool ok = parsed && !curl_url_set(parsed, CURLUPART_URL, url, 0) &&
-              !curl_url_get(parsed, CURLUPART_SCHEME, &scheme, 0) &&
-              !curl_url_get(parsed, CURLUPART_HOST, &host, 0) &&
-              !curl_url_get(parsed, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) &&
-              (strcmp(scheme, "http") == 0 || strcmp(scheme, "https") == 0) &&
-              snprintf(out->text, sizeof out->text, "%s://%s:%s", scheme, host, port) <
-                  (int)sizeof out->text;
-    curl_free(scheme);
-    curl_free(host);
-    curl_free(port);
-    curl_url_cleanup(parsed);
-    return ok || hr_fail(err, "'%.200s' is not an http or https address", url);
+static bool find_origin(const char *url, hr_origin *out, hr_error *err) {
+    return hr_origin_of(url, out) || hr_fail(err, "'%.200s' is not an http or https address", url);
 }
 
-static bool is_secure(const origin *place) {
+static bool is_secure(const hr_origin *place) {
     return strncmp(place->text, "https:", 6) == 0;
 }
 
@@ -178,7 +138,7 @@ static CURLcode perform(transfer *t, const char *url, struct curl_slist *headers
 }
 
 static bool exchange(hr_http *http, const hr_http_request *request, const char *url,
-                     const origin *place, bool with_token, hr_http_reply *reply, hr_error *err) {
+                     const hr_origin *place, bool with_token, hr_http_reply *reply, hr_error *err) {
     transfer t = {.http = http, .request = request, .err = err};
     struct curl_slist *headers = NULL;
     // Sizes and offsets count the bytes of the file, not of a compressed form.
@@ -189,11 +149,10 @@ static bool exchange(hr_http *http, const hr_http_request *request, const char *
     if (!ok || t.refused)
         return false;
     if (code != CURLE_OK) {
-        bool untrusted = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
-        reply->transient = !untrusted;
-        return hr_fail(err, "the connection to %s failed: %s%s", place->text,
-                       http->problem[0] ? http->problem : curl_easy_strerror(code),
-                       untrusted ? " (SSL_CERT_FILE names the certificates to trust)" : "");
+        hr_error why;
+        hr_curl_explain(code, http->problem, &why);
+        reply->transient = why.status != HR_BAD_INPUT;
+        return hr_fail(err, "the connection to %s failed: %s", place->text, why.message);
     }
     curl_off_t size = -1;
     curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &reply->status);
@@ -206,7 +165,7 @@ static bool exchange(hr_http *http, const hr_http_request *request, const char *
 bool hr_http_send(hr_http *http, const hr_http_request *request, hr_http_reply *reply,
                   hr_error *err) {
     *reply = (hr_http_reply){.size = -1};
-    origin home, place;
+    hr_origin home, place;
     if (!find_origin(request->url, &home, err))
         return false;
     place = home;

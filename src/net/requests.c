@@ -1,7 +1,7 @@
 #include "net/requests.h"
 
-#include <curl/curl.h>
-#include <stdio.h>
+#include "net/curl_shared.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -22,7 +22,8 @@ typedef struct {
     hr_requests *owner;
     CURL *curl;
     struct curl_slist *headers;
-    char problem[CURL_ERROR_SIZE];
+    char detail[CURL_ERROR_SIZE];
+    hr_error problem;
 } transfer;
 
 typedef struct {
@@ -31,18 +32,16 @@ typedef struct {
     curl_socket_t socket;
 } watcher;
 
-typedef struct {
-    char text[320];
-} origin;
-
 static void finish(transfer *t, CURLcode code) {
     t->shown.finished = true;
     t->owner->address_failed |= !t->shown.sent;
     curl_easy_getinfo(t->curl, CURLINFO_RESPONSE_CODE, &t->shown.status);
-    if (code == CURLE_ABORTED_BY_CALLBACK)
-        t->shown.problem = "the connection was closed without a reply";
-    else if (code != CURLE_OK)
-        t->shown.problem = t->problem[0] ? t->problem : curl_easy_strerror(code);
+    if (code == CURLE_OK)
+        return;
+    bool repeated = code == CURLE_ABORTED_BY_CALLBACK;
+    hr_curl_explain(code, repeated ? "the connection was closed without a reply" : t->detail,
+                    &t->problem);
+    t->shown.problem = &t->problem;
 }
 
 static void advance(hr_requests *self, curl_socket_t socket, int events) {
@@ -112,7 +111,7 @@ static int set_timer(CURLM *multi, long milliseconds, void *context) {
 bool hr_requests_open(hr_requests **out, uv_loop_t *loop, int connections, size_t body_limit,
                       hr_error *err) {
     hr_requests *self = calloc(1, sizeof *self);
-    CURLM *multi = self && !curl_global_init(CURL_GLOBAL_DEFAULT) ? curl_multi_init() : NULL;
+    CURLM *multi = self && hr_curl_start() ? curl_multi_init() : NULL;
     if (!multi) {
         free(self);
         return hr_fail(err, "cannot start libcurl");
@@ -166,19 +165,11 @@ static bool add_header(transfer *t, const char *line) {
 }
 
 static void configure(transfer *t) {
-    static const char *const trusted[] = {"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"};
     CURL *curl = t->curl;
-    for (size_t i = 0; i < HR_COUNT(trusted); i++) {
-        const char *path = getenv(trusted[i]);
-        if (path && *path)
-            curl_easy_setopt(curl, CURLOPT_CAINFO, path);
-    }
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "headrace/" HR_VERSION);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, t->headers);
     curl_easy_setopt(curl, CURLOPT_PRIVATE, t);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, t->problem);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, t->detail);
     curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, before_sending);
     curl_easy_setopt(curl, CURLOPT_PREREQDATA, &t->shown);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
@@ -195,7 +186,7 @@ hr_request *hr_request_start(hr_requests *self, const char *method, const char *
     if (!t)
         return NULL;
     t->owner = self;
-    t->curl = curl_easy_init();
+    t->curl = hr_curl_new();
     bool ok = t->curl && !headers->failed && add_header(t, "Expect:") &&
               !curl_easy_setopt(t->curl, CURLOPT_URL, url) &&
               !curl_easy_setopt(t->curl, CURLOPT_CUSTOMREQUEST, method);
@@ -239,34 +230,18 @@ double hr_request_retry_after(hr_request *request) {
     return (double)seconds;
 }
 
-static bool find_origin(const char *url, origin *out) {
-    CURLU *parsed = curl_url();
-    char *scheme = NULL, *host = NULL, *port = NULL;
-    bool ok = url && parsed && !curl_url_set(parsed, CURLUPART_URL, url, 0) &&
-              !curl_url_get(parsed, CURLUPART_SCHEME, &scheme, 0) &&
-              !curl_url_get(parsed, CURLUPART_HOST, &host, 0) &&
-              !curl_url_get(parsed, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) &&
-              (strcmp(scheme, "http") == 0 || strcmp(scheme, "https") == 0) &&
-              snprintf(out->text, sizeof out->text, "%s://%s:%s", scheme, host, port) <
-                  (int)sizeof out->text;
-    curl_free(scheme);
-    curl_free(host);
-    curl_free(port);
-    curl_url_cleanup(parsed);
-    return ok;
-}
-
 const char *hr_request_local_redirect(hr_request *request) {
     char *url = NULL, *next = NULL;
     curl_easy_getinfo(((transfer *)request)->curl, CURLINFO_EFFECTIVE_URL, &url);
     curl_easy_getinfo(((transfer *)request)->curl, CURLINFO_REDIRECT_URL, &next);
-    origin from, to;
-    return find_origin(url, &from) && find_origin(next, &to) && strcasecmp(from.text, to.text) == 0
+    hr_origin from, to;
+    return hr_origin_of(url, &from) && hr_origin_of(next, &to) &&
+                   strcasecmp(from.text, to.text) == 0
                ? next
                : NULL;
 }
 
 bool hr_url_is_http(const char *url) {
-    origin unused;
-    return find_origin(url, &unused);
+    hr_origin unused;
+    return hr_origin_of(url, &unused);
 }

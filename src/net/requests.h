@@ -12,10 +12,11 @@ typedef struct hr_requests hr_requests;
 typedef struct {
     bool sent; // the server may have seen it
     bool finished;
-    long status;         // 0 until the body begins or the request is finished
-    hr_buf body;         // what has arrived; the owner may empty it at any time
-    bool overflowed;     // `body` reached the limit, which ended the request
-    const char *problem; // why it finished without a whole reply, or NULL
+    long status;     // 0 until the body begins or the request is finished
+    hr_buf body;     // what has arrived; the owner may empty it at any time
+    bool overflowed; // `body` reached the limit, which ended the request
+    // Why it finished without a whole reply, or NULL. With HR_BAD_INPUT, so will another try.
+    const hr_error *problem;
 } hr_request;
 
 // Requests beyond `connections` wait their turn.

@@ -1,6 +1,7 @@
 #include "net/websocket.h"
 
-#include <curl/curl.h>
+#include "net/curl_shared.h"
+
 #include <math.h>
 #include <openssl/rand.h>
 #include <stdlib.h>
@@ -168,11 +169,8 @@ static void take_connections(hr_websockets *set) {
         if (code == CURLE_OK)
             curl_easy_getinfo(socket->curl, CURLINFO_ACTIVESOCKET, &socket->descriptor);
         socket->due = socket->descriptor != CURL_SOCKET_BAD;
-        bool untrusted = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
         if (!socket->due)
-            hr_error_set(&socket->ending, untrusted ? HR_BAD_INPUT : HR_FAILURE, "%s%s",
-                         socket->problem[0] ? socket->problem : curl_easy_strerror(code),
-                         untrusted ? " (SSL_CERT_FILE names the certificates to trust)" : "");
+            hr_curl_explain(code, socket->problem, &socket->ending);
     }
 }
 
@@ -241,7 +239,7 @@ void hr_websockets_wake(hr_websockets *set) {
 
 bool hr_websockets_open(hr_websockets **out, hr_error *err) {
     hr_websockets *set = calloc(1, sizeof *set);
-    if (!set || curl_global_init(CURL_GLOBAL_DEFAULT) || !(set->multi = curl_multi_init())) {
+    if (!set || !hr_curl_start() || !(set->multi = curl_multi_init())) {
         free(set);
         return hr_fail(err, "cannot start libcurl");
     }
@@ -260,31 +258,16 @@ void hr_websockets_close(hr_websockets *set) {
     free(set);
 }
 
-// libcurl reads none of the variables through which a company's certificates are usually given.
-static const char *named_certificates(void) {
-    static const char *const names[] = {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"};
-    for (size_t i = 0; i < HR_COUNT(names); i++) {
-        const char *path = getenv(names[i]);
-        if (path && *path)
-            return path;
-    }
-    return NULL;
-}
-
 static bool start_connecting(hr_websockets *set, hr_websocket *socket, const char *origin) {
-    CURL *curl = socket->curl = curl_easy_init();
+    CURL *curl = socket->curl = hr_curl_new();
     if (!curl)
         return false;
     curl_easy_setopt(curl, CURLOPT_URL, origin);
     curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, socket->problem);
     curl_easy_setopt(curl, CURLOPT_PRIVATE, socket);
-    const char *certificates = named_certificates();
-    if (certificates)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, certificates);
     return curl_multi_add_handle(set->multi, curl) == CURLM_OK;
 }
 

@@ -50,8 +50,6 @@ static bool take_apart(hr_websocket_address *address, CURLU *url, const char *to
     append_part(&address->host, ":", url, CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
     hr_buf_printf(&address->origin, "://%s", hr_buf_text(&address->host));
     append_part(&address->target, "", url, CURLUPART_PATH, 0);
-    hr_buf_printf(&address->name, "ws%s%s", hr_buf_text(&address->origin) + strlen("http"),
-                  hr_buf_text(&address->target));
     append_part(&address->target, "?", url, CURLUPART_QUERY, 0);
     if (token)
         hr_buf_printf(&address->authorization, "Bearer %s", token);
@@ -72,17 +70,13 @@ bool hr_websocket_address_read(hr_websocket_address *address, const char *url, c
               take_apart(address, parsed, token);
     curl_url_cleanup(parsed);
     hr_buf_free(&plain);
-    const char *after_login = strrchr(url, '@');
     if (!ok)
-        return hr_reject(err, "'%s%.200s' is not an address such as http://localhost:8000",
-                         after_login ? "..." : "", after_login ? after_login : url);
-    return hr_buf_check(&address->name, err) && hr_buf_check(&address->origin, err) &&
-           hr_buf_check(&address->host, err) && hr_buf_check(&address->target, err) &&
-           hr_buf_check(&address->authorization, err);
+        return hr_reject(err, "it is not an address such as http://localhost:8000");
+    return hr_buf_check(&address->origin, err) && hr_buf_check(&address->host, err) &&
+           hr_buf_check(&address->target, err) && hr_buf_check(&address->authorization, err);
 }
 
 void hr_websocket_address_free(hr_websocket_address *address) {
-    hr_buf_free(&address->name);
     hr_buf_free(&address->origin);
     hr_buf_free(&address->host);
     hr_buf_free(&address->target);

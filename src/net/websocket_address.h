@@ -6,14 +6,13 @@
 
 // Owns its members. Start from {0}.
 typedef struct {
-    hr_buf name;          // for messages: without the user, the password and the query
     hr_buf origin;        // http or https, for libcurl
     hr_buf host, target;  // of the request
     hr_buf authorization; // the header's value, or empty
 } hr_websocket_address;
 
 // Takes ws, wss, http and https; no scheme means http. `token`, a bearer's, may be NULL.
-// Free the address even after a failure.
+// Free the address even after a failure. No error shows the URL, which may hold secrets.
 bool hr_websocket_address_read(hr_websocket_address *address, const char *url, const char *token,
                                hr_error *err);
 void hr_websocket_address_free(hr_websocket_address *address);

@@ -155,5 +155,7 @@ bool hr_actor_run(hr_actor *actor, const atomic_bool *stop, hr_error *err) {
     while (ok && !atomic_load(stop))
         ok = take_turn(actor, err);
     set_busy(actor, false);
+    if (actor->config->task->actor->abandon)
+        actor->config->task->actor->abandon(actor->task);
     return ok;
 }

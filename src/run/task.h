@@ -48,6 +48,8 @@ typedef struct {
                     hr_error *err);
     // The run's steps where they follow from the data, or else the config's. May be NULL.
     int64_t (*steps)(void *actor);
+    // Gives up the groups in play; only close follows. May be NULL.
+    void (*abandon)(void *actor);
 } hr_actor_calls;
 
 // A checkpoint's parameters, and the identity of the run that trained them.

@@ -3,7 +3,6 @@
 import os
 import pty
 import random
-import ssl
 import subprocess
 from types import SimpleNamespace
 
@@ -157,17 +156,12 @@ def test_redirects_are_bounded_and_stay_on_the_web(weights, tmp_path):
     assert "not an http or https address" in weights.download(to_file, status=1)
 
 
-def test_https(tool, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=hub"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*request.split(), *names], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+def test_https(tool, tmp_path, certificate):
+    pem, tls = certificate
     with MockHub(tls) as hub:
         env = hub.environment(tmp_path)
         assert "SSL_CERT_FILE" in tool("hub_resolve", REPO, "config", env=env, status=1).stderr
-        env["SSL_CERT_FILE"] = certificate
+        env["SSL_CERT_FILE"] = pem
         tool("hub_resolve", REPO, "config", env=env)
         assert "not encrypted" in tool("hub_resolve", REPO, "all", env=env, status=1).stderr
 

@@ -23,7 +23,6 @@ static const double longest_tick_s = 0.5;
 
 static pthread_mutex_t fixed_lock = PTHREAD_MUTEX_INITIALIZER;
 static hr_gateway_hub *fixed_hubs;
-static pthread_key_t user_key; // set in each thread that has episodes at a fixed port
 
 void hr_gateway_hub_lock(hr_gateway_hub *hub) {
     pthread_mutex_lock(&hub->lock);
@@ -40,23 +39,6 @@ void hr_gateway_hub_add(hr_gateway_hub *hub, hr_gateway_session *session) {
     while (*link)
         link = &(*link)->next;
     *link = session;
-    if (hub->port)
-        pthread_setspecific(user_key, hub);
-}
-
-// The actor's thread ends with episodes still open. A program that went on waiting for those would
-// never get to the last evaluation's.
-static void desert_own_sessions(void *unused) {
-    (void)unused;
-    pthread_mutex_lock(&fixed_lock);
-    for (hr_gateway_hub *hub = fixed_hubs; hub; hub = hub->next_fixed) {
-        hr_gateway_hub_lock(hub);
-        for (hr_gateway_session *each = hub->sessions; each; each = each->next)
-            if (pthread_equal(each->thread, pthread_self()))
-                hr_gateway_session_desert(each);
-        hr_gateway_hub_unlock(hub, true);
-    }
-    pthread_mutex_unlock(&fixed_lock);
 }
 
 void hr_gateway_hub_remove(hr_gateway_hub *hub, hr_gateway_session *session) {
@@ -182,10 +164,8 @@ bool hr_gateway_hub_open(hr_gateway_hub **out, int port, bool asks, hr_error *er
     while (hub && hub->port != port)
         hub = hub->next_fixed;
     if (!hub && create(&hub, port, true, err)) {
-        if (!fixed_hubs) {
-            pthread_key_create(&user_key, desert_own_sessions);
+        if (!fixed_hubs)
             atexit(close_fixed_hubs);
-        }
         hub->next_fixed = fixed_hubs;
         fixed_hubs = hub;
         hr_log("env: your agent gets episodes from POST %s%s", hub->url, hub->episodes_path);

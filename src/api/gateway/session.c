@@ -24,7 +24,6 @@ hr_gateway_session *hr_gateway_session_new(const char *url, const hr_env_start *
     hr_gateway_session *session = calloc(1, sizeof *session);
     if (session && hr_gateway_make_secret(session->secret)) {
         session->wake = wake;
-        session->thread = pthread_self();
         session->offer =
             json_pack("{s:s,s:s+++,s:s+++,s:o?,s:I,s:s}", "status", "episode", "base_url", url, "/",
                       session->secret, "/v1", "reward_url", url, "/", session->secret, "/v1/reward",
@@ -53,14 +52,6 @@ static void refuse_calls(hr_gateway_session *session, bool all, const hr_api_pro
 static bool tell_of_end(hr_api_problem *problem) {
     return hr_api_fail(problem, 410, "episode_ended",
                        "the episode has ended: it had its reward, it failed, or the run is over");
-}
-
-void hr_gateway_session_desert(hr_gateway_session *session) {
-    hr_api_problem ended = {0};
-    tell_of_end(&ended);
-    refuse_calls(session, true, &ended);
-    session->sampling = NULL;
-    hr_gateway_session_fail(session, "the run left the episode");
 }
 
 void hr_gateway_session_free(hr_gateway_session *session) {

@@ -5,7 +5,6 @@
 
 #include "api/gateway/call.h"
 
-#include <pthread.h>
 #include <uv.h>
 
 enum { HR_GATEWAY_SECRET_SIZE = 32 };
@@ -15,7 +14,6 @@ typedef struct hr_gateway_session {
     char secret[HR_GATEWAY_SECRET_SIZE + 1];
     json_t *offer;     // what the agent is told: its URLs, task, seed and split
     uv_async_t *wake;  // of the thread that takes its replies
-    pthread_t thread;  // that thread
     bool taken;        // by an agent
     double idle_since; // by the hub's clock: when it was taken, or last answered
 
@@ -41,9 +39,6 @@ bool hr_gateway_session_reward(hr_gateway_session *session, const hr_buf *body,
                                hr_api_problem *problem);
 // Unless the episode already has its verdict.
 void hr_gateway_session_fail(hr_gateway_session *session, const char *reason);
-
-// Nobody will take its replies, so every call is refused from now on.
-void hr_gateway_session_desert(hr_gateway_session *session);
 
 // The caller's side. Gives the next reply of the protocol for the caller to own, or NULL.
 json_t *hr_gateway_session_next(hr_gateway_session *session);

@@ -218,14 +218,16 @@ static bool is_stream(hr_request *request) {
 static void conclude(http *self, exchange *each) {
     hr_request *request = each->request;
     char why[400];
-    snprintf(why, sizeof why, "%s: %s", request->sent ? "broke off" : "cannot be reached",
-             request->problem ? request->problem : "");
+    snprintf(why, sizeof why, "%s: %.360s", request->sent ? "broke off" : "cannot be reached",
+             request->problem ? request->problem->message : "");
     if (request->status >= 300) {
         report_status(self, each);
     } else if (request->overflowed || each->events.overflowed) {
         report(self, each, HR_MCP_OVERSIZED, "sent too large a reply");
     } else if (request->problem) {
-        report(self, each, request->sent ? HR_MCP_LOST : HR_MCP_DEFERRED, why);
+        hr_mcp_fate unsent =
+            request->problem->status == HR_BAD_INPUT ? HR_MCP_REFUSED : HR_MCP_DEFERRED;
+        report(self, each, request->sent ? HR_MCP_LOST : unsent, why);
     } else {
         if (request->body.size)
             hr_mcp_link_receive(&self->link, request->body.data, request->body.size);

@@ -1,5 +1,6 @@
 #include "env/mcp/spec.h"
 
+#include "env/secrets.h"
 #include "net/requests.h"
 
 #include <ctype.h>
@@ -10,7 +11,8 @@
 // A call over HTTP holds a descriptor, so those servers share this many. An evaluation doubles it.
 enum { DEFAULT_CALLS = 256, MOST_CALLS = 4096 };
 
-#define WORD_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+static const char header_letters[] =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.";
 
 static bool is_url(const json_t *value) {
     const char *text = json_string_value(value);
@@ -28,45 +30,17 @@ static bool append_word(hr_buf *out, const json_t *value) {
     return true;
 }
 
-// No error shows the value, which may be a secret.
 static bool append_expanded(hr_buf *out, const json_t *value, hr_error *err) {
-    const char *text = json_string_value(value);
-    if (!text)
-        return append_word(out, value) || hr_reject(err, "it must be text; put it in quotes");
-    for (const char *mark; (mark = strstr(text, "${"));) {
-        hr_buf_append(out, text, (size_t)(mark - text));
-        char name[128];
-        size_t length = strspn(mark + 2, WORD_LETTERS);
-        if (length == 0 || length >= sizeof name || mark[2 + length] != '}')
-            return hr_reject(err, "after ${ must come the name of an environment variable and }");
-        snprintf(name, sizeof name, "%.*s", (int)length, mark + 2);
-        const char *found = getenv(name);
-        if (!found || !*found)
-            return hr_reject(err, "the environment variable %s is not set", name);
-        hr_buf_puts(out, found);
-        text = mark + 3 + length;
-    }
-    hr_buf_puts(out, text);
-    return hr_buf_check(out, err);
-}
-
-// As it was written, less the user, the password and the query.
-static void name_url(hr_mcp_spec *spec, const char *url) {
-    const char *scheme_end = strstr(url, "://"), *host = scheme_end ? scheme_end + 3 : url;
-    int scheme = (int)(host - url);
-    const char *user_end =
-        memrchr(host, '@', hr_url_is_http(url) ? strcspn(host, "/?#") : strlen(host));
-    if (user_end)
-        host = user_end + 1;
-    snprintf(spec->name, sizeof spec->name, "%.*s%.*s", scheme, url, (int)strcspn(host, "?#"),
-             host);
+    if (json_is_string(value))
+        return hr_secrets_expand(out, json_string_value(value), err);
+    return append_word(out, value) || hr_reject(err, "it must be text; put it in quotes");
 }
 
 static bool read_url(hr_mcp_spec *spec, const json_t *url, hr_error *err) {
     if (!json_is_string(url))
         return hr_reject(err, "url must be text, such as http://localhost:8000/mcp");
-    name_url(spec, json_string_value(url));
-    if (!append_expanded(&spec->url, url, err))
+    snprintf(spec->name, sizeof spec->name, "%s", hr_url_name_of(json_string_value(url)).text);
+    if (!hr_secrets_expand_url(&spec->url, json_string_value(url), err))
         return hr_fail_in(err, "%s", spec->name);
     return hr_url_is_http(hr_buf_text(&spec->url)) ||
            hr_reject(
@@ -77,7 +51,7 @@ static bool read_url(hr_mcp_spec *spec, const json_t *url, hr_error *err) {
 }
 
 static bool read_header(hr_buf *lines, const char *name, const json_t *value, hr_error *err) {
-    if (!*name || name[strspn(name, WORD_LETTERS "-.")])
+    if (!*name || name[strspn(name, header_letters)])
         return hr_reject(err, "headers: write each as Name: value, with a name of letters, digits "
                               "and dashes");
     size_t start = lines->size;

@@ -3,22 +3,19 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-#include <errno.h>
 #include <math.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { HANG_UP_LIMIT = 5, REFUSAL_SIZE = 4096 };
 
 static const double longest_turn_s = 0.1, connecting_s = 15, leaving_s = 2, warning_interval_s = 60;
 
 static const char *name_of(const hr_carrier *carrier) {
-    return carrier->endpoint.socket.name.data;
+    return carrier->endpoint.name.text;
 }
 
 static void disconnect(hr_openenv_session *session, hr_session_state state) {
@@ -215,19 +212,7 @@ static void leave(hr_openenv_session *session, double now) {
     }
 }
 
-// The actor's thread ends with episodes still open, and the last evaluation needs their places.
-static bool is_deserted(hr_openenv_client *client, double now) {
-    if (now < client->seen_at + longest_turn_s)
-        return false;
-    if (tgkill(getpid(), client->thread, 0) != 0 && errno == ESRCH)
-        return true;
-    client->seen_at = now;
-    return false;
-}
-
 static void tend(hr_openenv_session *session, double now) {
-    if (session->client && session->state != HR_SESSION_OVER && is_deserted(session->client, now))
-        fail(session, HR_OPENENV_LOST, "was left, as the episode's thread had ended");
     if (!session->client) {
         leave(session, now);
         return;

@@ -8,7 +8,6 @@
 #include "net/websocket.h"
 
 #include <pthread.h>
-#include <sys/types.h>
 
 typedef enum {
     HR_SESSION_QUEUED,
@@ -38,8 +37,6 @@ struct hr_openenv_session {
 
 struct hr_openenv_client {
     hr_carrier *carrier;
-    pid_t thread;   // that last started a session
-    double seen_at; // when that was last known to run
 };
 
 struct hr_carrier {

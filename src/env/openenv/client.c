@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
-#include <unistd.h>
 
 static pthread_mutex_t carriers_lock = PTHREAD_MUTEX_INITIALIZER;
 static hr_carrier *carriers;
@@ -121,7 +120,7 @@ void hr_openenv_client_close(hr_openenv_client *client) {
 }
 
 const char *hr_openenv_client_name(const hr_openenv_client *client) {
-    return client->carrier->endpoint.socket.name.data;
+    return client->carrier->endpoint.name.text;
 }
 
 json_t *hr_openenv_client_schema(hr_openenv_client *client) {
@@ -178,7 +177,6 @@ hr_openenv_session *hr_openenv_session_start(hr_openenv_client *client, void *ow
                                     .queued_at = hr_now()};
     *request = (hr_buf){0};
     pthread_mutex_lock(&carrier->lock);
-    client->thread = gettid();
     hr_openenv_session **link = &carrier->sessions;
     while (*link)
         link = &(*link)->next;

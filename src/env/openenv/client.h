@@ -1,7 +1,6 @@
 // Sessions on an OpenEnv server, a connection each, which queue for the server's places.
 // A thread carries the messages, so pings are answered and replies are timed while the caller
 // computes. The clients of one process share that thread and one queue for each server.
-// A client's sessions are lost when the thread that started them ends.
 #ifndef HR_ENV_OPENENV_CLIENT_H
 #define HR_ENV_OPENENV_CLIENT_H
 

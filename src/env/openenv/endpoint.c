@@ -14,13 +14,8 @@ static size_t root_length(const char *url, size_t length) {
     return names_route ? length - 3 : length;
 }
 
-bool hr_openenv_endpoint_read(hr_openenv_endpoint *endpoint, const char *url, const char *token,
-                              hr_error *err) {
-    hr_websocket_address as_given = {0};
-    bool ok = hr_websocket_address_read(&as_given, url, token, err);
-    hr_websocket_address_free(&as_given);
-    if (!ok)
-        return hr_fail_in(err, "env.openenv");
+static bool read_routes(hr_openenv_endpoint *endpoint, const char *url, const char *token,
+                        hr_error *err) {
     size_t before_query = strcspn(url, "?#"), root = root_length(url, before_query);
     hr_buf route = {0};
     hr_buf_printf(&route, "%.*s/schema%s", (int)root, url, url + before_query);
@@ -28,11 +23,29 @@ bool hr_openenv_endpoint_read(hr_openenv_endpoint *endpoint, const char *url, co
     hr_buf_truncate(&route, 0);
     hr_buf_printf(&route, "%.*s/ws%s", (int)root, url, url + before_query);
     hr_buf_puts(&endpoint->token, token ? token : "");
-    ok = hr_buf_check(&route, err) && hr_buf_check(&endpoint->schema_url, err) &&
-         hr_buf_check(&endpoint->token, err) &&
-         hr_websocket_address_read(&endpoint->socket, route.data, token, err);
+    bool ok = hr_buf_check(&route, err) && hr_buf_check(&endpoint->schema_url, err) &&
+              hr_buf_check(&endpoint->token, err) &&
+              hr_websocket_address_read(&endpoint->socket, route.data, token, err);
     hr_buf_free(&route);
     return ok;
+}
+
+static bool check_address(const char *url, const hr_url_name *name, hr_error *err) {
+    hr_websocket_address address = {0};
+    bool ok = hr_websocket_address_read(&address, url, NULL, err);
+    hr_websocket_address_free(&address);
+    return ok || hr_fail_in(err, "'%s'", name->text);
+}
+
+bool hr_openenv_endpoint_read(hr_openenv_endpoint *endpoint, const char *written, const char *token,
+                              hr_error *err) {
+    endpoint->name = hr_url_name_of(written);
+    hr_buf url = {0};
+    bool ok = hr_secrets_expand_url(&url, written, err) &&
+              check_address(hr_buf_text(&url), &endpoint->name, err) &&
+              read_routes(endpoint, hr_buf_text(&url), token, err);
+    hr_buf_free(&url);
+    return ok || hr_fail_in(err, "env.openenv");
 }
 
 void hr_openenv_endpoint_free(hr_openenv_endpoint *endpoint) {

@@ -3,10 +3,12 @@
 #define HR_ENV_OPENENV_ENDPOINT_H
 
 #include "base/json.h"
+#include "env/secrets.h"
 #include "net/websocket_address.h"
 
 // Owns its members. Start from {0}.
 typedef struct {
+    hr_url_name name;
     hr_websocket_address socket;
     hr_buf schema_url, token;
 } hr_openenv_endpoint;

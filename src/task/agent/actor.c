@@ -135,6 +135,13 @@ static bool collect(void *actor, hr_group_header *header, hr_buf *record, bool *
            hr_episode_group_encode(group, record, err);
 }
 
+// The last evaluations need what its episodes hold, such as a server's places or an agent's time.
+static void abandon(void *actor) {
+    agent_actor *self = actor;
+    hr_env_close(self->player.env);
+    self->player.env = NULL;
+}
+
 const hr_actor_calls hr_agent_actor = {
     .open = open_actor,
     .load = load,
@@ -144,4 +151,5 @@ const hr_actor_calls hr_agent_actor = {
     .start = start,
     .advance = advance,
     .collect = collect,
+    .abandon = abandon,
 };
