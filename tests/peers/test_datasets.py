@@ -164,6 +164,14 @@ def test_entries_of_a_mix_read_parquet(toy):
     assert run.evaluate()["failed"] == 0
 
 
+def test_rows_are_held_out_of_the_split_that_trains(hub, toy):
+    hub.files["main/train-0.parquet"] = parquet([{"text": f"row {n}"} for n in range(20)])
+    del hub.files["main/train-1.parquet"]
+    run = row_runs.make(toy, "sft", None, {"data": "hf:org/rows/main", "eval.every": 2})
+    assert "main:test" not in run.train()
+    assert run.evaluate()["episodes"] == 2
+
+
 def test_mistakes_name_what_there_is(hub, ask):
     assert "'main', 'other'" in ask("hf:org/rows", status=2).stderr
     assert "only train, test" in ask("hf:org/rows/main:dev", status=2).stderr

@@ -65,7 +65,9 @@ bool hr_task_source_open_data(hr_task_source *source, const hr_run_config *confi
                                .divided = !settings->eval_data && data->use == HR_ROWS_DIVIDED};
     if (!source->path)
         return true;
-    if (!hr_dataset_open(&source->rows, source->path, split, chunk_bytes, err) ||
+    // Rows that are held out of `data` come from the hub's split that trains.
+    hr_split origin = own_file ? HR_SPLIT_EVAL : HR_SPLIT_TRAIN;
+    if (!hr_dataset_open(&source->rows, source->path, origin, chunk_bytes, err) ||
         !hr_columns_choose(&source->columns, settings->columns, source->rows, own_file, err))
         return false;
     if (eval && !source->divided && !own_file)
