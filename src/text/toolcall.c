@@ -217,14 +217,3 @@ bool hr_message_from_text(const char *text, size_t size, const json_t *tools, js
     hr_buf_free(&content);
     return *message || hr_no_memory(err);
 }
-
-bool hr_message_from_tokens(const hr_tokenizer *tokenizer, const int32_t *ids, size_t count,
-                            const json_t *tools, json_t **message, hr_error *err) {
-    hr_buf text = {0};
-    *message = NULL;
-    hr_tokenizer_decode(tokenizer, ids, count, HR_DECODE_START, &text);
-    bool ok = hr_buf_check(&text, err) &&
-              hr_message_from_text(hr_buf_text(&text), text.size, tools, message, err);
-    hr_buf_free(&text);
-    return ok;
-}

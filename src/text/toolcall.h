@@ -6,15 +6,11 @@
 #ifndef HR_TEXT_TOOLCALL_H
 #define HR_TEXT_TOOLCALL_H
 
-#include "text/tokenizer.h"
+#include "base/json.h"
 
 // The text may be any bytes.
 bool hr_message_from_text(const char *text, size_t size, const json_t *tools, json_t **message,
                           hr_error *err);
-// From the sampled ids, without the stop token. Special tokens are kept as text, since some
-// models mark their calls with them.
-bool hr_message_from_tokens(const hr_tokenizer *tokenizer, const int32_t *ids, size_t count,
-                            const json_t *tools, json_t **message, hr_error *err);
 
 // For a turn that is still being sampled: the offset of what is a call or may yet become one, or
 // `size`. The text must be valid UTF-8, with NUL after it.

@@ -1,6 +1,7 @@
 #include "support/support.h"
 
 #include "base/random.h"
+#include "text/tokenizer.h"
 #include "text/toolcall.h"
 
 #include <string.h>
@@ -96,7 +97,10 @@ static void calls_from_tokens(void **state) {
     // Half a character, then ids that no token has.
     const int32_t ids[] = {1, 2, 0, 3, -1, INT32_MAX, INT32_MIN, 2, 0};
     json_t *message;
-    assert_ok(hr_message_from_tokens(tokenizer, ids, HR_COUNT(ids), NULL, &message, &test_error));
+    hr_buf text = {0};
+    hr_tokenizer_decode(tokenizer, ids, HR_COUNT(ids), HR_DECODE_START, &text);
+    assert_ok(hr_message_from_text(hr_buf_text(&text), text.size, NULL, &message, &test_error));
+    hr_buf_free(&text);
     json_t *wanted = parse("{\"role\": \"assistant\", \"content\": \"\\ufffd\", \"tool_calls\": ["
                            "{\"id\": \"call_0\", \"type\": \"function\","
                            " \"function\": {\"name\": \"f\", \"arguments\": {}}},"
