@@ -8,7 +8,7 @@ import os
 import urllib.request
 from typing import Any
 
-from openai import OpenAI
+from openai import BadRequestError, OpenAI
 
 
 def answer(client: OpenAI, letter: str, question: str) -> str:
@@ -28,9 +28,14 @@ def post(url: str, body: object) -> Any:
 
 
 def play(client: OpenAI, task: dict[str, str], reward_url: str) -> None:
-    words = answer(client, task["letter"], task["question"]).replace(".", " ").split()
+    try:
+        words = answer(client, task["letter"], task["question"]).replace(".", " ").split()
+    except BadRequestError as error:
+        if error.code != "context_length_exceeded":
+            raise
+        words = []  # without a reward, running into a limit would cost the model nothing
     found, exact = task["answer"] in words, words == [task["answer"]]
-    brevity = 1 / max(1, len(words))
+    brevity = 1 / len(words) if words else 0
     post(reward_url, {"reward": found + exact + brevity / 10, "success": exact})
 
 

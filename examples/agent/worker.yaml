@@ -3,6 +3,5 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct
 data: letters.jsonl
 env:
   agent: {worker: [python3, worker.py]}
-  max_turns: 20 # calls to the model in one episode
 learn: {steps: 30, lr: 5.0e-4}
 eval: {}

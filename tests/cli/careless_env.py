@@ -76,4 +76,5 @@ if __name__ == "__main__":
         request = json.loads(line)
         if request["op"] != "close":
             reply = reset(request) if request["op"] == "reset" else step(request)
+            reply |= {"max_tokens": 1} if MISTAKE == "curt" else {}
             print(json.dumps({"id": request["id"], **reply}), flush=True)

@@ -119,6 +119,12 @@ def test_malformed_schemas(check, function, fault):
     assert fault in findings(done)["bad_tool_schema!"]
 
 
+def test_a_cut_turn_is_blamed_on_the_limit_that_cut_it(check):
+    assert "that the environment asked" in findings(check("curt", "--json"))["turns_cut"]
+    cut_by_us = findings(check("none", "--json", "rollout.max_tokens=1"))["turns_cut"]
+    assert "rollout.max_tokens is 1" in cut_by_us
+
+
 def test_what_the_template_drops(check):
     assert "lookup" in findings(check("none", "--json", template=tiny.TEMPLATE))["tools_dropped!"]
     assert not findings(check("names tool", "--json", template=tiny.TEMPLATE))

@@ -5,6 +5,9 @@
 
 #define FIELD(name) offsetof(hr_agent_settings, env.name)
 
+// An agent ends its own episodes, so its limit only guards against loops.
+enum { AUTO_TURNS = 4, AUTO_TURNS_OF_AN_AGENT = 50 };
+
 static const hr_setting rows[] = {
     {"env.name", HR_SETTING_TEXT, FIELD(name), .fallback = NULL},
     {"env.command", HR_SETTING_TEXT_LIST, FIELD(command), .fallback = NULL},
@@ -14,12 +17,17 @@ static const hr_setting rows[] = {
     {"env.mcp", HR_SETTING_VALUE, FIELD(mcp), .fallback = NULL},
     {"env.folder", HR_SETTING_PATH, FIELD(folder), .fallback = "."},
     {"env.options", HR_SETTING_MAP, FIELD(options), .fallback = NULL},
-    {"env.max_turns", HR_SETTING_INT, FIELD(max_turns), "4", 1, .max = 1e6},
+    {"env.max_turns", HR_SETTING_INT, FIELD(max_turns), "auto", 1, 1e6, .allow_auto = true},
     {"env.max_output", HR_SETTING_INT, FIELD(max_output), "4096", 64, .max = 1 << 24},
     {"env.timeout", HR_SETTING_REAL, FIELD(timeout), "60", .max = 1e6, .above_min = true},
 };
 
 const hr_setting_rows hr_environment_setting_rows = {rows, HR_COUNT(rows)};
+
+void hr_environment_settle(hr_environment_settings *settings) {
+    if (settings->max_turns == 0)
+        settings->max_turns = settings->agent ? AUTO_TURNS_OF_AN_AGENT : AUTO_TURNS;
+}
 
 bool hr_environment_open(hr_env **out, const hr_environment_settings *settings, bool has_data,
                          hr_error *err) {

@@ -20,6 +20,8 @@ typedef struct {
 // The offsets are within hr_agent_settings.
 extern const hr_setting_rows hr_environment_setting_rows;
 
+// Replaces `auto` by what suits the kind of environment.
+void hr_environment_settle(hr_environment_settings *settings);
 // `has_data` tells whether its episodes get rows, which alone ask for the built-in checker.
 bool hr_environment_open(hr_env **out, const hr_environment_settings *settings, bool has_data,
                          hr_error *err);

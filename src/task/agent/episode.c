@@ -295,6 +295,8 @@ bool hr_episode_end_turn(hr_player *player, hr_live_episode *episode, hr_error *
     if (!hr_turn_message(tokenizer, sequence, format, &message, err))
         return false;
     stopped = stopped || hr_turn_met_stop(tokenizer, sequence, episode->stops);
+    episode->turns_cut_as_asked +=
+        !stopped && episode->max_tokens == sequence->length - sequence->turn_start;
     bool last = ++episode->turns >= episode->group->entry->env.max_turns ||
                 sequence->length + 1 >= player->plan.max_length;
     bool calls = json_object_get(message, "tool_calls") != NULL;

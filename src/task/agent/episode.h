@@ -13,7 +13,7 @@ typedef struct {
     hr_live_branch *branches;
     size_t branch_count, branch_capacity, current;
     json_t *rewards;
-    int turns;
+    int turns, turns_cut_as_asked; // the second by a reply's own max_tokens
     // What the last reply asked of the turn.
     json_t *stops;
     int max_tokens;

@@ -117,6 +117,8 @@ static bool trains_on(const hr_agent_settings *settings, const char *data) {
 
 void hr_mix_settle(hr_run_config *config) {
     hr_agent_settings *settings = config->task_settings;
+    if (settings->entry_count == 0)
+        hr_environment_settle(&settings->env);
     const hr_mix_entry run = {
         .weight = 1, .env = settings->env, .lm = settings->lm, .use = hr_task_row_use(config)};
     if (settings->entry_count == 0) {
@@ -130,6 +132,7 @@ void hr_mix_settle(hr_run_config *config) {
         hr_mix_entry own = *entry;
         *entry = run;
         overlay(config, entry, &own);
+        hr_environment_settle(&entry->env);
         if (entry->weight > 0 && entry->env.max_turns > settings->env.max_turns)
             settings->env.max_turns = entry->env.max_turns;
     }

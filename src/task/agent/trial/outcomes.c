@@ -34,7 +34,7 @@ static void judge_failures(hr_trial *trial) {
 
 // Of the training episodes that were scored.
 typedef struct {
-    size_t scored, judged, successes, stopped_by_limit, turns, cut_turns;
+    size_t scored, judged, successes, stopped_by_limit, turns, cut_turns, cut_as_asked;
     size_t with_signal, with_peers;
     double lowest, highest;
 } tally;
@@ -55,6 +55,7 @@ static tally add_up(const hr_trial *trial) {
         sums.stopped_by_limit += episode->reached_limit && episode->cut;
         sums.turns += (size_t)episode->turn_count;
         sums.cut_turns += (size_t)episode->cut_turns;
+        sums.cut_as_asked += (size_t)episode->cut_as_asked;
         sums.with_signal += episode->group_has_signal;
         sums.with_peers += previous && previous->group == episode->group;
         sums.lowest = fmin(sums.lowest, episode->reward);
@@ -117,7 +118,13 @@ static void judge_limits(hr_trial *trial, const tally *sums) {
             "No episode was `done` before a limit ended it (env.max_turns is %" PRId64
             ", rollout.max_length %" PRId64 ")%s.",
             limits->max_turns, limits->max_length, unscored ? ", and none was scored" : "");
-    if (2 * sums->cut_turns > sums->turns)
+    if (2 * sums->cut_turns > sums->turns && 2 * sums->cut_as_asked > sums->cut_turns)
+        hr_trial_find(trial, HR_ADVICE, "turns_cut",
+                      "Raise `max_tokens` in your program, or ask for shorter answers.",
+                      "%zu of %zu turns were cut short by the `max_tokens` that the %s asked for.",
+                      sums->cut_as_asked, sums->turns,
+                      trial->entry->env.agent ? "agent" : "environment");
+    else if (2 * sums->cut_turns > sums->turns)
         hr_trial_find(trial, HR_ADVICE, "turns_cut",
                       "Raise the limit, or ask for shorter answers. A model that thinks first may "
                       "take `template_args: {enable_thinking: false}`.",

@@ -116,6 +116,7 @@ static bool keep_group(round_state *self, const hr_played_group *group, hr_error
             .reward = record->reward,
             .success = record->success,
             .prompt_tokens = live->branches ? live->branches->prompt_length : 0,
+            .cut_as_asked = live->turns_cut_as_asked,
             .cut = record->cut,
             .group_has_signal = hr_group_has_signal(&self->trial->method, records),
         };

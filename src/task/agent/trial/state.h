@@ -22,6 +22,7 @@ typedef struct {
     hr_success success;
     int prompt_tokens;
     int turn_count, cut_turns, calls, broken_calls; // in all branches
+    int cut_as_asked;                               // of the cut turns, by a reply's own max_tokens
     bool cut, reached_limit, group_has_signal;
 } hr_trial_episode;
 
