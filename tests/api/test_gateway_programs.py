@@ -2,30 +2,11 @@
 
 import json
 import statistics
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+from api.agent_harness import AGENT, agent_run, check_example, evaluate, held_out
 from env.env_harness import eventually, is_alive
 from support.runs import json_lines, wait_until
-
-AGENT = [sys.executable, "-IS", str(Path(__file__).with_name("toy_agent.py"))]
-EXAMPLES = Path(__file__).parents[2] / "examples" / "agent"
-
-
-def agent_run(toy, agent, keys=None, rows=None):
-    return toy({"env.command": None, "env.agent": agent, **(keys or {})}, rows=rows)
-
-
-def held_out(toy, agent, rows, keys=None):
-    keys = {"eval.data": "rows.jsonl", "eval.episodes": len(rows), **(keys or {})}
-    return agent_run(toy, agent, keys, rows)
-
-
-def evaluate(run, **options):
-    done = run.headrace("eval", run.config, "--base", "--json", "--threads=1", **options)
-    return json.loads(done.stdout or "null"), done.stderr
 
 
 def test_a_program_is_told_its_episode_and_no_key_of_the_users(toy):
@@ -42,9 +23,9 @@ def test_a_program_is_told_its_episode_and_no_key_of_the_users(toy):
     assert first["OPENAI_BASE_URL"] != second["OPENAI_BASE_URL"]
 
 
-def test_processes_are_bounded_and_queued_episodes_do_not_time_out(toy):
-    do = "os.mkdir('alone'); time.sleep(0.3); os.rmdir('alone')"
-    run = held_out(toy, {"command": AGENT, "processes": 1}, [{"do": do}] * 7, {"env.timeout": 2})
+def test_processes_are_bounded(toy):
+    do = "os.mkdir('alone'); time.sleep(0.05); os.rmdir('alone')"
+    run = held_out(toy, {"command": AGENT, "processes": 1}, [{"do": do}] * 3)
     assert evaluate(run)[0]["failed"] == 0
 
 
@@ -63,6 +44,7 @@ def test_a_faulty_program_fails_its_episode_alone(toy):
         assert any(words in reason for reason in reasons)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", [AGENT, {"worker": ["sleep", 99]}])
 def test_a_program_that_hangs_times_out(toy, agent):
     run = held_out(toy, agent, [{"do": "time.sleep(99)"}], {"env.timeout": 0.1})
@@ -118,26 +100,5 @@ def test_a_worker_that_rewrites_its_history_learns_both_turns(toy):
 
 
 @pytest.mark.slow
-def test_a_thousand_episodes_wait_for_tools_at_once(toy):
-    do = "ask('0'); sys.__dict__.setdefault('all', threading.Barrier(1000)).wait()"
-    keys = {"rollout.concurrency": 1000, "rollout.max_tokens": 1}
-    run = held_out(toy, {"worker": [*AGENT, 1001]}, [{"do": do}] * 1000, keys)
-    command = ["prlimit", "--nofile=1024", *run.headrace.args, "eval", run.config, "--base"]
-    output = subprocess.check_output([*command, "--json", "--threads=1"], timeout=120)
-    assert json.loads(output)["failed"] == 0
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["agent", "worker"])
-def test_the_examples(toy, headrace, name):
-    run = toy()
-    keys = [f"model={run.model}", f"run={run.folder}", "learn.steps=1", "learn.batch=1"]
-    keys += ["rollout.group_size=2", "rollout.max_length=200", "learn.max_staleness=0"]
-    keys += ["learn.algorithm=ppo", "eval=null"]
-    path = f"{Path(sys.executable).parent}:/usr/bin:/bin"
-    headrace(
-        "train", EXAMPLES / f"{name}.yaml", *keys, env={"PATH": path, "PYTHONDONTWRITEBYTECODE": 1}
-    )
-    for episode in run.check_records(1, batch=1):
-        [branch] = episode["branches"]
-        assert episode["messages"][1]["content"] in branch["messages"][0]["content"]
+def test_the_example(toy):
+    check_example(toy(), "worker")

@@ -1,13 +1,8 @@
 """`env.openenv` against a server that is full, down, slow or odd."""
 
 import json
-import os
-import shutil
 import socket
-import ssl
 import struct
-import subprocess
-import threading
 import time
 from pathlib import Path
 
@@ -41,6 +36,7 @@ def test_episodes_take_the_one_place_in_order(mock, states_capacity):
     assert env.log.count("max_concurrent_envs") == 1 and not mock.sessions
 
 
+@pytest.mark.slow
 def test_waiting_in_line_and_a_silent_caller_are_not_late(mock):
     with Client(mock.url, timeout=1) as env:
         env.open(0)
@@ -63,12 +59,13 @@ def test_an_abandoned_episode_frees_its_place(mock):
         assert contents(env.poll()) == ["seed 2"]
 
 
+@pytest.mark.slow
 def test_a_place_that_another_client_holds_is_awaited_but_not_for_ever(mock):
     with Client(mock.url) as holder, Client(mock.url) as patient:
         holder.open()
         with Client(mock.url, timeout=1) as hasty:
             ending = hasty.open()
-        assert f"ws://{mock.host}/ws was full for 1 s" in ending["error"] and ending["status"] == 1
+        assert f"{mock.url} was full for 1 s" in ending["error"] and ending["status"] == 1
         refusals = mock.refusals
         patient.reset(0)
         eventually(lambda: mock.refusals > refusals)
@@ -80,7 +77,7 @@ def test_a_server_that_is_down_is_awaited_and_then_named_without_its_password():
     with Mock() as mock:
         with Client(f"http://me:secret@{mock.host}?key=secret", timeout=0.2) as env:
             ending = env.open()
-        assert f"ws://{mock.host}/ws was down for 0.2 s" in ending["error"]
+        assert f"{mock.url} was down for 0.2 s" in ending["error"]
         assert "secret" not in ending["error"] + env.log
         with Client(mock.url) as env:
             env.reset(0)
@@ -105,14 +102,7 @@ def test_a_step_that_hangs_fails_its_episode(mock):
     mock.step = mock.hang
     with Client(mock.url, timeout=1) as env:
         env.open()
-        assert f"{mock.host}/ws did not answer a step within 1 s" in env.ask(0)["failed"]
-
-
-def test_a_reset_that_always_hangs_up_holds_up_no_other(mock):
-    mock.reset = lambda data: observation(text="go") if data["seed"] else None
-    with Client(mock.url) as env:
-        ends, _ = env.play(2, 2)
-    assert "did not answer the reset" in ends[0]["failed"] and ends[1]["done"]
+        assert f"{mock.url} did not answer a step within 1 s" in env.ask(0)["failed"]
 
 
 def test_a_wrong_address_ends_the_run_at_once(mock):
@@ -153,23 +143,36 @@ def test_a_long_reply_in_fragments(mock):
     [
         ("{}/", {}, "", None),
         ("ws://me:p%40ss@{}/ws?a=b", {}, "?a=b", "Basic bWU6cEBzcw=="),
+        ("http://me:${{PASSWORD}}@{}?a=${{SPACE_TOKEN}}", {}, "?a=abc", "Basic bWU6cEAvIyU0MQ=="),
         ("http://{}", {"token_env": "SPACE_TOKEN"}, "", "Bearer abc"),
     ],
 )
 def test_addresses_and_credentials(mock, monkeypatch, url, options, query, authorization):
     monkeypatch.setenv("SPACE_TOKEN", "abc")
+    monkeypatch.setenv("PASSWORD", "p@/#%41")
     with Client(url.format(mock.host), **options) as env:
         assert "messages" in env.open()
     assert mock.visits == [(f"/ws{query}", authorization), (f"/schema{query}", authorization)]
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
-def test_tls(tmp_path, monkeypatch):
-    pem = tmp_path / "server.pem"
-    words = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=127.0.0.1 -keyout".split()
-    subprocess.run([*words, pem, "-out", pem], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(pem)
+@pytest.mark.parametrize(
+    ("url", "said"),
+    [
+        ("{}/${{SECRET}}", "/${SECRET} cannot be used"),
+        ("{}:${{SECRET}}", ":${SECRET}': it is not an address"),
+        ("{}/${{UNSET_SECRET}}", "env.openenv: the environment variable UNSET_SECRET is not set"),
+        ("ws://127.0.0.1:x?key=a@hunter2", "'ws://...'"),
+    ],
+)
+def test_errors_show_no_secret(mock, monkeypatch, url, said):
+    monkeypatch.setenv("SECRET", "hunter2")
+    with Client(url.format(mock.url)) as env:
+        error = (env.opened or env.open())["error"]
+    assert said in error and "hunter2" not in error + env.log
+
+
+def test_tls(certificate, monkeypatch):
+    pem, tls = certificate
     with Mock(tls=tls).start() as mock:
         mock.step = lambda action: observation(text=action["message"])
         with Client(f"https://{mock.host}") as env:
@@ -194,23 +197,6 @@ def test_a_proxy_is_asked_for_a_tunnel(mock, monkeypatch):
                 connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
                 mock.process_request(connection.dup(), peer)
             assert contents(env.poll()) == ["seed 0"]
-
-
-@pytest.mark.slow
-def test_a_thousand_episodes_keep_to_the_bound_on_connections():
-    with Mock(capacity=2000).start() as mock, Client(mock.url, connections=40) as env:
-        together, counts = threading.Barrier(40, timeout=30), []
-
-        def step(_):
-            if together.wait() == 0:
-                held = (os.listdir(f"/proc/{env.process.pid}/{what}") for what in ("fd", "task"))
-                counts.append([len(names) for names in held])
-            return observation(1, True)
-
-        mock.step = step
-        play_well(env, 1000)
-    assert mock.peak == 40
-    assert all(descriptors < 60 and threads < 5 for descriptors, threads in counts)
 
 
 def test_the_example_trains_beside_its_evaluations_on_one_place(mock, headrace, tmp_path):

@@ -8,10 +8,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from env.env_harness import OBEDIENT, PATIENCE, Env
-from mcp_mock import Mock
+from env.mcp.mcp_mock import Mock
 
 HERE = Path(__file__).resolve().parent
 MOCK = [sys.executable, "-S", str(HERE / "mcp_mock.py")]
+PID = "result = text(str(os.getpid()))"
+SEEN = "result = text(json.dumps(mock.seen))"
 ROW = {"prompt": "Two and two?", "answer": 4}
 
 
@@ -112,11 +114,13 @@ class Web(ThreadingHTTPServer):
 
     request_queue_size = 512
 
-    def __init__(self, intercept=lambda http, message: False, port=0):
+    def __init__(self, intercept=lambda http, message: False, port=0, tls=None):
         super().__init__(("127.0.0.1", port), Handler)
         self.mock, self.intercept = Mock(), intercept
         self.session, self.requests, self.connections = 0, [], []
-        self.url = f"http://127.0.0.1:{self.server_port}/mcp"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}/mcp"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def verify_request(self, request, address):

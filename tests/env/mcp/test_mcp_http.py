@@ -164,6 +164,20 @@ def test_a_server_that_refuses_or_is_down_is_reported_without_its_secrets():
     assert error.startswith(f"the MCP server {url} cannot be reached: ")
 
 
+def test_tls_and_a_password_from_the_environment(certificate, monkeypatch):
+    pem, tls = certificate
+    monkeypatch.setenv("PASSWORD", "p@/#%41")
+    with Web(tls=tls) as web:
+        assert "SSL_CERT_FILE names the certificates to trust" in refusal(web.url)
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+        with Mcp(web.url.replace("//", "//me:${PASSWORD}@")) as env:
+            env.begin(1)
+            assert env.use(1, "echo", text="private") == "private"
+    assert {headers["Authorization"] for _, _, headers in web.requests} == {
+        "Basic bWU6cEAvIyU0MQ=="
+    }
+
+
 @pytest.mark.slow
 def test_a_thousand_episodes_share_a_bounded_number_of_connections():
     gate, held = threading.Event(), []

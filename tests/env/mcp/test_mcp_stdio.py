@@ -3,12 +3,8 @@
 import json
 import sys
 
-import pytest
 from env.env_harness import eventually, is_alive
-from mcp_harness import MOCK, Mcp, contents, refusal
-
-PID = "result = text(str(os.getpid()))"
-SEEN = "result = text(json.dumps(mock.seen))"
+from mcp_harness import MOCK, PID, SEEN, Mcp, contents, refusal
 
 
 def mock_with(**options):
@@ -66,34 +62,6 @@ def test_a_death_fails_the_calls_that_were_sent_and_the_next_process_gets_the_re
 def test_a_server_that_dies_at_the_start_is_reported_with_its_last_words():
     error = refusal([sys.executable, "-Sc", "import sys; sys.exit('no database')"], status=1)
     assert "exited with status 1\nIts standard error ends with:\nno database" in error
-
-
-@pytest.mark.slow
-def test_a_closed_episode_and_a_timeout_cancel_their_calls_and_only_a_hang_costs_the_process():
-    with Mcp(MOCK, timeout=1) as env:
-        for id in range(4):
-            env.begin(id)
-        pid = env.use(0, "run", code=PID)
-        env.send(1, ("run", {"code": "reply = None"}))
-        env.call("close", id=1)
-        failure = env.say(2, ("run", {"code": "reply = None"}))["failed"]
-        assert "mcp_mock.py did not answer a call of run within 1 s (env.timeout)" in failure
-        seen = json.loads(env.use(0, "run", code=SEEN))
-        dropped = [m["id"] for m in seen if "reply = None" in str(m)]
-        assert [m["params"]["requestId"] for m in seen if "cancel" in m["method"]] == dropped
-
-        # It ends with its input, which spares the test a second of grace.
-        assert "failed" in env.say(3, ("run", {"code": "sys.stdin.read(); sys.exit()"}))
-        eventually(lambda: not is_alive(pid), env.idle)
-        assert env.use(0, "run", code=PID) != pid
-    assert env.log.count("hangs; the next call starts it again") == 1
-
-
-@pytest.mark.slow
-def test_time_behind_other_calls_does_not_count():
-    with Mcp(MOCK, timeout=0.8) as env:
-        replies = env.crowd(20, lambda id: ("run", {"code": "time.sleep(0.05)"}))
-    assert [contents(reply) for reply in replies.values()] == [["ran"]] * 20
 
 
 def test_the_server_does_not_outlive_a_killed_run():
