@@ -21,6 +21,15 @@ TRL_NAMES = {
     "environment_factory": "environment",
     "output_dir": "run",
 }
+# The binary's guesses at these would mislead, as it goes by spelling.
+TRL_SETTINGS = {
+    "args": "sections such as learn={...} and rollout={...}",
+    "peft_config": 'learn={"lora_rank": ...}',
+    "num_generations": 'rollout={"group_size": ...}',
+    "max_completion_length": 'rollout={"max_tokens": ...}',
+    "max_steps": 'learn={"steps": ...}',
+    "beta": 'learn={"kl_coef": ...}',
+}
 # What JSON allows in a string, and YAML refuses or takes for a line break.
 NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff\ud800-\udfff]")
 
@@ -77,6 +86,9 @@ class Call:
                 if arguments.get(ours) is not None:
                     raise InputError(f"{theirs} is another name for {ours}; give only one")
                 arguments[ours] = value
+        for theirs, ours in TRL_SETTINGS.items():
+            if arguments.get(theirs) is not None:
+                raise InputError(f"{theirs} is TRL's; give {ours}, as docs/methods.md lists them")
         config = arguments.pop("config", None)
         if not isinstance(config, str | os.PathLike | None):
             raise InputError("config must be a file's path; give sections as in learn={...}")

@@ -189,6 +189,7 @@ def holding_a_lock():
         ({"data": "openai/gsm8k"}, "write hf:openai/gsm8k"),
         ({"train_dataset": ROWS}, "give only one"),
         ({"reward_weights": [1, 2]}, "2 reward_weights for 1 rewards"),
+        ({"num_generations": 4}, "TRL's; give rollout=.*group_size"),
         ({"reward": 3}, "must be a function"),
         ({"reward": "org/reward-model"}, "FILE.py:NAME"),
         ({"reward": holding_a_lock()}, "reward cannot be sent .* as it uses `lock`"),
