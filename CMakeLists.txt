@@ -34,6 +34,8 @@ if(HEADRACE_WERROR)
   add_compile_options(-Werror)
 endif()
 if(HEADRACE_SANITIZE)
+  # It compiles in half the time.
+  set(CMAKE_C_FLAGS_RELEASE "-O1 -g1")
   add_compile_options(-fsanitize=${HEADRACE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${HEADRACE_SANITIZE})
@@ -84,6 +86,11 @@ endif()
 file(GLOB sandbox_scripts CONFIGURE_DEPENDS src/env/code/inside/*.py)
 set_source_files_properties(src/env/code/scripts.c PROPERTIES OBJECT_DEPENDS "${sandbox_scripts}"
   COMPILE_DEFINITIONS HR_SANDBOX_FOLDER="${PROJECT_SOURCE_DIR}/src/env/code/inside")
+
+if(HEADRACE_SANITIZE)
+  file(GLOB numeric_sources src/kernel/*.c src/kernel/avx2/*.c src/nn/*.c)
+  set_property(SOURCE ${numeric_sources} APPEND PROPERTY COMPILE_OPTIONS -O2)
+endif()
 
 add_library(headrace_core STATIC ${sources} ${generated_sources})
 target_include_directories(headrace_core PUBLIC src)
