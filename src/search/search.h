@@ -21,15 +21,21 @@ typedef struct {
     bool (*is_over)(const void *context, const void *state, float *value);
     // Those worth searching, at least one. Returns their count.
     int (*moves)(const void *context, const void *state, uint16_t *moves);
+    // May be NULL. A move that would end the game, or -1, and its value for the one who makes it.
+    // The search then knows that value without a visit, whatever the policy thinks of the move.
+    int (*ending)(const void *context, const void *state, float *value);
 } hr_game;
 
 typedef enum { HR_SEARCH_PUCT, HR_SEARCH_GUMBEL } hr_search_method;
 
 typedef struct {
     hr_search_method method;
-    int visits; // for PUCT the root's total, with those that it kept; for Gumbel, new ones
+    // For PUCT the root's total, with its own evaluation and the visits that it kept. For Gumbel,
+    // new ones below the root.
+    int visits;
     uint64_t seed;
     bool explore; // adds Dirichlet noise at the root, or for Gumbel its own
+    int patience; // unless 0, select is blocked after this many finished games, to let time be read
 
     float exploration, exploration_growth; // c = the first + the second * log(1 + visits / 500)
     float first_play_reduction;            // of an unvisited move's value below its parent's
@@ -37,6 +43,9 @@ typedef struct {
     float noise_share, noise_concentration; // the second is the sum over the moves
     int considered;                         // Gumbel: the moves drawn at the root
     float visit_offset, value_scale;        // Gumbel: c_visit and c_scale
+    // Gumbel: a node's values are scaled to fill 0 to 1, as if they spread at least this far.
+    // Near 0 that is mctx's rule, and 2 is a fixed scale.
+    float least_spread;
 } hr_search_options;
 
 hr_search_options hr_search_defaults(hr_search_method method, int visits);
@@ -55,7 +64,8 @@ void hr_search_set_root(hr_search *search, const void *state);
 // Plays the move at the root, and keeps the tree below it.
 void hr_search_advance(hr_search *search, int move);
 const void *hr_search_root(const hr_search *search);
-// A root that is over by the game's rule is searched all the same.
+// A root that is over by the game's rule is searched all the same. Gumbel drops a kept tree that
+// leaves no room for its visits.
 void hr_search_begin(hr_search *search, const hr_search_options *options);
 
 // A position that awaits its evaluation. The caller gives it room for a state.
@@ -72,12 +82,13 @@ typedef enum {
 
 // Visits that end in a finished game are counted on the way.
 hr_leaf_status hr_search_select(hr_search *search, hr_leaf *leaf);
-// `logits` has one for every move below move_count.
+// `logits` has one for every move below move_count. The leaf's state must be as select left it.
+// A NaN counts as a draw, or as the lowest logit.
 void hr_search_finish(hr_search *search, const hr_leaf *leaf, const float *logits, float value);
 
 typedef struct {
     int move, visits;
-    float prior, value; // the second for the root's mover
+    float prior, value; // the first without noise, the second for the root's mover
     float target; // what the policy should learn: the share of visits, or Gumbel's improved policy
 } hr_move_report;
 
@@ -86,6 +97,7 @@ typedef struct {
     float value;     // of the root, as searched
     float raw_value; // as evaluated
     bool full;       // the tree has reached its size
+    bool solved;     // the value is exact, so more visits would change nothing
 } hr_search_report;
 
 // `moves` has room for move_count, and gets those of the root with the one to play first.
