@@ -13,10 +13,18 @@ enum {
     HR_GO_MAX_POINTS = HR_GO_MAX_SIZE * HR_GO_MAX_SIZE,
     HR_GO_MAX_MOVES = HR_GO_MAX_POINTS + 1, // that a position offers
     HR_GO_HISTORY = 8,                      // positions that a network may look at
+    HR_GO_REMEMBERED = 2048,                // superko forgets positions older than this many stones
     HR_GO_NO_MOVE = -1,
 };
 
 typedef enum { HR_GO_EMPTY, HR_GO_BLACK, HR_GO_WHITE } hr_go_color;
+
+// What the rules keep for a stone. The last two hold only at the stone that names the chain.
+typedef struct {
+    uint16_t chain, next; // the second leads round the chain
+    uint16_t length;
+    uint16_t contacts; // with empty points, so a liberty counts once for each stone beside it
+} hr_go_link;
 
 // A move is a point, y * size + x from A1, or size * size for a pass.
 typedef struct {
@@ -27,6 +35,15 @@ typedef struct {
     int recent[HR_GO_HISTORY];        // moves, newest first; HR_GO_NO_MOVE before the first
     uint64_t hash;                    // of the stones
     uint8_t stones[HR_GO_MAX_POINTS]; // an hr_go_color for each point
+    // Bit `age` is set where Black had a stone that many moves ago, and bit 8 + `age` for White.
+    uint16_t past[HR_GO_MAX_POINTS];
+
+    // The rest is private.
+    hr_go_link links[HR_GO_MAX_POINTS];
+    uint8_t held[HR_GO_MAX_POINTS]; // the colours that have stood on each point, as bits
+    uint64_t seen_count;
+    uint64_t seen_filter[32];        // a bit for each hash, which spares most searches
+    uint64_t seen[HR_GO_REMEMBERED]; // a ring of hashes
 } hr_go_board;
 
 static inline hr_go_color hr_go_other(hr_go_color color) {
@@ -46,9 +63,11 @@ bool hr_go_set_up(hr_go_board *board, const uint8_t *stones, hr_go_color to_move
 
 // For `to_move`, which the caller may set to let a colour move twice.
 bool hr_go_is_legal(const hr_go_board *board, int move);
+// Whether the move is legal, or breaks only the rule on repetition.
+bool hr_go_is_playable(const hr_go_board *board, int move);
 // In rising order, so the pass comes last. Returns their count.
 int hr_go_legal_moves(const hr_go_board *board, uint16_t *moves);
-// The move must be legal, or break only the rule on repetition.
+// The move must be playable.
 void hr_go_play(hr_go_board *board, int move);
 
 // The stones as they were `age` moves ago, below HR_GO_HISTORY. Before the start, as at the start.
@@ -69,5 +88,13 @@ int hr_go_settled(const hr_go_board *board, int8_t *owners);
 
 // Of the 8 symmetries, 0 is the identity. A pass stays a pass.
 int hr_go_transform(int size, int symmetry, int move);
+// The symmetry that undoes this one.
+int hr_go_inverse(int symmetry);
+
+// Writes `count` points for handicap stones, where GTP puts them. False if it has no place for so
+// many: it has 2 to 9 on odd boards from 9x9, and 2 to 4 on the others from 7x7.
+bool hr_go_fixed_handicap(int size, int count, uint16_t *points);
+// The same for any count that leaves a point empty: the fixed points, and then the widest gaps.
+bool hr_go_free_handicap(int size, int count, uint16_t *points);
 
 #endif

@@ -26,6 +26,7 @@ typedef struct {
     hr_go_color first;                // to move there; HR_GO_EMPTY is Black
     hr_go_turn *turns;
     size_t count, capacity;
+    hr_go_color next; // to move after the last turn, where a file says so; adding a turn clears it
     hr_go_ending ending;
     hr_go_color winner; // HR_GO_EMPTY for a draw
     float margin;       // by score; 0 if it is not known
@@ -34,7 +35,8 @@ typedef struct {
 
 bool hr_go_record_add(hr_go_record *record, hr_go_color color, int move, hr_error *err);
 void hr_go_record_free(hr_go_record *record);
-// The position after the first `count` turns.
+// The position after the first `count` turns, with the colour of the next one to move. A turn may
+// repeat a position, as other rules allow.
 bool hr_go_record_replay(const hr_go_record *record, size_t count, hr_go_board *board,
                          hr_error *err);
 
@@ -44,6 +46,17 @@ bool hr_sgf_parse(hr_go_record *record, const char *bytes, size_t size, hr_error
 // The same, with the file's name in errors.
 bool hr_sgf_load(hr_go_record *record, const char *path, hr_error *err);
 void hr_sgf_append(hr_buf *out, const hr_go_record *record);
+
+// Every game of a collection, in order.
+typedef struct hr_sgf_reader hr_sgf_reader;
+
+// The bytes must outlive it. Refuses a text that has no game.
+bool hr_sgf_reader_open(hr_sgf_reader **out, const char *bytes, size_t size, hr_error *err);
+// Accepts NULL.
+void hr_sgf_reader_close(hr_sgf_reader *reader);
+bool hr_sgf_reader_has_more(const hr_sgf_reader *reader);
+// As hr_sgf_parse. After a broken game it goes on with the next.
+bool hr_sgf_reader_next(hr_sgf_reader *reader, hr_go_record *record, hr_error *err);
 
 // GTP's names for moves: "D4" and "pass".
 typedef struct {
