@@ -34,6 +34,7 @@ test_packages=(
     "shellcheck command -v shellcheck"
     "python3-venv has_venv"
     "bubblewrap command -v bwrap"
+    "gnugo env PATH=/usr/games:/usr/local/games:/usr/local/bin:/usr/bin gnugo --version"
     "libcmocka-dev pkg-config cmocka"
     "libopenblas-dev pkg-config openblas"
 )

@@ -248,11 +248,11 @@ static void tells_true_eyes_from_false_ones(void **state) {
     (void)state;
     static const char *const drawings[] = {
         ".X.XOXXXXOX.XOO.XOO.XO...",
-        "OX.X.X.X..OXO............",
+        ".X.X.X.X..OXO............",
         "XXXO.X.XXXXXO.X.X..X.XXXX",
         "X.XXXXXO.X.X..X.XXXX.....",
     };
-    static const char *const eyes[] = {"A5 B3 C5", "C5", "B4 E5", "B5"};
+    static const char *const eyes[] = {"A5 B3 C5", "A5 C5", "B4", "B5"};
     for (size_t i = 0; i < HR_COUNT(drawings); i++) {
         hr_go_board board;
         draw(&board, 5, drawings[i]);
