@@ -23,6 +23,7 @@ static void use_avx2(hr_kernel_set *set) {
     hr_kernels_avx2_gemm_quantized(set);
     hr_kernels_avx2_quantize(set);
     hr_kernels_avx2_vector(set);
+    hr_kernels_avx2_winograd(set);
     hr_kernels_avx2_words(set);
 }
 

@@ -5,6 +5,7 @@
 #define HR_KERNEL_KERNEL_H
 
 #include "base/error.h"
+#include "kernel/winograd.h"
 #include "kernel/words.h"
 
 // c[row][panel][0..16) = the sum over k of a[row][k] * b[panel][k][0..16).
@@ -52,6 +53,7 @@ typedef struct {
     // Of 16 x 16 floats.
     void (*transpose)(float *out, const float *in);
     void (*to_f16)(uint16_t *out, const float *in, int count);
+    hr_winograd_kernels winograd;
 
     float (*dot)(const float *a, const float *b, int count);
     // A NaN may be passed over; exp_sum will meet it.
@@ -72,10 +74,12 @@ bool hr_kernels_select(hr_kernel_set *set, const char *name, hr_error *err);
 
 // Each overwrites the functions that it has.
 void hr_kernels_scalar(hr_kernel_set *set);
+void hr_kernels_scalar_winograd(hr_kernel_set *set);
 void hr_kernels_avx2_gemm(hr_kernel_set *set);
 void hr_kernels_avx2_gemm_quantized(hr_kernel_set *set);
 void hr_kernels_avx2_quantize(hr_kernel_set *set);
 void hr_kernels_avx2_vector(hr_kernel_set *set);
+void hr_kernels_avx2_winograd(hr_kernel_set *set);
 void hr_kernels_avx2_words(hr_kernel_set *set);
 void hr_kernels_avx512_gemm(hr_kernel_set *set);
 void hr_kernels_avx512_gemm_quantized(hr_kernel_set *set);

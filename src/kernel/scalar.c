@@ -258,4 +258,5 @@ void hr_kernels_scalar(hr_kernel_set *set) {
         .exp_sum = exp_sum,
         .sigmoid = sigmoid,
     };
+    hr_kernels_scalar_winograd(set);
 }
