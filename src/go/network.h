@@ -11,9 +11,10 @@ typedef enum { HR_GO_FAST, HR_GO_ZERO } hr_go_architecture;
 typedef struct {
     hr_go_architecture architecture;
     int blocks, channels;
-    int size;   // that it was trained on. `fast` plays on any, and `zero` on no other
-    float komi; // likewise; `zero` is not told of another
-    int planes; // 0 is the architecture's own; 18 for a `zero` from Leela Zero
+    int size;             // that it was trained on. `fast` plays on any, and `zero` on no other
+    float komi;           // likewise; `zero` is not told of another
+    int planes;           // 0 is the architecture's own; 18 for a `zero` from Leela Zero
+    bool value_for_black; // inside a `zero` of Leela Zero's format 2; outputs are as for any other
 } hr_go_shape;
 
 // Owns its weights, which are all f32.
@@ -25,6 +26,8 @@ typedef struct {
 // Checks the shape and adds the tensors, but allocates none. Free it even after a failure.
 bool hr_go_network_plan(hr_go_network *network, hr_go_shape shape, hr_error *err);
 void hr_go_network_free(hr_go_network *network);
+// Whether it can play on this size.
+bool hr_go_network_check_size(const hr_go_network *network, int size, hr_error *err);
 // `values` has the layout of network->weights, here and below.
 void hr_go_network_initialize(const hr_go_network *network, float *values, uint64_t seed);
 
