@@ -8,16 +8,20 @@
 typedef struct {
     float mixed; // stands in for the value of a move that has none
     float most, scale;
+    int begun; // visits below the node
 } completion;
 
 static completion complete(const hr_search *search, uint32_t node) {
     const hr_search_options *options = &search->options;
     const hr_node *nodes = search->tree.nodes, *parent = &nodes[node];
     float weighted = 0, priors = 0, least = 1, most = -1, visits = 0;
-    int most_visits = 0;
+    int most_visits = 0, begun = 0;
     bool lacks_values = parent->unopened > 0;
     for (uint32_t at = parent->child; at; at = nodes[at].sibling) {
         const hr_node *child = &nodes[at];
+        if (hr_node_is_futile(parent, child))
+            continue;
+        begun += child->visits + child->in_flight;
         if (!hr_node_has_value(child)) {
             lacks_values = true;
             continue;
@@ -41,7 +45,7 @@ static completion complete(const hr_search *search, uint32_t node) {
     }
     float spread = hr_clamp(most - least, hr_clamp(options->least_spread, 1e-8F, 2), 2);
     float scale = (options->visit_offset + (float)most_visits) * options->value_scale / spread;
-    return (completion){mixed, most, scale};
+    return (completion){mixed, most, scale, begun};
 }
 
 // Of a child, or of an unopened move for NULL.
@@ -115,7 +119,8 @@ static float sum_improved(const hr_search *search, uint32_t node, const completi
     const hr_node *nodes = search->tree.nodes, *parent = &nodes[node];
     float sum = parent->unopened ? parent->unopened_prior * expf(sigma(values, NULL)) : 0;
     for (uint32_t at = parent->child; at; at = nodes[at].sibling)
-        sum += nodes[at].prior * expf(sigma(values, &nodes[at]));
+        if (!hr_node_is_futile(parent, &nodes[at]))
+            sum += nodes[at].prior * expf(sigma(values, &nodes[at]));
     return sum;
 }
 
@@ -129,12 +134,14 @@ hr_choice hr_gumbel_choose(const hr_search *search, uint32_t node) {
         return unopened;
     completion values = complete(search, node);
     float sum = sum_improved(search, node, &values), best = -INFINITY;
-    float visit_share = 1 / (float)(parent->visits + parent->in_flight);
+    float visit_share = 1 / (float)(1 + values.begun);
     for (uint32_t at = parent->child; at; at = nodes[at].sibling) {
         const hr_node *child = &nodes[at];
+        if (hr_node_is_awaited(child) || hr_node_is_futile(parent, child))
+            continue;
         float score = child->prior * expf(sigma(&values, child)) / sum -
                       (float)(child->visits + child->in_flight) * visit_share;
-        if (!hr_node_is_awaited(child) && score >= best) {
+        if (score >= best) {
             best = score;
             choice.child = at;
         }

@@ -67,7 +67,7 @@ hr_choice hr_puct_choose(const hr_search *search, uint32_t node) {
     float best = -INFINITY;
     for (uint32_t at = parent->child; at; at = nodes[at].sibling) {
         const hr_node *child = &nodes[at];
-        if (hr_node_is_awaited(child))
+        if (hr_node_is_awaited(child) || hr_node_is_futile(parent, child))
             continue;
         float made = (float)child->visits, flying = (float)child->in_flight;
         float score = -hr_node_value(child);

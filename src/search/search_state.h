@@ -36,6 +36,12 @@ static inline bool hr_node_is_awaited(const hr_node *node) {
     return node->in_flight > 0 && !hr_node_has_value(node);
 }
 
+// Whether the child cannot beat what its parent is sure of, as no solved child can. Its visits
+// would teach nothing, and starve the moves that might. The root's visits are its result, though.
+static inline bool hr_node_is_futile(const hr_node *parent, const hr_node *child) {
+    return parent->parent && -child->low <= parent->low;
+}
+
 // Each `prepare` finds in `noisy` the priors of the root's moves, and 0 for other moves.
 void hr_puct_prepare(hr_search *search);
 hr_choice hr_puct_choose(const hr_search *search, uint32_t node);
