@@ -10,5 +10,6 @@ extern const hr_command hr_convert_command, hr_inspect_command, hr_chat_command,
     hr_audit_command, hr_env_check_command;
 
 extern const hr_command hr_config_command;
+extern const hr_command hr_go_positions_command;
 
 #endif

@@ -1,0 +1,37 @@
+// Games and positions that a user brings: SGF files, files of TrainingExample records, or a folder
+// of either at any depth.
+#ifndef HR_TASK_GO_EXCHANGE_CORPUS_H
+#define HR_TASK_GO_EXCHANGE_CORPUS_H
+
+#include "go/record.h"
+#include "task/go/exchange/example.h"
+
+// A game, or a run of records, which the files keep.
+typedef struct {
+    const char *path;
+    int positions;
+    size_t offset, bytes; // of the records; no bytes for a game
+    hr_go_record game;
+} hr_go_item;
+
+// Start from {0}. Any thread may read it.
+typedef struct {
+    hr_go_item *items; // in the order of the files' names
+    size_t count, capacity;
+    char **paths;
+    size_t path_count, path_capacity;
+    int64_t games, positions;
+    int64_t broken, damaged; // SGF games or whole files, and records
+    int64_t other_size;      // games and records
+    int last_other_size;
+} hr_go_corpus;
+
+// Keeps what is played on boards of `size`, or with 0 on any. Unless it is `quiet`, it logs each
+// fault with its place. Refuses a path with no position. Close it even after a failure.
+bool hr_go_corpus_open(hr_go_corpus *corpus, const char *path, int size, bool quiet, hr_error *err);
+void hr_go_corpus_close(hr_go_corpus *corpus);
+
+// Appends the bytes of an item of records.
+bool hr_go_item_read(const hr_go_item *item, hr_buf *out, hr_error *err);
+
+#endif
