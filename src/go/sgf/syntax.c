@@ -12,6 +12,10 @@ static bool is_letter(char c) {
     return is_capital(c) || (c >= 'a' && c <= 'z');
 }
 
+static bool is_mark(char c) {
+    return c == ';' || c == '(' || c == ')';
+}
+
 // With the no-break space of text that was copied from a web page.
 static const char *skip_space(const char *at, const char *end) {
     for (; at < end; at++) {
@@ -65,7 +69,7 @@ void hr_sgf_seek(hr_sgf_reader *reader, const char *from) {
 // Whether the text goes on as SGF does after a value, with a property or with the game's end.
 static bool goes_on_as_sgf(const char *at, const char *end) {
     bool closed = false;
-    for (; (at = skip_space(at, end)) < end && memchr(";()", *at, 3); at++)
+    for (; (at = skip_space(at, end)) < end && is_mark(*at); at++)
         closed |= *at == ')';
     if (at == end)
         return closed;
@@ -131,7 +135,7 @@ static bool scan_tree(scanner *s, hr_error *err) {
                 return false;
             continue;
         }
-        if (!memchr(";()", c, 3))
+        if (!is_mark(c))
             return hr_reject(err, "expected a property or one of ; ( ), but found %s",
                              c > ' ' && c < 0x7f ? (char[]){'\'', c, '\'', 0} : "other text");
         s->node++;

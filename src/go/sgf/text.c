@@ -84,7 +84,8 @@ static void append_in_charset(hr_buf *out, const hr_sgf_property *declared, cons
                               size_t size) {
     char name[32] = "";
     for (size_t i = 0, length = 0; declared && i < declared->size && length < sizeof name - 1; i++)
-        if (isalnum((uint8_t)declared->value[i]) || memchr("-_", declared->value[i], 2))
+        if (isalnum((uint8_t)declared->value[i]) || declared->value[i] == '-' ||
+            declared->value[i] == '_')
             name[length++] = declared->value[i];
     const char *charset = name;
     for (size_t i = 0; i < HR_COUNT(supersets); i++)

@@ -39,7 +39,7 @@ bool hr_go_example_board(const hr_go_example *example, float komi, hr_go_board *
                          hr_error *err) {
     hr_go_start(board, example->size, komi);
     for (int age = HR_GO_HISTORY - 1; age >= 0; age--) {
-        uint8_t stones[HR_GO_MAX_POINTS];
+        uint8_t stones[HR_GO_MAX_POINTS] = {0};
         stones_at(example, age, stones);
         bool follows = age < HR_GO_HISTORY - 1 && follow(board, stones);
         if (!follows && !hr_go_set_up(board, stones, HR_GO_BLACK, err))
