@@ -34,7 +34,7 @@ static bool evaluate(const hr_args *args, hr_run_config *config, hr_team *team, 
     if (ok && which && strcmp(which, "best") == 0)
         hr_log("the best checkpoint is that of step %" PRId64, step);
     config->started = record.started;
-    hr_evaluation evaluation = {.trained = base ? NULL : &trained, .team = team, .step = step};
+    hr_evaluation evaluation = {.trained = base ? NULL : &trained, .team = team};
     ok = ok && config->task->evaluate(config, &evaluation, &result, err);
     json_decref(record.identity);
     if (!ok)

@@ -41,6 +41,16 @@ static void print_sequences(const json_t *status) {
            100 * number(status, NULL, "cut_share"));
 }
 
+static void print_window(const json_t *status, const char *group_name) {
+    printf("%-9s %.0f produced = %.0f admitted + %.0f with nothing to learn + %.0f failed + %.0f "
+           "waiting\n",
+           group_name, number(status, "episodes", "produced"),
+           number(status, "episodes", "trained"), number(status, "episodes", "no_signal"),
+           number(status, "episodes", "failed"), number(status, "episodes", "waiting"));
+    printf("cut       %.1f%% of %s met a limit on their length\n",
+           100 * number(status, NULL, "cut_share"), group_name);
+}
+
 enum { LABEL_WIDTH = 10 };
 
 static void print_curves(const json_t *curves) {
@@ -63,13 +73,16 @@ static void print_score(const char *label, const json_t *line) {
     hr_buf_free(&words);
 }
 
-static void print_plainly(const json_t *status, bool rewarded) {
+static void print_plainly(const json_t *status, const hr_task *task) {
     const char *reason = hr_json_string_at(status, "reason");
     printf("%s at step %.0f%s", hr_json_string_at(status, "state"), number(status, NULL, "step"),
            reason ? ": " : "");
     print_as_text(reason ? reason : "");
     putchar('\n');
-    (rewarded ? print_episodes : print_sequences)(status);
+    if (task->window)
+        print_window(status, task->window->group_name);
+    else
+        (hr_task_has_rewards(task) ? print_episodes : print_sequences)(status);
     if (number(status, NULL, "trimmed") > 0)
         printf("trimmed   the oldest %.0f are no longer stored, to keep within learn.max_disk\n",
                number(status, NULL, "trimmed"));
@@ -91,7 +104,7 @@ static bool run(const hr_args *args, hr_error *err) {
         return false;
     if (hr_args_text(args, "json"))
         return hr_print_json(status, err);
-    print_plainly(status, hr_task_has_rewards(task));
+    print_plainly(status, task);
     json_decref(status);
     return true;
 }

@@ -17,7 +17,10 @@ static inline bool hr_args_checkpoint(const hr_args *args, const char *run, hr_r
     if (!hr_run_record_load(record, run, err))
         return false;
     trained->identity = record->identity;
-    return hr_checkpoint_find(run, which ? which : "last", &trained->weights, step, err);
+    if (!hr_checkpoint_find(run, which ? which : "last", &trained->weights, step, err))
+        return false;
+    trained->step = *step;
+    return true;
 }
 
 // The task that a run folder holds.

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "run/window.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,6 +15,9 @@ bool hr_actor_open(hr_actor *actor, const hr_run_config *config, hr_team *team, 
                         .team = team,
                         .pace = hr_pace_start(config->batch, config->max_staleness,
                                               !hr_task_has_rewards(config->task))};
+    // A window holds its actors back by pausing them, so its claims only give out ids.
+    if (config->task->window)
+        actor->pace.lead = actor->pace.ceiling = INT64_MAX;
     return config->task->actor->open(&actor->task, config, team, bytes, err);
 }
 
@@ -83,6 +87,8 @@ static bool deliver_groups(hr_actor *actor, hr_error *err) {
             return false;
         if (!finished)
             return true;
+        if (actor->config->task->window)
+            header.oldest_version = HR_NO_VERSION;
         if (!hr_store_deliver(actor->store, &header, actor->record.data, actor->record.size, err))
             return false;
         size_t place = place_of(actor, header.id);
@@ -133,11 +139,32 @@ static void set_busy(hr_actor *actor, bool busy) {
     actor->busy = busy;
 }
 
+// To start fewer groups would leave the rest to use the core with smaller batches. A pause gives it
+// to the learner.
+static bool pause_for_learner(hr_actor *actor, bool *paused, hr_error *err) {
+    hr_store_backlog backlog;
+    *paused = false;
+    if (!actor->config->task->window)
+        return true;
+    if (!hr_store_read_backlog(actor->store, &backlog, err))
+        return false;
+    *paused = hr_window_is_behind(actor->config, backlog);
+    if (*paused) {
+        set_busy(actor, false);
+        hr_sleep(idle_wait_s);
+    }
+    return true;
+}
+
 static bool take_turn(hr_actor *actor, hr_error *err) {
     hr_claim_answer refusal = HR_CLAIM_GRANTED;
     size_t playing = actor->playing_count;
-    if (!follow_weights(actor, err) || !renew_claims(actor, err) ||
-        !start_groups(actor, &refusal, err))
+    bool paused;
+    if (!renew_claims(actor, err) || !pause_for_learner(actor, &paused, err))
+        return false;
+    if (paused)
+        return true;
+    if (!follow_weights(actor, err) || !start_groups(actor, &refusal, err))
         return false;
     bool started = actor->playing_count > playing, worked;
     double wait = actor->busy || started ? 0 : idle_wait_s;

@@ -111,6 +111,13 @@ static void close_audit(auditing *self) {
 
 bool hr_audit(const hr_run_config *config, const hr_audit_options *options, json_t **report,
               hr_error *err) {
+    if (config->task->window)
+        return hr_reject(
+            err,
+            "audit does not apply to the task %s: it learns from a replay window, where "
+            "nothing goes stale and learn.reuse sets the pace; train for a minute, and "
+            "`headrace status` shows its speeds",
+            config->task->name);
     auditing self = {.state = {.config = *config, .options = options}};
     hr_audit_state *audit = &self.state;
     audit->config.run = self.folder.text;

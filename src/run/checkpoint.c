@@ -13,6 +13,8 @@
 enum { CHECKPOINT_FORMAT = 1, HASH_BYTES = 32 << 20 };
 
 static const char weights_file[] = "weights.safetensors", manifest_file[] = "checkpoint.json";
+// Only beside kept tensors, which are then the weights.
+static const char parameters_file[] = "parameters.safetensors";
 static const char *const moment_files[][2] = {
     [HR_ADAMW] = {"adamw-mean.safetensors", "adamw-square.safetensors"},
     [HR_SGD] = {"sgd-momentum.safetensors"}};
@@ -93,14 +95,35 @@ static bool save_tensors(const char *folder, const char *name, const hr_weights 
            (json_object_set_new(files, name, json_string(sum.text)) == 0 || hr_no_memory(err));
 }
 
+static bool add_mark(json_t *manifest, hr_window_mark mark, hr_error *err) {
+    return mark.admitted == 0 ||
+           json_object_set_new(manifest, "window",
+                               json_pack("{s:I,s:I,s:f,s:I}", "admitted", (json_int_t)mark.admitted,
+                                         "drawn", (json_int_t)mark.drawn, "credit", mark.credit,
+                                         "first_step", (json_int_t)mark.first_step)) == 0 ||
+           hr_no_memory(err);
+}
+
+static hr_run_position position_in(const json_t *manifest) {
+    const json_t *mark = json_object_get(manifest, "window");
+    return (hr_run_position){json_integer_value(json_object_get(manifest, "step")),
+                             json_number_value(json_object_get(manifest, "elapsed_s")),
+                             {json_integer_value(json_object_get(mark, "admitted")),
+                              json_integer_value(json_object_get(mark, "drawn")),
+                              json_number_value(json_object_get(mark, "credit")),
+                              json_integer_value(json_object_get(mark, "first_step"))}};
+}
+
 static bool write_folder(const char *folder, hr_run_position position, const hr_weights *parameters,
-                         const hr_optimizer *optimizer, hr_error *err) {
+                         const hr_weights *kept, const hr_optimizer *optimizer, hr_error *err) {
     json_t *manifest = json_pack("{s:i,s:I,s:f,s:I,s:{}}", "format", CHECKPOINT_FORMAT, "step",
                                  (json_int_t)position.step, "elapsed_s", position.elapsed_s,
                                  "updates", (json_int_t)optimizer->updates, "files");
     json_t *files = json_object_get(manifest, "files");
-    bool ok = hr_folder_make(folder, err) &&
-              save_tensors(folder, weights_file, parameters, parameters->data, files, err);
+    bool ok = add_mark(manifest, position.window, err) && hr_folder_make(folder, err) &&
+              save_tensors(folder, kept ? parameters_file : weights_file, parameters,
+                           parameters->data, files, err) &&
+              (!kept || save_tensors(folder, weights_file, kept, kept->data, files, err));
     for (int i = 0; ok && i < optimizer->moment_count; i++)
         ok = save_tensors(folder, moment_files[optimizer->settings.kind][i], parameters,
                           optimizer->moments[i], files, err);
@@ -110,11 +133,11 @@ static bool write_folder(const char *folder, hr_run_position position, const hr_
 }
 
 bool hr_checkpoint_save(const char *run, hr_run_position position, const hr_weights *parameters,
-                        const hr_optimizer *optimizer, hr_error *err) {
+                        const hr_weights *kept, const hr_optimizer *optimizer, hr_error *err) {
     hr_path partial = hr_path_format("%s/checkpoints/partial", run);
     if (!hr_remove_tree(partial.text, err))
         return false;
-    if (!write_folder(partial.text, position, parameters, optimizer, err) ||
+    if (!write_folder(partial.text, position, parameters, kept, optimizer, err) ||
         !hr_rename_durably(partial.text, folder_of(run, position.step, "").text, err)) {
         hr_error ignored;
         hr_remove_tree(partial.text, &ignored);
@@ -130,6 +153,16 @@ bool hr_checkpoint_save_time(const char *run, hr_run_position position, hr_error
               (json_object_set_new(manifest, "elapsed_s", json_real(position.elapsed_s)) == 0 ||
                hr_no_memory(err)) &&
               hr_json_save(path.text, manifest, err);
+    json_decref(manifest);
+    return ok;
+}
+
+bool hr_checkpoint_position(const char *run, int64_t step, hr_run_position *position,
+                            hr_error *err) {
+    json_t *manifest = NULL;
+    bool ok = hr_json_load(hr_path_join(folder_of(run, step, "").text, manifest_file).text,
+                           &manifest, err);
+    *position = position_in(manifest);
     json_decref(manifest);
     return ok;
 }
@@ -222,7 +255,8 @@ static bool set_aside_after(const char *run, const hr_steps *steps, int64_t step
 }
 
 bool hr_checkpoint_resume(const char *run, hr_run_position *position, hr_weights *parameters,
-                          hr_optimizer *optimizer, hr_team *team, bool *found, hr_error *err) {
+                          hr_weights *kept, hr_optimizer *optimizer, hr_team *team, bool *found,
+                          hr_error *err) {
     json_t *manifest = NULL;
     hr_steps steps = {0};
     int64_t step = HR_NO_STEP;
@@ -232,10 +266,11 @@ bool hr_checkpoint_resume(const char *run, hr_run_position *position, hr_weights
               newest_whole(run, &steps, &step, &manifest, err);
     *found = ok && step != HR_NO_STEP;
     if (*found) {
-        *position =
-            (hr_run_position){step, json_number_value(json_object_get(manifest, "elapsed_s"))};
+        *position = position_in(manifest);
         hr_path folder = folder_of(run, step, "");
-        ok = read_tensors(folder.text, weights_file, parameters, parameters->data, team, err) &&
+        ok = read_tensors(folder.text, kept ? parameters_file : weights_file, parameters,
+                          parameters->data, team, err) &&
+             (!kept || read_tensors(folder.text, weights_file, kept, kept->data, team, err)) &&
              read_optimizer(folder.text, manifest, parameters, optimizer, team, err) &&
              set_aside_after(run, &steps, step, err);
     }

@@ -6,18 +6,30 @@
 #include "nn/weights.h"
 #include "run/steps.h"
 
+// With the store's groups, all that a replay window and its sampler are made from.
+typedef struct {
+    int64_t admitted, drawn; // samples
+    double credit;           // draws that are paid for
+    int64_t first_step;      // that admitted its oldest sample; 0 if it has none
+} hr_window_mark;
+
 typedef struct {
     int64_t step;
     double elapsed_s; // of training, which learn.minutes limits
+    hr_window_mark window;
 } hr_run_position;
 
+// `kept` may be NULL, here and below. Otherwise they are the checkpoint's weights.
 bool hr_checkpoint_save(const char *run, hr_run_position position, const hr_weights *parameters,
-                        const hr_optimizer *optimizer, hr_error *err);
+                        const hr_weights *kept, const hr_optimizer *optimizer, hr_error *err);
 // For a step that has its checkpoint already.
 bool hr_checkpoint_save_time(const char *run, hr_run_position position, hr_error *err);
 // From the newest that is whole, setting damaged ones aside. Sets *found.
 bool hr_checkpoint_resume(const char *run, hr_run_position *position, hr_weights *parameters,
-                          hr_optimizer *optimizer, hr_team *team, bool *found, hr_error *err);
+                          hr_weights *kept, hr_optimizer *optimizer, hr_team *team, bool *found,
+                          hr_error *err);
+bool hr_checkpoint_position(const char *run, int64_t step, hr_run_position *position,
+                            hr_error *err);
 // The verified parameter file of a step. The optimizer's files are not read.
 bool hr_checkpoint_weights(const char *run, int64_t step, hr_path *weights, hr_error *err);
 // The same for the checkpoint `which`: "last", "best" or a step.

@@ -35,8 +35,6 @@ static const hr_setting shared_rows[] = {
     {"learn.momentum", HR_SETTING_REAL, FIELD(optimizer.momentum), "0", .max = 1},
     {"learn.weight_decay", HR_SETTING_REAL, FIELD(optimizer.weight_decay), .fallback = "0"},
     {"learn.grad_clip", HR_SETTING_REAL, FIELD(optimizer.clip), .fallback = "1.0"},
-    {"learn.max_staleness", HR_SETTING_INT, FIELD(max_staleness), "8", .max = 1e6},
-    {"learn.patience", HR_SETTING_INT, FIELD(patience), "200", .min = 1},
     {"learn.checkpoint_every", HR_SETTING_INT, FIELD(checkpoint_every), "10", .min = 1},
     {"learn.keep_checkpoints", HR_SETTING_INT, FIELD(keep_checkpoints), .fallback = "5"},
     {"learn.max_disk", HR_SETTING_SIZE, FIELD(max_disk), .fallback = "auto"},
@@ -44,6 +42,52 @@ static const hr_setting shared_rows[] = {
     {"learn.threads", HR_SETTING_INT, FIELD(learner_threads), "auto", 1, HR_MAX_THREADS,
      .allow_auto = true},
 };
+
+static const hr_setting queue_rows[] = {
+    {"learn.max_staleness", HR_SETTING_INT, FIELD(max_staleness), "8", .max = 1e6},
+    {"learn.patience", HR_SETTING_INT, FIELD(patience), "200", .min = 1},
+};
+
+static const hr_setting window_rows[] = {
+    {"learn.window", HR_SETTING_INT, FIELD(window.most), "100000", 1, .max = 1e10},
+    {"learn.window_fill", HR_SETTING_INT, FIELD(window.fill), "1000", 1, .max = 1e10},
+    {"learn.window_growth", HR_SETTING_REAL, FIELD(window.growth), "1", .max = 1},
+    {"learn.reuse", HR_SETTING_REAL, FIELD(window.reuse), "4", 0.01, .max = 1e6},
+    {"learn.publish_seconds", HR_SETTING_REAL, FIELD(window.publish_s), .fallback = "0.5"},
+};
+
+static const hr_setting gate_rows[] = {
+    {"gate.every", HR_SETTING_INT, FIELD(window.gate_every), .fallback = NULL},
+    {"gate.share", HR_SETTING_REAL, FIELD(window.gate_share), "0.55", .max = 1},
+};
+
+typedef struct {
+    hr_setting rows[HR_COUNT(shared_rows) + HR_COUNT(queue_rows) + HR_COUNT(window_rows) +
+                    HR_COUNT(gate_rows)];
+    size_t count;
+} loop_rows;
+
+static void add_rows(loop_rows *all, const hr_setting *rows, size_t count, const hr_task *task) {
+    for (size_t i = 0; i < count; i++) {
+        hr_setting *row = &all->rows[all->count++];
+        *row = rows[i];
+        for (const hr_default *own = task->defaults; own && own->key; own++)
+            if (strcmp(own->key, row->key) == 0)
+                row->fallback = own->value;
+    }
+}
+
+static loop_rows rows_for(const hr_task *task) {
+    loop_rows all = {0};
+    add_rows(&all, shared_rows, HR_COUNT(shared_rows), task);
+    if (task->window)
+        add_rows(&all, window_rows, HR_COUNT(window_rows), task);
+    else
+        add_rows(&all, queue_rows, HR_COUNT(queue_rows), task);
+    if (task->window && task->window->challenge)
+        add_rows(&all, gate_rows, HR_COUNT(gate_rows), task);
+    return all;
+}
 
 static bool find_task(hr_run_config *config, const char *path, hr_error *err) {
     if (!hr_settings_peek(config->settings, &task_row, config, err))
@@ -88,7 +132,8 @@ static bool apply_tables(hr_run_config *config, const char *path, hr_error *err)
     bool ok = hr_buf_check(&run, err) && (config->task_settings || hr_no_memory(err)) &&
               (!config->task->more_settings || config->task->more_settings(config, &more, err));
     tables[count++] = (hr_settings_table){more.rows, more.count, config->task_settings};
-    tables[count++] = (hr_settings_table){shared_rows, HR_COUNT(shared_rows), config};
+    loop_rows own = rows_for(config->task);
+    tables[count++] = (hr_settings_table){own.rows, own.count, config};
     ok = ok && hr_settings_apply(config->settings, tables, count, err);
     hr_made_rows_free(&more);
     hr_buf_free(&run);
@@ -129,9 +174,10 @@ void hr_run_config_close(hr_run_config *config) {
     *config = (hr_run_config){0};
 }
 
-bool hr_run_config_owns(const char *key) {
-    for (size_t i = 0; i < HR_COUNT(shared_rows); i++)
-        if (strcmp(key, shared_rows[i].key) == 0)
+bool hr_run_config_owns(const hr_run_config *config, const char *key) {
+    loop_rows own = rows_for(config->task);
+    for (size_t i = 0; i < own.count; i++)
+        if (strcmp(key, own.rows[i].key) == 0)
             return true;
     return strcmp(key, "run") == 0 || strcmp(key, task_row.key) == 0;
 }

@@ -11,6 +11,15 @@ typedef struct hr_task hr_task;
 typedef enum { HR_SCHEDULE_CONSTANT, HR_SCHEDULE_COSINE } hr_schedule;
 
 typedef struct {
+    int64_t fill, most; // in samples: before the first step, and in the window
+    double growth;      // for each sample after the fill
+    double reuse;
+    double publish_s;
+    int64_t gate_every; // or 0
+    double gate_share;
+} hr_window_settings;
+
+typedef struct {
     hr_settings *settings;
     const hr_task *const *tasks; // all there are, ending in NULL
     const hr_task *task;
@@ -28,8 +37,9 @@ typedef struct {
     hr_schedule schedule;
     int64_t warmup;
     bool shard;
-    int64_t eval_every; // or 0
-    int64_t max_disk;   // in bytes; 0 is auto
+    int64_t eval_every;        // or 0
+    int64_t max_disk;          // in bytes; 0 is auto
+    hr_window_settings window; // all 0 for a queue
 
     double started; // when the run first began, in seconds since 1970; 0 if it has not
 } hr_run_config;
@@ -43,7 +53,7 @@ bool hr_run_config_open_saved(hr_run_config *config, const char *folder,
 void hr_run_config_close(hr_run_config *config);
 
 // Whether the key is the loop's, and not a task's.
-bool hr_run_config_owns(const char *key);
+bool hr_run_config_owns(const hr_run_config *config, const char *key);
 // Otherwise its actors only read rows of data, and it is judged by its loss.
 bool hr_task_has_rewards(const hr_task *task);
 

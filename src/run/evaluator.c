@@ -62,6 +62,7 @@ static bool find_work(hr_evaluator *evaluator, const json_t *lines, const hr_ste
 bool hr_evaluator_load(hr_evaluator *evaluator, int64_t step, hr_error *err) {
     const hr_run_config *config = evaluator->config;
     evaluator->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    evaluator->team_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     evaluator->in_progress = HR_NO_STEP;
     hr_run_record record;
     if (!hr_run_record_load(&record, config->run, err))
@@ -135,16 +136,26 @@ static bool take_result(hr_evaluator *evaluator, int64_t step, json_t *result, h
     return ok;
 }
 
+hr_team *hr_evaluator_borrow_team(hr_evaluator *evaluator) {
+    pthread_mutex_lock(&evaluator->team_lock);
+    return evaluator->team;
+}
+
+void hr_evaluator_return_team(hr_evaluator *evaluator) {
+    pthread_mutex_unlock(&evaluator->team_lock);
+}
+
 // Sets *settled unless it was stopped.
 static bool evaluate(hr_evaluator *evaluator, int64_t step, bool *settled, hr_error *err) {
     const hr_run_config *config = evaluator->config;
-    hr_trained trained = {.identity = evaluator->identity};
-    hr_evaluation evaluation = {&trained, evaluator->team, evaluator->stop, step};
+    hr_trained trained = {.identity = evaluator->identity, .step = step};
+    hr_evaluation evaluation = {&trained, hr_evaluator_borrow_team(evaluator), evaluator->stop};
     json_t *result = NULL;
     hr_error failure;
     double start = hr_now();
     bool ran = hr_checkpoint_weights(config->run, step, &trained.weights, &failure) &&
                config->task->evaluate(config, &evaluation, &result, &failure);
+    hr_evaluator_return_team(evaluator);
     *settled = (ran && result) || !atomic_load(evaluator->stop);
     bool ok = true;
     if (ran && result) {

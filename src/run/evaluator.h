@@ -17,7 +17,7 @@ typedef struct {
 
     hr_chore chore;
     json_t *identity, *settings;
-    pthread_mutex_t lock;
+    pthread_mutex_t lock, team_lock;
     hr_steps waiting; // with the one in progress
     hr_steps scored;  // under the present settings
     hr_steps rivals;  // scored only under earlier settings, so that one of them may be the best
@@ -39,6 +39,10 @@ bool hr_evaluator_add(hr_evaluator *evaluator, int64_t step, hr_error *err);
 // Returns once nothing is waiting or `stop` is set, and logs the best or what is left.
 bool hr_evaluator_finish(hr_evaluator *evaluator, hr_error *err);
 size_t hr_evaluator_backlog(hr_evaluator *evaluator);
+
+// Waits for the evaluation in progress, and holds up the next until the team is returned.
+hr_team *hr_evaluator_borrow_team(hr_evaluator *evaluator);
+void hr_evaluator_return_team(hr_evaluator *evaluator);
 
 typedef enum { HR_HOLD_NONE, HR_HOLD_WAITING, HR_HOLD_BEST } hr_hold;
 

@@ -26,13 +26,18 @@ bool hr_learner_open(hr_learner *learner, const hr_run_config *config, hr_team *
     if (!calls->open(&learner->task, config, team, bytes, err))
         return false;
     learner->parameters = calls->parameters(learner->task);
+    learner->kept = config->task->kept ? config->task->kept->tensors(learner->task) : NULL;
+    if (config->task->window)
+        *bytes += hr_window_open(&learner->window, config, learner->task);
     size_t published = calls->published_type
                            ? parameter_count(learner) *
                                  hr_panel_bytes(calls->published_type(learner->task), 1) / HR_PANEL
                            : 0;
-    // The published weights are held as they are written, and again as the actor fetched them.
-    *bytes += hr_optimizer_bytes(&config->optimizer, parameter_count(learner)) + 2 * published +
-              hr_recorder_bytes(config, learner->parameters);
+    // The published weights are held as they are written, and again as the actor fetched them. A
+    // gate holds its two players.
+    *bytes += hr_optimizer_bytes(&config->optimizer, parameter_count(learner)) +
+              (config->window.gate_every ? 4 : 2) * published +
+              hr_recorder_bytes(config, learner->parameters, learner->kept);
     return true;
 }
 
@@ -40,23 +45,29 @@ static bool start_helpers(hr_learner *learner, int64_t epoch, bool resumed, hr_e
     const hr_run_config *config = learner->config;
     const hr_learner_calls *calls = config->task->learner;
     learner->evaluator = (hr_evaluator){.config = config, .after_each = &learner->pruner.chore};
+    learner->gate = (hr_gate){.config = config, .evaluator = &learner->evaluator};
     learner->recorder = (hr_recorder){
         .config = config,
         .parameters = learner->parameters,
+        .kept = learner->kept,
         .optimizer = &learner->optimizer,
         .metrics = &learner->metrics,
         .evaluator = &learner->evaluator,
         .pruner = &learner->pruner,
+        .gate = config->window.gate_every ? &learner->gate : NULL,
         .checkpoint_step = resumed ? learner->position.step : HR_NO_STEP,
         .published_type = calls->published_type ? calls->published_type(learner->task) : HR_F32};
     hr_team_unpin(learner->team);
     return hr_evaluator_load(&learner->evaluator, learner->position.step, err) &&
            hr_pruner_start(&learner->pruner, &learner->evaluator, epoch, err) &&
-           hr_recorder_start(&learner->recorder, epoch, err);
+           (learner->recorder.gate || hr_gate_forget(config->run, err)) &&
+           hr_recorder_start(&learner->recorder, epoch, learner->position.step, err);
 }
 
 static bool publish_start(hr_learner *learner, hr_error *err) {
     const hr_learner_calls *calls = learner->config->task->learner;
+    if (learner->recorder.gate)
+        return true;
     if (!calls->published_type ||
         (learner->position.step == 0 && calls->starts_untrained(learner->task)))
         return hr_store_publish(learner->store, NULL, 0, err);
@@ -75,13 +86,15 @@ bool hr_learner_load(hr_learner *learner, hr_error *err) {
         !config->task->learner->load(learner->task, err) ||
         !hr_optimizer_open(&learner->optimizer, &config->optimizer, parameter_count(learner),
                            err) ||
-        !hr_checkpoint_resume(config->run, &learner->position, learner->parameters,
+        !hr_checkpoint_resume(config->run, &learner->position, learner->parameters, learner->kept,
                               &learner->optimizer, learner->team, &resumed, err))
         return false;
     int64_t step = learner->position.step, epoch;
     if (resumed)
         hr_log("resuming from the checkpoint of step %" PRId64, step);
     return hr_store_begin_epoch(learner->store, step, &epoch, err) &&
+           (!config->task->window ||
+            hr_window_load(&learner->window, learner->store, learner->position, err)) &&
            hr_metrics_open(&learner->metrics, config->run, step, err) &&
            start_helpers(learner, epoch, resumed, err) && publish_start(learner, err);
 }
@@ -92,10 +105,12 @@ void hr_learner_close(hr_learner *learner) {
     for (int64_t i = 0; learner->groups && i < learner->config->batch; i++)
         hr_buf_free(&learner->groups[i].record);
     free(learner->groups);
+    hr_window_close(&learner->window);
     hr_named_sums_free(&learner->named);
     hr_named_sums_free(&learner->last_named);
     // Each may still call on the next, and the pruner on the evaluator's records.
     hr_recorder_close(&learner->recorder);
+    hr_gate_close(&learner->gate);
     hr_chore_close(&learner->evaluator.chore);
     hr_pruner_close(&learner->pruner);
     hr_evaluator_close(&learner->evaluator);
@@ -117,6 +132,15 @@ static void set_number(json_t *metrics, const char *key, double value) {
     json_object_set_new(metrics, key, hr_json_float((float)value));
 }
 
+static void measure_window(const hr_learner *learner, json_t *metrics) {
+    const hr_window *window = &learner->window;
+    json_object_set_new(metrics, "window", json_integer(hr_window_size(window)));
+    json_object_set_new(metrics, "admitted", json_integer(window->mark.admitted));
+    json_object_set_new(metrics, "drawn", json_integer(window->mark.drawn));
+    if (learner->recorder.gate)
+        json_object_set_new(metrics, "gate_step", json_integer(learner->gate.holder_step));
+}
+
 // Rewards are those of all episodes delivered since the last step. The batch's own would leave
 // out the groups that all succeeded or all failed.
 static bool measure_actors(hr_learner *learner, json_t *metrics, double interval_s, hr_error *err) {
@@ -126,13 +150,15 @@ static bool measure_actors(hr_learner *learner, json_t *metrics, double interval
     const hr_group_sums *now = &summary.delivered, *then = &learner->last_delivered;
     double scored = (double)(now->scored - then->scored);
     double played = (double)(summary.ledger.produced - learner->last_produced);
-    if (hr_task_has_rewards(learner->config->task)) {
+    int64_t sampled = now->sampled_tokens - then->sampled_tokens;
+    if (learner->config->task->window) {
+        json_object_set_new(metrics, "samples", json_integer(sampled));
+    } else if (hr_task_has_rewards(learner->config->task)) {
         set_number(metrics, "reward", (now->reward_sum - then->reward_sum) / scored);
         set_number(metrics, "success_rate",
                    now->judged > then->judged ? (double)(now->successes - then->successes) / played
                                               : NAN);
         set_number(metrics, "cut_share", (double)(now->cut - then->cut) / scored);
-        int64_t sampled = now->sampled_tokens - then->sampled_tokens;
         json_object_set_new(metrics, "sampled_tokens", json_integer(sampled));
         set_number(metrics, "sampled_tokens_per_s", (double)sampled / interval_s);
     } else {
@@ -172,6 +198,16 @@ static bool await_recorder(hr_learner *learner, double *waited_s, hr_error *err)
     return ok;
 }
 
+static bool add_gradient(hr_learner *learner, int update, json_t *metrics, hr_error *err) {
+    const hr_task *task = learner->config->task;
+    size_t count = (size_t)learner->config->batch;
+    float *gradient = learner->optimizer.gradient;
+    return task->window ? task->window->compute(learner->task, hr_window_draw(&learner->window),
+                                                count, update, gradient, metrics, err)
+                        : task->learner->compute(learner->task, learner->groups, count, update,
+                                                 gradient, metrics, err);
+}
+
 static bool compute(hr_learner *learner, json_t *metrics, hr_step_commit *commit, hr_error *err) {
     const hr_run_config *config = learner->config;
     double rate = hr_run_learning_rate(config, learner->position.step, learner->position.elapsed_s);
@@ -181,14 +217,15 @@ static bool compute(hr_learner *learner, json_t *metrics, hr_step_commit *commit
     int applied = 0;
     // An update that is not finite changes nothing, and ends the batch.
     for (; ok && applied < config->updates; applied++) {
-        ok = config->task->learner->compute(learner->task, learner->groups, (size_t)config->batch,
-                                            applied, learner->optimizer.gradient, metrics, err) &&
-             await_recorder(learner, &waited_s, err);
+        ok =
+            add_gradient(learner, applied, metrics, err) && await_recorder(learner, &waited_s, err);
         if (ok)
             norm = hr_optimizer_step(&learner->optimizer, learner->team,
                                      (float *)learner->parameters->data, rate);
         if (!isfinite(norm))
             break;
+        if (ok && learner->kept)
+            config->task->kept->follow(learner->task, learner->optimizer.updates);
     }
     double end = hr_now();
     *commit = (hr_step_commit){
@@ -201,7 +238,9 @@ static bool compute(hr_learner *learner, json_t *metrics, hr_step_commit *commit
     set_number(metrics, "lr", rate);
     set_number(metrics, "disk_wait_s", waited_s);
     json_object_set_new(metrics, "skipped", json_boolean(commit->skipped));
-    if (hr_task_has_rewards(config->task))
+    if (config->task->window)
+        measure_window(learner, metrics);
+    else if (hr_task_has_rewards(config->task))
         measure_staleness(learner, metrics);
     return ok;
 }
@@ -210,7 +249,27 @@ static bool commit_step(hr_learner *learner, const hr_step_commit *commit, hr_er
     if (commit->skipped)
         hr_log("step %" PRId64 " is skipped: its gradient is not finite", commit->step);
     learner->skipped_in_a_row = commit->skipped ? learner->skipped_in_a_row + 1 : 0;
-    return hr_store_commit(learner->store, commit, err);
+    hr_step_commit stored = *commit;
+    // What a window has admitted stays admitted, and its actors' weights keep their own step.
+    if (learner->config->task->window) {
+        stored.skipped = false;
+        stored.weights_follow = true;
+    }
+    return hr_store_commit(learner->store, &stored, err);
+}
+
+// A window's steps are too short to publish each, or to wait for the last publication.
+static bool is_time_to_publish(hr_learner *learner) {
+    const hr_run_config *config = learner->config;
+    if (!config->task->window)
+        return true;
+    if (config->window.gate_every)
+        return learner->position.step % config->window.gate_every == 0;
+    if (hr_now() < learner->last_publishing + config->window.publish_s ||
+        hr_chore_is_busy(&learner->recorder.chore))
+        return false;
+    learner->last_publishing = hr_now();
+    return true;
 }
 
 static bool record_step(hr_learner *learner, bool publish, hr_error *err) {
@@ -242,7 +301,8 @@ static bool take_step(hr_learner *learner, hr_progress *progress, hr_error *err)
     }
     if (ok) {
         learner->position.step++;
-        ok = record_step(learner, commit.weights_follow, err);
+        learner->position.window = learner->window.mark;
+        ok = record_step(learner, commit.weights_follow && is_time_to_publish(learner), err);
         hr_progress_step(progress, learner->position, metrics);
     }
     json_decref(metrics);
@@ -288,8 +348,8 @@ static bool begin(hr_learner *learner, const atomic_bool *stop, hr_error *err) {
     hr_store_summary summary;
     if (!hr_store_summarize_named(learner->store, &summary, &learner->last_named, err))
         return false;
-    int64_t step = learner->position.step;
-    if (summary.trimmed_step > step)
+    int64_t first_needed = learner->position.window.first_step;
+    if (summary.trimmed_step >= (first_needed ? first_needed : learner->position.step + 1))
         hr_log("episodes up to step %" PRId64 " were trimmed, so they do not train again",
                summary.trimmed_step);
     learner->last_delivered = summary.delivered;
@@ -311,7 +371,18 @@ static bool tend_helpers(hr_learner *learner, hr_error *err) {
         hr_chore_ask(&learner->pruner.chore);
     }
     return hr_chore_check(&learner->recorder.chore, err) &&
-           hr_chore_check(&learner->pruner.chore, err);
+           hr_chore_check(&learner->gate.chore, err) && hr_chore_check(&learner->pruner.chore, err);
+}
+
+// Sets *ready if a step can follow.
+static bool take_batch(hr_learner *learner, bool *ready, bool *hopeless, hr_error *err) {
+    const hr_run_config *config = learner->config;
+    if (config->task->window)
+        return hr_window_admit(&learner->window, learner->store, learner->position.step + 1, ready,
+                               err);
+    return hr_store_take(learner->store, config->batch, config->max_staleness, learner->groups,
+                         ready, err) &&
+           (*ready || check_signal(learner, hopeless, err));
 }
 
 static bool train(hr_learner *learner, const atomic_bool *stop, hr_progress *progress,
@@ -325,10 +396,8 @@ static bool train(hr_learner *learner, const atomic_bool *stop, hr_progress *pro
         if (learner->finished || atomic_load(stop))
             break;
         bool taken;
-        if (!tend_helpers(learner, err) ||
-            !hr_store_take(learner->store, config->batch, config->max_staleness, learner->groups,
-                           &taken, err) ||
-            !(taken ? take_step(learner, progress, err) : check_signal(learner, hopeless, err)))
+        if (!tend_helpers(learner, err) || !take_batch(learner, &taken, hopeless, err) ||
+            (taken && !take_step(learner, progress, err)))
             return false;
         if (!taken) {
             hold_core(learner, false);
@@ -344,6 +413,7 @@ bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *p
     bool hopeless = false;
     bool ok = begin(learner, stop, err) && train(learner, stop, progress, &hopeless, err);
     hold_core(learner, false);
+    atomic_store(&learner->gate.stop, true);
     hr_recording last = {learner->position, .checkpoint = true,
                          .evaluate = learner->finished && learner->config->eval_every};
     // After a failure the parameters may be ahead of the store, and must not be saved.
@@ -356,11 +426,14 @@ bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *p
             "the gradient was not finite in %d steps in a row; %slower learn.lr and start anew "
             "with --fresh",
             MOST_SKIPPED_IN_A_ROW,
-            hr_task_has_rewards(learner->config->task) ? "check the size of the rewards, or " : "");
+            hr_task_has_rewards(learner->config->task) && !learner->config->task->window
+                ? "check the size of the rewards, or "
+                : "");
     return !hopeless || hr_fail(err, "%s", learner->ending);
 }
 
 bool hr_learner_finish(hr_learner *learner, hr_error *err) {
+    hr_gate_stop(&learner->gate);
     return hr_evaluator_finish(&learner->evaluator, err) &&
            hr_chore_wait(&learner->pruner.chore, err);
 }

@@ -1,10 +1,11 @@
 // The learner's loop: take a batch, compute, commit. It waits only when no batch is ready.
-// Its recorder, evaluator and pruner do all else, each on a thread of its own.
+// Its recorder, evaluator, pruner and gate do all else, each on a thread of its own.
 #ifndef HR_RUN_LEARNER_H
 #define HR_RUN_LEARNER_H
 
 #include "run/progress.h"
 #include "run/recorder.h"
+#include "run/window.h"
 
 #include <stdatomic.h>
 
@@ -12,21 +13,23 @@ typedef struct {
     const hr_run_config *config;
     hr_team *team;
     void *task;
-    hr_weights *parameters;
+    hr_weights *parameters, *kept; // the second may be NULL
     hr_optimizer optimizer;
     hr_store *store;
     hr_metrics metrics;
-    hr_stored_group *groups;
+    hr_stored_group *groups; // a queue's batch
+    hr_window window;
+    hr_gate gate;
     hr_recorder recorder;
     hr_evaluator evaluator;
     hr_pruner pruner;
     hr_run_position position;
     char ending[512]; // why the run finished early, if it did
     bool finished;
-    hr_team *evaluation_team; // for the caller to set, if the config has eval.every
+    hr_team *evaluation_team; // for the caller to set, if the config has eval.every or gate.every
 
     // Since this process began to train.
-    double clock_start, elapsed_before, last_step_end, last_pruning;
+    double clock_start, elapsed_before, last_step_end, last_pruning, last_publishing;
     bool has_core;
     hr_group_sums last_delivered;
     hr_named_sums named, last_named;

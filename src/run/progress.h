@@ -1,5 +1,5 @@
 // The view of a run on standard error: a line that is redrawn on a terminal, and a line a step
-// when piped. Safe from any thread.
+// when piped, or every few seconds for the short steps of a window. Safe from any thread.
 #ifndef HR_RUN_PROGRESS_H
 #define HR_RUN_PROGRESS_H
 
@@ -13,6 +13,7 @@ typedef struct {
     pthread_mutex_t lock;
     hr_run_position position;
     double position_at, kept_at;
+    int64_t steps_seen;
     // Smoothed over a few steps. NaN until known.
     double reward, success_rate, loss, busy_s, tokens, step_s;
 } hr_progress;

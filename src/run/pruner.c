@@ -61,7 +61,19 @@ static bool measure(survey *disk, hr_error *err) {
            hr_store_size(disk->pruner->store, &disk->store_bytes, err);
 }
 
-static bool trim_episodes(survey *disk, int64_t resume_step, int64_t played_before, hr_error *err) {
+// A resume needs the groups of the steps after this one. Nothing is known of a damaged checkpoint.
+static int64_t last_step_outside(const survey *disk, int64_t checkpoint_step) {
+    hr_run_position position;
+    hr_error ignored;
+    if (!disk->pruner->config->task->window)
+        return checkpoint_step;
+    bool known = hr_checkpoint_position(disk->run, checkpoint_step, &position, &ignored);
+    return known && position.window.first_step > 0 ? position.window.first_step - 1 : 0;
+}
+
+static bool trim_episodes(survey *disk, int64_t checkpoint_step, int64_t played_before,
+                          hr_error *err) {
+    int64_t resume_step = excess(disk) > 0 ? last_step_outside(disk, checkpoint_step) : 0;
     // Finding that nothing is left before an old checkpoint would take a search of the whole store.
     if (resume_step < disk->pruner->trimming_step)
         return true;
@@ -126,12 +138,13 @@ static size_text show_size(int64_t bytes) {
 
 static void warn(const survey *disk) {
     hr_log("learn.max_disk is %s, but the run needs %s for %s; training goes on. Raise it, or "
-           "lower learn.checkpoint_every%s",
+           "lower learn.checkpoint_every%s%s",
            disk->automatic ? "auto, which allows 10GB" : show_size(disk->limit).text,
            show_size(disk->store_bytes + disk->other_bytes).text,
            disk->automatic ? "the episodes since its oldest checkpoint"
                            : "its last, best and next checkpoints and the episodes since the last",
-           disk->automatic ? " or learn.keep_checkpoints" : "");
+           disk->automatic ? " or learn.keep_checkpoints" : "",
+           disk->pruner->config->task->window ? " or learn.window, whose episodes stay too" : "");
     disk->pruner->warned = true;
 }
 

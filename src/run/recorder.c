@@ -5,31 +5,47 @@
 enum { MOST_COPIED_BYTES = 256 << 20 };
 
 // The optimizer's gradient is not saved, and is as large as the parameters, which are.
-size_t hr_recorder_bytes(const hr_run_config *config, const hr_weights *parameters) {
-    size_t state = hr_optimizer_bytes(&config->optimizer, parameters->size / sizeof(float));
-    return hr_task_has_rewards(config->task) || state > MOST_COPIED_BYTES ? 0 : state;
+size_t hr_recorder_bytes(const hr_run_config *config, const hr_weights *parameters,
+                         const hr_weights *kept) {
+    size_t state = hr_optimizer_bytes(&config->optimizer, parameters->size / sizeof(float)) +
+                   (kept ? kept->size : 0);
+    bool brief = config->task->window || !hr_task_has_rewards(config->task);
+    return brief && state <= MOST_COPIED_BYTES ? state : 0;
 }
 
 // While the arena is being measured, nothing is copied.
-static void *copy_of(hr_recorder *recorder, const void *data) {
-    void *copy = hr_arena_take(&recorder->copy, recorder->parameters->size, 1);
-    return copy ? memcpy(copy, data, recorder->parameters->size) : NULL;
+static void *copy_of(hr_recorder *recorder, const void *data, size_t size, bool wanted) {
+    void *copy = hr_arena_take(&recorder->copy, size, 1);
+    return copy && wanted ? memcpy(copy, data, size) : NULL;
 }
 
-static void copy_state(hr_recorder *recorder) {
+static void copy_state(hr_recorder *recorder, bool whole) {
+    const hr_weights *parameters = recorder->parameters, *kept = recorder->kept;
     recorder->copy.used = 0;
-    recorder->saved_parameters.data = copy_of(recorder, recorder->parameters->data);
+    if (kept)
+        recorder->saved_kept.data = copy_of(recorder, kept->data, kept->size, true);
+    recorder->saved_parameters.data =
+        copy_of(recorder, parameters->data, parameters->size, whole || !kept);
     for (int i = 0; i < recorder->optimizer->moment_count; i++)
-        recorder->saved_optimizer.moments[i] = copy_of(recorder, recorder->optimizer->moments[i]);
+        recorder->saved_optimizer.moments[i] =
+            copy_of(recorder, recorder->optimizer->moments[i], parameters->size, whole);
 }
 
-static bool publish(hr_recorder *recorder, hr_error *err) {
+static bool serialize(hr_recorder *recorder, const hr_weights *weights, hr_error *err) {
     hr_write_options options = {.type = recorder->published_type};
+    hr_buf_truncate(&recorder->published, 0);
+    return hr_weights_append(weights, weights->data, &options, &recorder->published, err);
+}
+
+static bool publish(hr_recorder *recorder, int64_t step, hr_error *err) {
     hr_buf *bytes = &recorder->published;
-    hr_buf_truncate(bytes, 0);
-    return hr_weights_append(recorder->parameters, recorder->parameters->data, &options, bytes,
-                             err) &&
-           hr_store_publish(recorder->store, bytes->data, bytes->size, err);
+    if (!serialize(recorder, recorder->kept ? &recorder->saved_kept : &recorder->saved_parameters,
+                   err))
+        return false;
+    if (!recorder->gate)
+        return hr_store_publish_as(recorder->store, step, bytes->data, bytes->size, err);
+    hr_gate_offer(recorder->gate, bytes, step);
+    return true;
 }
 
 static bool checkpoint(hr_recorder *recorder, hr_run_position position, hr_error *err) {
@@ -39,6 +55,7 @@ static bool checkpoint(hr_recorder *recorder, hr_run_position position, hr_error
         return config->minutes == 0 || hr_checkpoint_save_time(config->run, position, err);
     if (!hr_store_sync(recorder->store, err) || !hr_metrics_sync(recorder->metrics, err) ||
         !hr_checkpoint_save(config->run, position, &recorder->saved_parameters,
+                            recorder->kept ? &recorder->saved_kept : NULL,
                             &recorder->saved_optimizer, err))
         return false;
     recorder->checkpoint_step = position.step;
@@ -48,7 +65,7 @@ static bool checkpoint(hr_recorder *recorder, hr_run_position position, hr_error
 static bool record(void *context, hr_error *err) {
     hr_recorder *recorder = context;
     const hr_recording *job = &recorder->job;
-    if ((job->publish && !publish(recorder, err)) ||
+    if ((job->publish && !publish(recorder, job->position.step, err)) ||
         (job->checkpoint && !checkpoint(recorder, job->position, err)) ||
         (job->evaluate && !hr_evaluator_add(recorder->evaluator, job->position.step, err)))
         return false;
@@ -57,9 +74,13 @@ static bool record(void *context, hr_error *err) {
     return true;
 }
 
-bool hr_recorder_start(hr_recorder *recorder, int64_t epoch, hr_error *err) {
-    if (hr_recorder_bytes(recorder->config, recorder->parameters)) {
-        copy_state(recorder);
+bool hr_recorder_start(hr_recorder *recorder, int64_t epoch, int64_t step, hr_error *err) {
+    if (recorder->gate &&
+        (!serialize(recorder, recorder->kept ? recorder->kept : recorder->parameters, err) ||
+         !hr_gate_start(recorder->gate, epoch, &recorder->published, step, err)))
+        return false;
+    if (hr_recorder_bytes(recorder->config, recorder->parameters, recorder->kept)) {
+        copy_state(recorder, true);
         if (!hr_arena_allocate(&recorder->copy, err))
             return false;
     }
@@ -78,8 +99,10 @@ bool hr_recorder_submit(hr_recorder *recorder, hr_recording job, hr_error *err) 
     recorder->job = job;
     recorder->saved_parameters = *recorder->parameters;
     recorder->saved_optimizer = *recorder->optimizer;
+    if (recorder->kept)
+        recorder->saved_kept = *recorder->kept;
     if (recorder->copy.base)
-        copy_state(recorder);
+        copy_state(recorder, job.checkpoint);
     hr_chore_ask(&recorder->chore);
     return true;
 }

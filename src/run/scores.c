@@ -84,12 +84,14 @@ static bool bears_on_scores(const hr_run_config *config, const char *key) {
                                          "learn.bucket",
                                          "learn.recompute",
                                          "learn.epochs"};
+    if (config->task->bears_on_scores)
+        return config->task->bears_on_scores(key);
     for (size_t i = 0; i < HR_COUNT(others); i++)
         if (strcmp(key, others[i]) == 0)
             return false;
     if (strcmp(key, "data") == 0)
         return !hr_settings_given(config->settings, "eval.data");
-    return !hr_run_config_owns(key) &&
+    return !hr_run_config_owns(config, key) &&
            !(hr_task_has_rewards(config->task) && strncmp(key, "learn.", 6) == 0);
 }
 
@@ -154,6 +156,8 @@ static double number_at(const json_t *result, const char *key) {
 static double merit(const json_t *line) {
     if (number_at(line, "failed") > number_at(line, "episodes") / 2)
         return -INFINITY;
+    if (!isnan(number_at(line, "elo")))
+        return number_at(line, "elo");
     double reward = number_at(line, "reward_mean");
     return isnan(reward) ? -number_at(line, "loss") : reward;
 }
@@ -193,7 +197,20 @@ static void describe_loss(hr_buf *out, const json_t *result) {
         hr_buf_printf(out, "  accuracy %.1f%%", 100 * number_at(result, "accuracy"));
 }
 
+static void describe_rating(hr_buf *out, const json_t *result) {
+    hr_buf_printf(out, "Elo %.0f", number_at(result, "elo"));
+    if (number_at(result, "elo_error") > 0)
+        hr_buf_printf(out, " +/- %.0f", number_at(result, "elo_error"));
+    if (number_at(result, "episodes") > 0)
+        hr_buf_printf(out, "  won %.1f%% of %.0f games", 100 * number_at(result, "success_rate"),
+                      number_at(result, "episodes"));
+}
+
 void hr_score_describe(hr_buf *out, const json_t *result) {
+    if (!isnan(number_at(result, "elo"))) {
+        describe_rating(out, result);
+        return;
+    }
     bool rewarded = !isnan(number_at(result, "reward_mean"));
     (rewarded ? describe_rewards : describe_loss)(out, result);
     if (number_at(result, "failed") > 0)

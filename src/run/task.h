@@ -22,7 +22,7 @@ typedef struct {
     json_t *(*identity)(void *learner);
     // Adds to `gradient`, and sets "loss" and whatever else is of interest in `metrics`. A batch
     // is given learn.updates times, with a step of the optimizer after each; `update` counts from
-    // 0.
+    // 0. NULL for a task with a window.
     bool (*compute)(void *learner, const hr_stored_group *groups, size_t count, int update,
                     float *gradient, json_t *metrics, hr_error *err);
     // The type in which actors get the parameters. NULL if they need none.
@@ -30,6 +30,44 @@ typedef struct {
     // Whether the starting values are the untrained model, which actors have. NULL likewise.
     bool (*starts_untrained)(void *learner);
 } hr_learner_calls;
+
+typedef struct {
+    const void *sample;
+    uint64_t seed; // for whatever else is random about this use of it
+} hr_draw;
+
+typedef struct {
+    const hr_buf *challenger, *holder; // as actors get them
+    int64_t step;                      // of the challenger
+    hr_team *team;
+    const atomic_bool *stop; // once it is set, the result is not used
+} hr_challenge;
+
+// For a task that learns from a replay window, and not from each group once. A group's header gives
+// its number of samples as `sampled_tokens`.
+typedef struct {
+    const char *group_name, *sample_name; // in the plural
+    // Once the learner is open. A multiple of the alignment that a sample needs.
+    size_t (*sample_size)(void *learner);
+    // Appends the record's samples. After HR_BAD_INPUT the group fails, and the run goes on.
+    bool (*unpack)(void *learner, const hr_buf *record, hr_buf *samples, hr_error *err);
+    // As the learner's, but each update has a new batch.
+    bool (*compute)(void *learner, const hr_draw *draws, size_t count, int update, float *gradient,
+                    json_t *metrics, hr_error *err);
+    // Plays the gate's match, in the memory planned for an evaluation, and gives the challenger's
+    // share of the points. NULL if the task has no gate.
+    bool (*challenge)(const hr_run_config *config, const hr_challenge *challenge, double *share,
+                      hr_error *err);
+} hr_window_calls;
+
+// For tensors that the optimizer does not touch, such as a moving average of the parameters. They
+// are checkpointed, and actors, evaluations and exports get them in place of the parameters.
+typedef struct {
+    // All f32. Laid out by the learner's open, and given their starting values by its load.
+    hr_weights *(*tensors)(void *learner);
+    // After each change of the parameters, with the number of those so far.
+    void (*follow)(void *learner, int64_t updates);
+} hr_kept_calls;
 
 typedef struct {
     bool (*open)(void **actor, const hr_run_config *config, hr_team *team, size_t *bytes,
@@ -40,7 +78,8 @@ typedef struct {
     bool (*set_weights)(void *actor, const hr_buf *weights, int64_t step, hr_error *err);
     bool (*has_room)(void *actor);
     bool (*start)(void *actor, int64_t group, hr_error *err);
-    // Does a little work and sets *worked; with none to do, waits up to `max_wait` for some.
+    // Does a little work and sets *worked; with none to do, waits up to `max_wait` for some. With a
+    // window it is not called while the learner is behind.
     bool (*advance)(void *actor, double max_wait, bool *worked, hr_error *err);
     // Sets *finished if a group is, and then appends its record. The header's named sums last until
     // the next call; run/curves.h has the rule for their names.
@@ -56,6 +95,7 @@ typedef struct {
 typedef struct {
     hr_path weights;
     const json_t *identity;
+    int64_t step;
 } hr_trained;
 
 typedef struct {
@@ -64,7 +104,6 @@ typedef struct {
     // Given during training. Then nothing is drawn, memory was planned already, and once it is set
     // the evaluation ends with no result.
     const atomic_bool *stop;
-    int64_t step; // of `trained`
 } hr_evaluation;
 
 typedef struct {
@@ -76,23 +115,32 @@ typedef struct {
 
 enum { HR_TASK_TABLES = 4 };
 
+typedef struct {
+    const char *key, *value; // the second as YAML
+} hr_default;
+
 struct hr_task {
     const char *name;
     const hr_setting_rows *settings[HR_TASK_TABLES]; // fill in config->task_settings
     size_t settings_size;
+    const hr_default *defaults; // its own, for keys of the loop; ends with {0}. May be NULL
     // Adds rows whose keys depend on the config, with offsets as in the tables. May be NULL.
     bool (*more_settings)(hr_run_config *config, hr_made_rows *rows, hr_error *err);
     // Once the tables are applied, works out what follows from several keys. May be NULL.
     void (*settle)(hr_run_config *config);
     const hr_learner_calls *learner;
     const hr_actor_calls *actor;
+    const hr_window_calls *window; // NULL for a queue
+    const hr_kept_calls *kept;     // may be NULL
     int64_t (*group_size)(const hr_run_config *config);
     // The memory that an evaluation needs beside the open roles.
     bool (*plan_evaluation)(const hr_run_config *config, hr_team *team, size_t *bytes,
                             hr_error *err);
-    // The caller owns *result. It has "episodes", and "reward_mean" or else "loss".
+    // The caller owns *result. It has "episodes", and "elo" or else "reward_mean" or else "loss".
     bool (*evaluate)(const hr_run_config *config, const hr_evaluation *evaluation, json_t **result,
                      hr_error *err);
+    // Whether a change of the key outdates earlier results. If NULL, most keys do.
+    bool (*bears_on_scores)(const char *key);
     bool (*export)(const hr_run_config *config, const hr_trained *trained,
                    const hr_export_options *options, hr_team *team, hr_error *err);
     // Appends to `episodes` an object for each one of the group.

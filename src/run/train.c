@@ -51,7 +51,12 @@ static void announce_batch(const training *run) {
     const hr_run_config *config = run->config;
     double millions = (double)hr_weights_value_count(run->learner.parameters) / 1e6;
     int64_t group_size = config->task->group_size(config);
-    if (hr_task_has_rewards(config->task))
+    if (config->task->window)
+        hr_log("%" PRId64 " %s a step (%" PRId64 " batches of %" PRId64
+               "), each drawn %g times, training %.2fM weights",
+               config->batch * config->updates, config->task->window->sample_name, config->updates,
+               config->batch, config->window.reuse, millions);
+    else if (hr_task_has_rewards(config->task))
         hr_log("%" PRId64 " episodes a step (%" PRId64 " groups of %" PRId64
                "), training %.2fM weights",
                config->batch * group_size, config->batch, group_size, millions);
@@ -66,7 +71,7 @@ static bool check_memory(const training *run, size_t learner, size_t actor, size
     hr_buf parts = {0};
     if (acts)
         hr_buf_printf(&parts, ", actor %.2f", hr_gibibytes(actor));
-    if (run->config->eval_every)
+    if (run->config->eval_every || run->config->window.gate_every)
         hr_buf_printf(&parts, ", evaluation %.2f", hr_gibibytes(evaluation));
     hr_log("%.2f GiB of memory planned (learner %.2f%s); %d threads, %s kernels",
            hr_gibibytes(total), hr_gibibytes(learner), hr_buf_text(&parts),
@@ -74,6 +79,11 @@ static bool check_memory(const training *run, size_t learner, size_t actor, size
                (run->pools[1] ? hr_team_threads(run->learner_team) : 0),
            hr_kernels.name);
     hr_buf_free(&parts);
+    if (total > available && run->config->task->window)
+        return hr_fail(err,
+                       "the run needs %.1f GiB of memory, but only %.1f are free; lower "
+                       "learn.window, or choose a smaller model",
+                       hr_gibibytes(total), hr_gibibytes(available));
     return total <= available ||
            hr_fail(err,
                    "the run needs %.1f GiB of memory, but only %.1f are free; lower "
@@ -93,7 +103,8 @@ static bool open_roles(training *run, hr_error *err) {
         run->config->steps = config->task->actor->steps(run->actor.task);
     // The first pool is the shared one, or the actor's.
     hr_team *team = run->learner.evaluation_team = hr_pool_team(run->pools[0], 2);
-    if (config->eval_every && !config->task->plan_evaluation(config, team, &evaluation_bytes, err))
+    if ((config->eval_every || config->window.gate_every) &&
+        !config->task->plan_evaluation(config, team, &evaluation_bytes, err))
         return false;
     announce_batch(run);
     return check_memory(run, learner_bytes, actor_bytes, evaluation_bytes, available, err);

@@ -14,9 +14,15 @@ typedef struct {
     bool (*deliver)(hr_store *, const hr_group_header *, const void *, size_t, hr_error *);
     bool (*fetch_weights)(hr_store *, hr_weights_version *, hr_buf *, bool *fetched, hr_error *);
     bool (*begin_epoch)(hr_store *, int64_t checkpoint_step, int64_t *epoch, hr_error *);
-    bool (*publish)(hr_store *, const void *weights, size_t size, hr_error *);
+    bool (*publish)(hr_store *, const int64_t *step_or_null, const void *weights, size_t size,
+                    hr_error *);
     bool (*take)(hr_store *, int64_t batch, int64_t max_staleness, hr_stored_group *, bool *taken,
                  hr_error *);
+    bool (*take_samples)(hr_store *, int64_t samples, bool *taken, hr_error *);
+    bool (*scan_step)(hr_store *, int64_t step, int64_t from, hr_stored_group *, bool *found,
+                      hr_error *);
+    bool (*fail_group)(hr_store *, int64_t id, hr_error *);
+    bool (*read_backlog)(hr_store *, hr_store_backlog *, hr_error *);
     bool (*commit)(hr_store *, const hr_step_commit *, hr_error *);
     bool (*sync)(hr_store *, hr_error *);
     bool (*trim)(hr_store *, const hr_trim_request *, bool *trimmed, hr_error *);

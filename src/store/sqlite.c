@@ -41,17 +41,20 @@ static const char schema[] =
     "INSERT INTO sums (streak) VALUES (0), (1);"
     "CREATE TABLE named_sums (name TEXT PRIMARY KEY, sum REAL, count INTEGER) WITHOUT ROWID;"
     "CREATE TABLE tallies (stage INTEGER PRIMARY KEY, groups INTEGER DEFAULT 0,"
-    " scored INTEGER DEFAULT 0, failed INTEGER DEFAULT 0);"
+    " scored INTEGER DEFAULT 0, failed INTEGER DEFAULT 0, samples INTEGER DEFAULT 0);"
     "INSERT INTO tallies (stage) VALUES (0), (1), (2), (3), (4), (5);"
     "CREATE TRIGGER tally_arrival AFTER INSERT ON groups BEGIN"
     " UPDATE tallies SET groups = groups + 1, scored = scored + new.episodes - new.failed,"
-    "  failed = failed + new.failed WHERE stage = new.stage;"
+    "  failed = failed + new.failed, samples = samples + new.sampled_tokens"
+    "  WHERE stage = new.stage;"
     "END;"
     "CREATE TRIGGER tally_move AFTER UPDATE OF stage ON groups BEGIN"
     " UPDATE tallies SET groups = groups - 1, scored = scored - old.episodes + old.failed,"
-    "  failed = failed - old.failed WHERE stage = old.stage;"
+    "  failed = failed - old.failed, samples = samples - old.sampled_tokens"
+    "  WHERE stage = old.stage;"
     " UPDATE tallies SET groups = groups + 1, scored = scored + new.episodes - new.failed,"
-    "  failed = failed + new.failed WHERE stage = new.stage;"
+    "  failed = failed + new.failed, samples = samples + new.sampled_tokens"
+    "  WHERE stage = new.stage;"
     "END;";
 
 // Sets *blank for a database in which no store has been made yet.
@@ -135,6 +138,10 @@ static const hr_store_backend backend = {
     .begin_epoch = hr_sqlite_begin_epoch,
     .publish = hr_sqlite_publish,
     .take = hr_sqlite_take,
+    .take_samples = hr_sqlite_take_samples,
+    .scan_step = hr_sqlite_scan_step,
+    .fail_group = hr_sqlite_fail_group,
+    .read_backlog = hr_sqlite_read_backlog,
     .commit = hr_sqlite_commit,
     .sync = sync_store,
     .trim = hr_sqlite_trim,

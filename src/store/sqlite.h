@@ -40,6 +40,9 @@ bool hr_sqlite_summarize(hr_store *store, hr_store_summary *summary, hr_named_su
                          hr_error *err);
 bool hr_sqlite_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,
                     hr_error *err);
+// With a query for one group, whose id is `from` or more.
+bool hr_sqlite_scan_with(hr_store *store, const char *query, const hr_sql_value *values,
+                         int64_t from, hr_stored_group *group, bool *found, hr_error *err);
 
 // sqlite_actor.c
 
@@ -59,12 +62,21 @@ bool hr_sqlite_fetch_weights(hr_store *store, hr_weights_version *version, hr_bu
 bool hr_sqlite_begin_as_learner(hr_sqlite_store *self, hr_sql_mode mode, hr_store_queue *queue,
                                 hr_error *err);
 bool hr_sqlite_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epoch, hr_error *err);
-bool hr_sqlite_publish(hr_store *store, const void *weights, size_t size, hr_error *err);
+bool hr_sqlite_publish(hr_store *store, const int64_t *step, const void *weights, size_t size,
+                       hr_error *err);
 bool hr_sqlite_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_stored_group *groups,
                     bool *taken, hr_error *err);
 bool hr_sqlite_commit(hr_store *store, const hr_step_commit *commit, hr_error *err);
 bool hr_sqlite_set_state(hr_store *store, hr_run_state state, const char *reason, hr_error *err);
 bool hr_sqlite_drop_weights(hr_store *store, hr_error *err);
+
+// sqlite_window.c
+
+bool hr_sqlite_take_samples(hr_store *store, int64_t samples, bool *taken, hr_error *err);
+bool hr_sqlite_scan_step(hr_store *store, int64_t step, int64_t from, hr_stored_group *group,
+                         bool *found, hr_error *err);
+bool hr_sqlite_fail_group(hr_store *store, int64_t id, hr_error *err);
+bool hr_sqlite_read_backlog(hr_store *store, hr_store_backlog *backlog, hr_error *err);
 
 // sqlite_trim.c
 

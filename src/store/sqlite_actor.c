@@ -152,8 +152,8 @@ bool hr_sqlite_deliver(hr_store *store, const hr_group_header *header, const voi
         ok = insert_group(sql, header, record, size, err) && add_to_totals(sql, header, err);
     for (size_t i = 0; ok && first && header->named && i < header->named->count; i++)
         ok = add_named(sql, &header->named->items[i], err);
-    // The sync comes after the lock, which the learner may want. A row of data costs less to read
-    // again than to sync.
+    // The sync comes after the lock, which the learner may want. A row of data, or one group of
+    // a window, costs less to make again than to sync.
     return hr_sql_end(sql, ok, err) &&
            (header->oldest_version == HR_NO_VERSION || hr_sql_sync(sql, err));
 }

@@ -65,11 +65,14 @@ static bool name_weights(hr_sql *sql, int64_t step, hr_error *err) {
 }
 
 // The file is written before the lock is taken, as that can last seconds.
-bool hr_sqlite_publish(hr_store *store, const void *weights, size_t size, hr_error *err) {
+bool hr_sqlite_publish(hr_store *store, const int64_t *step, const void *weights, size_t size,
+                       hr_error *err) {
     hr_sqlite_store *self = hr_sqlite_of(store);
     hr_weights_version version;
-    if (!read_version(self, &version, err) ||
-        !hr_weights_file_write(self->folder.text, version, weights, size, err))
+    if (!read_version(self, &version, err))
+        return false;
+    version.step = step ? *step : version.step;
+    if (!hr_weights_file_write(self->folder.text, version, weights, size, err))
         return false;
     hr_store_queue queue;
     bool ok = hr_sqlite_begin_as_learner(self, HR_SQL_WRITE, &queue, err) &&

@@ -169,11 +169,15 @@ bool hr_sqlite_summarize(hr_store *store, hr_store_summary *summary, hr_named_su
 
 bool hr_sqlite_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,
                     hr_error *err) {
+    return hr_sqlite_scan_with(store, HR_SQLITE_SELECT_GROUPS "WHERE id >= ? ORDER BY id LIMIT 1",
+                               &HR_SQL_INT(from), from, group, found, err);
+}
+
+bool hr_sqlite_scan_with(hr_store *store, const char *query, const hr_sql_value *values,
+                         int64_t from, hr_stored_group *group, bool *found, hr_error *err) {
     hr_sql *sql = &hr_sqlite_of(store)->sql;
     sqlite3_stmt *row = NULL;
-    bool ok = hr_sql_begin(sql, HR_SQL_READ, err) &&
-              hr_sql_first(sql, HR_SQLITE_SELECT_GROUPS "WHERE id >= ? ORDER BY id LIMIT 1",
-                           &HR_SQL_INT(from), &row, err) &&
+    bool ok = hr_sql_begin(sql, HR_SQL_READ, err) && hr_sql_first(sql, query, values, &row, err) &&
               (!row || hr_sqlite_read_group(sql, row, group, err));
     // A damaged table can answer out of order, which would make a scan go round for ever.
     if (ok && row && (group->header.id < from || group->header.id == INT64_MAX))

@@ -124,7 +124,14 @@ void hr_store_join_epoch(hr_store *store, int64_t epoch) {
 }
 
 bool hr_store_publish(hr_store *store, const void *weights, size_t size, hr_error *err) {
-    return is_learner(store, err) && store->backend->publish(store, size ? weights : "", size, err);
+    return is_learner(store, err) &&
+           store->backend->publish(store, NULL, size ? weights : "", size, err);
+}
+
+bool hr_store_publish_as(hr_store *store, int64_t step, const void *weights, size_t size,
+                         hr_error *err) {
+    return is_learner(store, err) && at_least(step, 0, "the step of the weights", err) &&
+           store->backend->publish(store, &step, size ? weights : "", size, err);
 }
 
 bool hr_store_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_stored_group *groups,
@@ -133,6 +140,26 @@ bool hr_store_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_sto
     return is_learner(store, err) && at_least(batch, 1, "batch", err) &&
            at_least(max_staleness, 0, "max_staleness", err) &&
            store->backend->take(store, batch, max_staleness, groups, taken, err);
+}
+
+bool hr_store_take_samples(hr_store *store, int64_t samples, bool *taken, hr_error *err) {
+    *taken = false;
+    return is_learner(store, err) && at_least(samples, 1, "samples", err) &&
+           store->backend->take_samples(store, samples, taken, err);
+}
+
+bool hr_store_scan_step(hr_store *store, int64_t step, int64_t from, hr_stored_group *group,
+                        bool *found, hr_error *err) {
+    *found = false;
+    return store->backend->scan_step(store, step, from, group, found, err);
+}
+
+bool hr_store_fail_group(hr_store *store, int64_t id, hr_error *err) {
+    return is_learner(store, err) && store->backend->fail_group(store, id, err);
+}
+
+bool hr_store_read_backlog(hr_store *store, hr_store_backlog *backlog, hr_error *err) {
+    return store->backend->read_backlog(store, backlog, err);
 }
 
 bool hr_store_commit(hr_store *store, const hr_step_commit *commit, hr_error *err) {

@@ -36,7 +36,7 @@ typedef struct {
     int64_t epoch, step;
 } hr_weights_version;
 
-// The oldest version of a group that no weights played, such as a row of data. It never goes stale.
+// The oldest version of a group that never goes stale: a row of data, or one for a replay window.
 enum { HR_NO_VERSION = INT32_MAX };
 
 typedef struct {
@@ -45,7 +45,8 @@ typedef struct {
     hr_verdict verdict;
     int64_t oldest_version; // the learner step behind its oldest sampled token
     double reward_sum;      // over the episodes that did not fail; finite
-    int64_t successes, judged, cut, sampled_tokens;
+    int64_t successes, judged, cut;
+    int64_t sampled_tokens; // for a replay window, the group's samples
     // May be NULL. They go into the totals, which take no more than HR_MAX_NAMES names, and are not
     // kept with the group.
     const hr_named_sums *named;
@@ -106,6 +107,9 @@ void hr_store_join_epoch(hr_store *store, int64_t epoch);
 // Publishes weights for the present step, which no commit may change meanwhile. Size 0 means the
 // untrained model.
 bool hr_store_publish(hr_store *store, const void *weights, size_t size, hr_error *err);
+// The same for an earlier step, while commits go on. It must be later than the last one published.
+bool hr_store_publish_as(hr_store *store, int64_t step, const void *weights, size_t size,
+                         hr_error *err);
 // Retires stale and damaged groups. Then, if `batch` groups are ready, takes them into `groups`,
 // ordered by oldest version and id, and sets *taken. Never waits. Commit before taking again.
 bool hr_store_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_stored_group *groups,
@@ -139,6 +143,24 @@ typedef struct {
 bool hr_store_trim(hr_store *store, const hr_trim_request *request, bool *trimmed, hr_error *err);
 // Empties the write-ahead log if it has more than `most_bytes`, unless a reader is in the way.
 bool hr_store_limit_log(hr_store *store, int64_t most_bytes, hr_error *err);
+
+// A replay window. Its learner takes in this way, and then commits as any other.
+
+// If the ready groups have `samples` in all, takes the first that make up so many, and sets *taken.
+bool hr_store_take_samples(hr_store *store, int64_t samples, bool *taken, hr_error *err);
+// As hr_store_scan, among the groups that `step` trained or is taking.
+bool hr_store_scan_step(hr_store *store, int64_t step, int64_t from, hr_stored_group *group,
+                        bool *found, hr_error *err);
+// Counts a group whose record cannot be used as failed, whatever its fate was.
+bool hr_store_fail_group(hr_store *store, int64_t id, hr_error *err);
+
+typedef struct {
+    int64_t step;
+    int64_t samples; // of the ready groups
+} hr_store_backlog;
+
+// For actors too, and cheap.
+bool hr_store_read_backlog(hr_store *store, hr_store_backlog *backlog, hr_error *err);
 
 // Anyone.
 

@@ -238,7 +238,7 @@ bool hr_agent_evaluate(const hr_run_config *config, const hr_evaluation *evaluat
               load(&player, &adapter, trained, err);
     if (ok) {
         hr_engine_set_weights(player.engine, adapter, 0);
-        player.lineup.step = evaluation->step;
+        player.lineup.step = trained ? trained->step : 0;
         sums.total = player.lineup.firsts[player.lineup.count];
         sums.outcomes = calloc((size_t)sums.total, sizeof *sums.outcomes);
         ok = (sums.outcomes || hr_no_memory(err)) && play(&player, evaluation->stop, &sums, err) &&
