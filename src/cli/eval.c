@@ -63,7 +63,7 @@ static bool run(const hr_args *args, hr_error *err) {
 const hr_command hr_eval_command = {
     .name = "eval",
     .subject = "CONFIG",
-    .summary = "Score a run's weights on held-out tasks or rows",
+    .summary = "Score a run's weights on held-out tasks or rows, or rate its Go network",
     .example = "headrace eval examples/calculator.yaml --base",
     .takes_overrides = true,
     .flags = {{"base", NULL, "use the untrained model"},

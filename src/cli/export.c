@@ -79,7 +79,8 @@ const hr_command hr_export_command = {
     .summary = "Write a run's weights for transformers, PEFT, llama.cpp or Ollama",
     .details =
         "Gives a PEFT adapter, or a whole model with --merge or if every weight was trained.\n"
-        "--gguf gives the whole model as model.gguf, and a Modelfile for Ollama beside it.",
+        "--gguf gives the whole model as model.gguf, and a Modelfile for Ollama beside it.\n"
+        "A Go run gives network.safetensors and, for `zero` on 19x19, Leela Zero's file too.",
     .example = "headrace export runs/calculator --to calculator-adapter",
     .flags = {{"to", "DIR", "the folder to write, or a file that ends in .gguf"},
               {"merge", NULL, "add the adapter into the model's weights"},
