@@ -10,7 +10,7 @@ static const hr_command *const commands[] = {
     &hr_status_command,       &hr_episodes_command,  &hr_export_command, &hr_generate_command,
     &hr_chat_command,         &hr_serve_command,     &hr_score_command,  &hr_tokenize_command,
     &hr_convert_command,      &hr_inspect_command,   &hr_bench_command,  &hr_config_command,
-    &hr_go_positions_command,
+    &hr_go_positions_command, &hr_go_bench_command,
 };
 
 static void print_overview(FILE *to) {
@@ -33,6 +33,9 @@ static bool run(const char *name, int argc, const char **argv, hr_error *err) {
         if (*rest && argc > 0 && strcmp(argv[0], rest + 1) == 0) {
             argc--;
             argv++;
+        } else if (i + 1 < HR_COUNT(commands) &&
+                   strncmp(commands[i + 1]->name, full, strlen(name) + 1) == 0) {
+            continue; // commands with the same first word stand together
         } else if (*rest && !(argc > 0 && asks_for_help(argv[0]))) {
             return hr_reject(err, "the command is `headrace %s %s`", full, commands[i]->subject);
         }

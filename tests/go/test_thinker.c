@@ -1,6 +1,6 @@
 #include "go/thinker.h"
 #include "kernel/kernel.h"
-#include "support/support.h"
+#include "support/go_networks.h"
 
 #include <math.h>
 
@@ -19,9 +19,7 @@ static void open_player(hr_go_architecture architecture, int threads, size_t mem
         .architecture = architecture, .blocks = 1, .channels = 16, .size = 5, .komi = 7.5F};
     self = (player){0};
     assert_ok(hr_kernels_init(&test_error));
-    assert_ok(hr_go_network_plan(&self.network, shape, &test_error));
-    assert_ok(hr_weights_allocate(&self.network.weights, &test_error));
-    hr_go_network_initialize(&self.network, (float *)self.network.weights.data, 1);
+    self.network = random_go_network(shape, 1);
     assert_ok(hr_pool_open(&self.pool, threads, -1, &test_error));
     assert_ok(hr_go_thinker_open(&self.thinker, &self.network,
                                  (hr_go_thinker_options){.memory = memory},
@@ -131,9 +129,6 @@ static void refuses_a_size_and_plays_on(void **state) {
 static void judges_alike_from_every_side(void **state) {
     (void)state;
     open_player(HR_GO_FAST, 1, 1 << 20);
-    float *values = (float *)self.network.weights.data; // heads may start at 0
-    for (size_t i = 0; i < self.network.weights.size / sizeof *values; i++)
-        values[i] += 0.05F * sinf((float)i);
     hr_go_output outputs[8];
     for (int symmetry = 0; symmetry < 8; symmetry++) {
         hr_go_start(&self.board, 6, 7.5F);

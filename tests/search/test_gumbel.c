@@ -193,11 +193,30 @@ static void batches_keep_to_the_schedule(void **state) {
     }
 }
 
+static void halving_waits_for_every_value(void **state) {
+    (void)state;
+    hr_search *search = open_search(&endless, 24, (position){0});
+    hr_search_options options = hr_search_defaults(HR_SEARCH_GUMBEL, 24);
+    options.considered = 8;
+    hr_search_begin(search, &options);
+    position at;
+    hr_leaf leaf = {.state = &at};
+    for (int i = 0; i <= 8; i++) { // the root first
+        assert_int_equal(hr_search_select(search, &leaf), HR_LEAF_READY);
+        float logits[MOVES], value = guess(&at, logits);
+        if (i < 8)
+            hr_search_finish(search, &leaf, logits, value);
+    }
+    assert_int_equal(hr_search_select(search, &leaf), HR_LEAF_BLOCKED);
+    hr_search_close(search);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(agrees_with_the_plain_rendering),
         cmocka_unit_test(one_visit_plays_by_the_policy),
         cmocka_unit_test(batches_keep_to_the_schedule),
+        cmocka_unit_test(halving_waits_for_every_value),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
