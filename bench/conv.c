@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 enum { LAYERS = 8, TAPS = 9 };
-enum { FORWARD, BACKWARD, GRADIENT, FILTERS, KINDS };
+enum { FORWARD, ROUNDED, BACKWARD, GRADIENT, FILTERS, KINDS };
 
 static const double turn_s = 0.02;
 
@@ -51,6 +51,8 @@ static void run_layer(const tower *t, int kind, float *weights) {
     hr_conv_finish activate = {.bias = t->filter, .relu = true}, gate = {.gate = t->in};
     if (kind == FORWARD) {
         hr_conv_forward(t->shape, t->boards, t->out, t->in, weights, activate, t->scratch);
+    } else if (kind == ROUNDED) {
+        hr_conv_forward_rounded(t->shape, t->boards, t->out, t->in, weights, activate, t->scratch);
     } else if (kind == BACKWARD) {
         hr_conv_backward(t->shape, t->boards, t->d_in, t->out, weights, gate, t->scratch);
     } else if (kind == GRADIENT) {
@@ -65,7 +67,8 @@ static void run_layer(const tower *t, int kind, float *weights) {
 // For a layer, in the fastest pass through the tower.
 static double seconds_of(const tower *t, int kind) {
     for (int i = 0; i < LAYERS; i++)
-        hr_conv_transform(t->shape, t->transformed[i], t->filter);
+        (kind == ROUNDED ? hr_conv_transform_rounded
+                         : hr_conv_transform)(t->shape, t->transformed[i], t->filter);
     double best = INFINITY, end = hr_now() + turn_s;
     for (int pass = 0; pass < 3 || hr_now() < end; pass++) {
         double start = hr_now();
@@ -130,7 +133,7 @@ int main(int argc, char **argv) {
     hr_error err = {0};
     bool ok = hr_kernels_init(&err);
     if (ok)
-        puts("size   in  out boards  forward backward gradient filters/us");
+        puts("size   in  out boards  forward  rounded backward gradient filters/us");
     for (int i = 1; ok && i < argc; i += 4)
         ok = read_case(argv + i, &shape, &boards) && measure(shape, boards, &err);
     if (ok && (argc > 1 || measure_usual(&err)))

@@ -24,6 +24,7 @@ static void use_avx2(hr_kernel_set *set) {
     hr_kernels_avx2_quantize(set);
     hr_kernels_avx2_vector(set);
     hr_kernels_avx2_winograd(set);
+    hr_kernels_avx2_winograd_words(set);
     hr_kernels_avx2_words(set);
 }
 
@@ -37,6 +38,7 @@ static void use_avx512(hr_kernel_set *set) {
     hr_kernels_avx512_gemm(set);
     hr_kernels_avx512_gemm_quantized(set);
     hr_kernels_avx512_words(set);
+    set->winograd.multiply_words = NULL; // f32 is twice as wide here
 }
 #elif defined(__aarch64__)
 static void use_neon(hr_kernel_set *set) {

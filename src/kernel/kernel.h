@@ -80,6 +80,7 @@ void hr_kernels_avx2_gemm_quantized(hr_kernel_set *set);
 void hr_kernels_avx2_quantize(hr_kernel_set *set);
 void hr_kernels_avx2_vector(hr_kernel_set *set);
 void hr_kernels_avx2_winograd(hr_kernel_set *set);
+void hr_kernels_avx2_winograd_words(hr_kernel_set *set);
 void hr_kernels_avx2_words(hr_kernel_set *set);
 void hr_kernels_avx512_gemm(hr_kernel_set *set);
 void hr_kernels_avx512_gemm_quantized(hr_kernel_set *set);

@@ -16,8 +16,9 @@ typedef struct {
     size_t band, plane; // floats from one to the next
 } layout;
 
-static layout layout_of(int size, int boards, int channels) {
-    hr_winograd_cut cut = hr_conv_cut(size);
+static layout layout_of(hr_conv_shape shape, int boards) {
+    hr_winograd_cut cut = hr_conv_cut(shape);
+    int size = shape.size, channels = hr_max(shape.in, shape.out);
     size_t line = (size_t)boards * cut.tiles * channels;
     return (layout){cut, boards, hr_conv_points(cut), staggered(line * size),
                     staggered(line * cut.tiles)};
@@ -40,24 +41,26 @@ static hr_winograd_pass along_rows(const layout *l, int point, int channels) {
     return (hr_winograd_pass){l->cut, l->boards * tiles_at(l, point), channels, l->plane};
 }
 
-// Enough that each weight serves 24 tiles, which hides the time to fetch it.
+// Enough that each weight serves 24 tiles, which hides the time to fetch it. Whole boards as tiles
+// are large, and 12 do as well.
 int hr_conv_best_boards(hr_conv_shape shape) {
-    int tiles = hr_conv_cut(shape.size).tiles;
-    return hr_ceil_div(24, tiles * tiles);
+    int tiles = hr_conv_cut(shape).tiles;
+    return hr_min(hr_ceil_div(24, tiles * tiles), 12);
 }
 
-// More would leave the cache.
-static int most_boards(hr_conv_shape shape) {
-    return 2 * hr_conv_best_boards(shape) - 1;
+// Boards go through `usual` at a time, to stay in the cache, and a rest joins the last of them.
+static int next_boards(int usual, int left) {
+    return left < 2 * usual ? left : usual;
 }
 
-static int next_boards(hr_conv_shape shape, int left) {
-    return left <= most_boards(shape) ? left : hr_conv_best_boards(shape);
+// The gradient reads and writes all its sums for each lot, so it takes larger ones.
+static int gradient_boards(hr_conv_shape shape) {
+    return hr_conv_best_boards(shape) * (hr_conv_cut(shape).tiles == 1 ? 2 : 1);
 }
 
+// For the gradient's two operands. The other passes keep rounded rows in the second half.
 size_t hr_conv_scratch_floats(hr_conv_shape shape, int boards) {
-    layout l =
-        layout_of(shape.size, hr_min(boards, most_boards(shape)), hr_max(shape.in, shape.out));
+    layout l = layout_of(shape, hr_min(boards, 2 * gradient_boards(shape) - 1));
     return 2 * floats_of(&l);
 }
 
@@ -77,37 +80,64 @@ static void multiply(hr_conv_shape shape, int rows, float *out, const float *in,
                                        .depth = shape.in});
 }
 
+static void multiply_rounded(hr_conv_shape shape, int rows, float *out, const float *in,
+                             const float *weights, float *spare) {
+    int16_t *words = (int16_t *)spare;
+    float *scales = spare + (size_t)rows * shape.in / 2;
+    hr_kernels.winograd.round_rows(words, scales, in, rows, shape.in);
+    hr_kernels.winograd.multiply_words(
+        &(hr_winograd_product){words, scales, weights, out, rows, shape.in, shape.out});
+}
+
 static void convolve(hr_conv_shape shape, int boards, float *out, const float *in,
-                     const float *weights, const hr_winograd_finish *finish, float *bands) {
+                     const float *weights, bool rounded, const hr_winograd_finish *finish,
+                     float *bands) {
     const hr_winograd_kernels *kernels = &hr_kernels.winograd;
-    layout l = layout_of(shape.size, boards, hr_max(shape.in, shape.out));
-    float *planes = bands + l.points * l.band;
+    layout l = layout_of(shape, boards);
+    float *planes = bands + l.points * l.band, *spare = bands + floats_of(&l);
     hr_winograd_pass pass = down_columns(&l, shape.in);
     kernels->spread(&pass, bands, in);
     for (int y = 0; y < l.points; y++) {
         pass = along_rows(&l, y, shape.in);
         kernels->spread(&pass, planes + l.plane, bands + y * l.band);
-        // Each product goes where the last one's input was, which is still in the cache.
-        for (int x = 0; x < l.points; x++, weights += hr_conv_filter_plane(shape))
-            multiply(shape, pass.lines * tiles_at(&l, x), planes + x * l.plane,
-                     planes + (x + 1) * l.plane, weights);
+        for (int x = 0; x < l.points; x++) {
+            // Each product goes where the last one's input was, which is still in the cache.
+            float *product = planes + x * l.plane;
+            int rows = pass.lines * tiles_at(&l, x);
+            if (rounded)
+                multiply_rounded(shape, rows, product, product + l.plane, weights, spare);
+            else
+                multiply(shape, rows, product, product + l.plane, weights);
+            weights += rounded ? hr_conv_word_plane(shape) : hr_conv_filter_plane(shape);
+        }
         pass.width = shape.out;
-        kernels->gather(&pass, bands + y * l.band, planes, &(hr_winograd_finish){0});
+        kernels->gather(&pass, bands + y * l.band, planes, NULL);
     }
     pass = down_columns(&l, shape.out);
     kernels->gather(&pass, out, bands, finish);
 }
 
-void hr_conv_forward(hr_conv_shape shape, int boards, float *out, const float *in,
-                     const float *transformed, hr_conv_finish finish, float *scratch) {
+static void convolve_all(hr_conv_shape shape, int boards, float *out, const float *in,
+                         const float *weights, bool rounded, hr_conv_finish finish,
+                         float *scratch) {
     for (int first = 0, count; first < boards; first += count) {
-        count = next_boards(shape, boards - first);
+        count = next_boards(hr_conv_best_boards(shape), boards - first);
         size_t point = (size_t)first * shape.size * shape.size, at = point * shape.out;
         hr_winograd_finish part = {finish.bias, shape.out,
                                    finish.residual ? finish.residual + at : NULL, finish.relu,
                                    finish.gate ? finish.gate + at : NULL};
-        convolve(shape, count, out + at, in + point * shape.in, transformed, &part, scratch);
+        convolve(shape, count, out + at, in + point * shape.in, weights, rounded, &part, scratch);
     }
+}
+
+void hr_conv_forward(hr_conv_shape shape, int boards, float *out, const float *in,
+                     const float *transformed, hr_conv_finish finish, float *scratch) {
+    convolve_all(shape, boards, out, in, transformed, false, finish, scratch);
+}
+
+void hr_conv_forward_rounded(hr_conv_shape shape, int boards, float *out, const float *in,
+                             const float *transformed, hr_conv_finish finish, float *scratch) {
+    convolve_all(shape, boards, out, in, transformed, hr_conv_rounds(shape), finish, scratch);
 }
 
 void hr_conv_backward(hr_conv_shape shape, int boards, float *d_in, const float *d_out,
@@ -119,7 +149,7 @@ void hr_conv_backward(hr_conv_shape shape, int boards, float *d_in, const float 
 static void sum_gradient(hr_conv_shape shape, int boards, float *d_weights, const float *d_out,
                          const float *in, float *bands) {
     const hr_winograd_kernels *kernels = &hr_kernels.winograd;
-    layout l = layout_of(shape.size, boards, hr_max(shape.in, shape.out));
+    layout l = layout_of(shape, boards);
     float *planes = bands + l.points * l.band;
     float *d_bands = bands + floats_of(&l), *d_planes = planes + floats_of(&l);
     hr_winograd_pass pass = down_columns(&l, shape.in), d_pass = down_columns(&l, shape.out);
@@ -150,7 +180,7 @@ static void sum_gradient(hr_conv_shape shape, int boards, float *d_weights, cons
 void hr_conv_gradient(hr_conv_shape shape, int boards, float *d_transformed, const float *d_out,
                       const float *in, float *scratch) {
     for (int first = 0, count; first < boards; first += count) {
-        count = next_boards(shape, boards - first);
+        count = next_boards(gradient_boards(shape), boards - first);
         size_t point = (size_t)first * shape.size * shape.size;
         sum_gradient(shape, count, d_transformed, d_out + point * shape.out, in + point * shape.in,
                      scratch);

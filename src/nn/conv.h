@@ -39,6 +39,13 @@ void hr_conv_forward(hr_conv_shape shape, int boards, float *out, const float *i
 void hr_conv_backward(hr_conv_shape shape, int boards, float *d_in, const float *d_out,
                       const float *transformed, hr_conv_finish finish, float *scratch);
 
+// For inference: the same with products of 16-bit integers, where the CPU and the shape make those
+// faster. Sums then move by about 0.1% of their typical size, and 0.5% on 7x7. The buffers are as
+// large as above.
+void hr_conv_transform_rounded(hr_conv_shape shape, float *transformed, const float *filter);
+void hr_conv_forward_rounded(hr_conv_shape shape, int boards, float *out, const float *in,
+                             const float *transformed, hr_conv_finish finish, float *scratch);
+
 // The filter's gradient is summed in its transformed form, over any number of calls, and then added
 // to the plain one once.
 void hr_conv_gradient(hr_conv_shape shape, int boards, float *d_transformed, const float *d_out,

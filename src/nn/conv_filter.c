@@ -1,12 +1,7 @@
-// A filter to and from its transformed form, which is one small matrix product.
+// A filter to and from its transformed form.
 #include "nn/conv_plan.h"
 
-enum { SIDE = 3, TAPS = SIDE * SIDE, SQUARE = HR_PANEL * HR_PANEL };
-
-typedef struct {
-    int planes;
-    float factors[HR_WINOGRAD_POINTS * HR_WINOGRAD_POINTS][TAPS];
-} filter_map;
+enum { SIDE = 3, TAPS = SIDE * SIDE, MOST_TURNED = 64 };
 
 static double finite_point(int tile, int index) {
     if (index == tile && tile % 2 == 0)
@@ -15,89 +10,74 @@ static double finite_point(int tile, int index) {
 }
 
 // The filter is evaluated as a polynomial, and takes the divisors of Lagrange's interpolation.
-static filter_map map_of(int size) {
-    hr_winograd_cut cut = hr_conv_cut(size);
-    double axis[HR_WINOGRAD_POINTS][SIDE] = {{0}};
+static hr_winograd_filter map_of(hr_conv_shape shape, int columns) {
+    hr_winograd_cut cut = hr_conv_cut(shape);
+    hr_winograd_filter map = {.points = hr_conv_points(cut),
+                              .count = columns * HR_PANEL,
+                              .plane = hr_conv_filter_plane(shape)};
     for (int i = 0; i <= cut.tile; i++) {
-        double point = finite_point(cut.tile, i), factor = 1;
+        double point = finite_point(cut.tile, i), divisor = 1, power = 1;
         for (int other = 0; other <= cut.tile; other++)
-            factor /= other == i ? 1 : point - finite_point(cut.tile, other);
-        for (int tap = 0; tap < SIDE; tap++, factor *= point)
-            axis[i][tap] = factor;
+            divisor *= other == i ? 1 : point - finite_point(cut.tile, other);
+        for (int tap = 0; tap < SIDE; tap++, power *= point)
+            map.factors[i][tap] = (float)(power / divisor);
     }
-    axis[cut.tile + 1][SIDE - 1] = 1;
-    int points = hr_conv_points(cut);
-    filter_map map = {.planes = points * points};
-    for (int y = 0; y < points; y++)
-        for (int x = 0; x < points; x++)
-            for (int tap = 0; tap < TAPS; tap++)
-                map.factors[y * points + x][tap] =
-                    (float)(axis[y][tap / SIDE] * axis[x][tap % SIDE]);
+    map.factors[cut.tile + 1][SIDE - 1] = 1;
     return map;
 }
 
 size_t hr_conv_transformed_floats(hr_conv_shape shape) {
-    int points = hr_conv_points(hr_conv_cut(shape.size));
+    int points = hr_conv_points(hr_conv_cut(shape));
     return points * points * hr_conv_filter_plane(shape);
 }
 
-// From taps[9][columns][16] to [columns][16] in each plane.
-static void transform_panel(const filter_map *map, float *planes, size_t plane, const float *taps,
-                            int columns) {
-    hr_kernels.gemm[HR_F32](&(hr_gemm){.a = map->factors[0],
-                                       .a_row = TAPS,
-                                       .a_step = 1,
-                                       .b = taps,
-                                       .b_panel = HR_PANEL * sizeof(float),
-                                       .b_step = columns * HR_PANEL * sizeof(float),
-                                       .c = planes,
-                                       .c_row = plane,
-                                       .c_panel = HR_PANEL,
-                                       .rows = map->planes,
-                                       .panels = columns,
-                                       .depth = TAPS});
+void hr_conv_transform(hr_conv_shape shape, float *transformed, const float *filter) {
+    hr_winograd_filter map = map_of(shape, shape.in);
+    for (size_t out = 0; out < (size_t)shape.out; out += HR_PANEL)
+        hr_kernels.winograd.expand(&map, transformed + out * shape.in,
+                                   filter + out * TAPS * shape.in);
 }
 
-void hr_conv_transform(hr_conv_shape shape, float *transformed, const float *filter) {
-    filter_map map = map_of(shape.size);
-    for (size_t out = 0; out < (size_t)shape.out; out += HR_PANEL)
-        transform_panel(&map, transformed + out * shape.in, hr_conv_filter_plane(shape),
-                        filter + out * TAPS * shape.in, shape.in);
+void hr_conv_transform_rounded(hr_conv_shape shape, float *transformed, const float *filter) {
+    hr_conv_transform(shape, transformed, filter);
+    if (!hr_conv_rounds(shape))
+        return;
+    // In place: a panel of words is smaller than the floats that it comes from.
+    int points = hr_conv_points(hr_conv_cut(shape));
+    size_t values = (size_t)shape.in / 2 * HR_PANEL;
+    float *to = transformed;
+    for (int plane = 0; plane < points * points; plane++) {
+        const float *from = transformed + plane * hr_conv_filter_plane(shape);
+        for (size_t out = 0; out < (size_t)shape.out; out += HR_PANEL) {
+            hr_word_panel panel;
+            hr_kernels.round_panel(&panel, from + out * shape.in, shape.in);
+            memcpy(to, panel.values, values * sizeof *to);
+            memcpy(to + values, panel.scales, sizeof panel.scales);
+            to += hr_winograd_word_panel(shape.in);
+        }
+    }
 }
 
 // The backward pass is a convolution too, with the taps reversed and the channels exchanged.
 void hr_conv_transform_backward(hr_conv_shape shape, float *transformed, const float *filter) {
-    filter_map map = map_of(shape.size);
     for (size_t in = 0; in < (size_t)shape.in; in += HR_PANEL) {
-        for (size_t out = 0; out < (size_t)shape.out; out += HR_PANEL) {
-            _Alignas(64) float taps[TAPS][SQUARE];
+        for (int first = 0; first < shape.out; first += MOST_TURNED) {
+            _Alignas(64) float taps[TAPS * MOST_TURNED * HR_PANEL];
+            int columns = hr_min(shape.out - first, MOST_TURNED);
             for (int tap = 0; tap < TAPS; tap++)
-                hr_kernels.transpose(taps[TAPS - 1 - tap], filter + out * TAPS * shape.in +
-                                                               (tap * shape.in + in) * HR_PANEL);
-            transform_panel(&map, transformed + in * shape.out + out * HR_PANEL,
-                            hr_conv_filter_plane(shape), taps[0], HR_PANEL);
+                for (size_t out = 0; out < (size_t)columns; out += HR_PANEL)
+                    hr_kernels.transpose(taps + ((TAPS - 1 - tap) * columns + out) * HR_PANEL,
+                                         filter + (first + out) * TAPS * shape.in +
+                                             (tap * shape.in + in) * HR_PANEL);
+            hr_winograd_filter map = map_of(shape, columns);
+            hr_kernels.winograd.expand(&map, transformed + in * shape.out + first * HR_PANEL, taps);
         }
     }
 }
 
 void hr_conv_add_gradient(hr_conv_shape shape, float *d_filter, const float *d_transformed) {
-    filter_map map = map_of(shape.size);
-    size_t plane = hr_conv_filter_plane(shape);
-    // A row of points at a time, since memory delivers only a few streams well.
-    int points = hr_conv_points(hr_conv_cut(shape.size));
+    hr_winograd_filter map = map_of(shape, shape.in);
     for (size_t out = 0; out < (size_t)shape.out; out += HR_PANEL)
-        for (int first = 0; first < map.planes; first += points)
-            hr_kernels.gemm[HR_F32](&(hr_gemm){.a = map.factors[first],
-                                               .a_row = 1,
-                                               .a_step = TAPS,
-                                               .b = d_transformed + first * plane + out * shape.in,
-                                               .b_panel = HR_PANEL * sizeof(float),
-                                               .b_step = plane * sizeof(float),
-                                               .c = d_filter + out * TAPS * shape.in,
-                                               .c_row = (size_t)shape.in * HR_PANEL,
-                                               .c_panel = HR_PANEL,
-                                               .rows = TAPS,
-                                               .panels = shape.in,
-                                               .depth = points,
-                                               .accumulate = true});
+        hr_kernels.winograd.expand_backward(&map, d_filter + out * TAPS * shape.in,
+                                            d_transformed + out * shape.in);
 }

@@ -1,12 +1,15 @@
 // The convolutions of nn/conv.h on each kernel set, against direct sums in double.
 #include "kernel/checker.h"
-#include "nn/conv.h"
+#include "nn/conv_plan.h"
 
 enum { TAPS = 9, SMALLEST = 2, LARGEST = 19 };
 
-// At the worst point of the widest tile, the transforms amplify independent errors 21 times, and
-// a test looks at enough values to meet 6 standard deviations.
-static const double amplification = 21 * 6;
+// The transforms amplify independent errors this much at the worst point of a tile, and a test
+// looks at enough values to meet 6 standard deviations.
+static double amplification(hr_conv_shape shape) {
+    static const double by_tile[] = {[2] = 3, [4] = 8, [5] = 21, [7] = 127};
+    return 6 * by_tile[hr_conv_cut(shape).tile];
+}
 
 typedef struct {
     hr_conv_shape shape;
@@ -32,8 +35,15 @@ static double typical_sum(size_t terms) {
 
 // A rounding moves a value by 0.3 epsilon of itself, as a standard deviation. The transforms have
 // about 16 in a row, and those of a growing sum count half.
-static double tolerance(size_t terms, size_t depth) {
-    return amplification * 0.3 * FLT_EPSILON * sqrt(16 + (double)depth / 2) * typical_sum(terms);
+static double tolerance(hr_conv_shape shape, size_t terms, size_t depth) {
+    return amplification(shape) * 0.3 * FLT_EPSILON * sqrt(16 + (double)depth / 2) *
+           typical_sum(terms);
+}
+
+// A word's step is sqrt(depth) / HR_WORD_LENGTH of a typical value, and both operands are rounded.
+static double rounded_tolerance(hr_conv_shape shape, size_t terms, size_t depth) {
+    return amplification(shape) * sqrt(2 * (double)depth / 12) / HR_WORD_LENGTH *
+           typical_sum(terms);
 }
 
 // Adds to each of `out`, `d_in` and `d_filter` that is given.
@@ -68,6 +78,7 @@ typedef struct {
 } direction;
 
 static const direction forward = {hr_conv_transform, hr_conv_forward};
+static const direction rounded = {hr_conv_transform_rounded, hr_conv_forward_rounded};
 static const direction backward = {hr_conv_transform_backward, hr_conv_backward};
 
 static void run_into(const sample *s, direction way, float *out, const float *in,
@@ -124,10 +135,12 @@ static void check(hr_random *random, hr_conv_shape shape, int boards) {
     double *d_filter = borrow(weights, sizeof *d_filter);
     convolve_directly(&s, out, d_in, d_filter);
     const hr_conv_finish plain = {0};
-    compare(run(&s, forward, plain), out, outs, 0, tolerance(TAPS * shape.in, shape.in));
-    compare(run(&s, backward, plain), d_in, ins, 0, tolerance(TAPS * shape.out, shape.out));
+    compare(run(&s, forward, plain), out, outs, 0, tolerance(shape, TAPS * shape.in, shape.in));
+    compare(run(&s, rounded, plain), out, outs, 0,
+            rounded_tolerance(shape, TAPS * shape.in, shape.in));
+    compare(run(&s, backward, plain), d_in, ins, 0, tolerance(shape, TAPS * shape.out, shape.out));
     compare(run_gradient(&s), d_filter, weights, UNTOUCHED / 4096,
-            tolerance(s.points, s.points / 9));
+            tolerance(shape, s.points, s.points / 9));
     return_borrowed();
 }
 
@@ -135,19 +148,20 @@ static void every_size_agrees_with_direct_sums(void **state) {
     (void)state;
     hr_random random = {1};
     for (int size = SMALLEST; size <= LARGEST; size++)
-        check(&random, (hr_conv_shape){size, 16, 16}, size < 10 ? 2 : 1);
+        check(&random, (hr_conv_shape){size, 32, 16}, size < 10 ? 2 : 1);
 }
 
 static void any_channels_and_batch_agree_with_direct_sums(void **state) {
     (void)state;
-    static const hr_conv_shape shapes[] = {{7, 16, 48}, {9, 48, 32}, {4, 64, 96}, {2, 144, 16}};
+    static const hr_conv_shape shapes[] = {{7, 48, 16}, {7, 80, 64},  {9, 48, 32},
+                                           {4, 64, 96}, {2, 512, 16}, {2, 528, 16}};
     hr_random random = {2};
     for (size_t i = 0; i < HR_COUNT(shapes); i++)
         check(&random, shapes[i], 1 + (int)i % 2);
     for (int boards = 3; boards < 8; boards++)
         check(&random, (hr_conv_shape){3, 32, 16}, boards);
     hr_conv_shape shape = {7, 16, 16};
-    check(&random, shape, 3 * hr_conv_best_boards(shape) + 1);
+    check(&random, shape, 4 * hr_conv_best_boards(shape) + 1);
 }
 
 static void each_finish_is_applied_in_order(void **state) {
@@ -201,10 +215,10 @@ static void check_alone(hr_random *random, direction way, hr_conv_shape shape) {
 
 static void a_board_has_the_same_bits_in_any_batch(void **state) {
     (void)state;
-    static const hr_conv_shape shapes[] = {{5, 16, 16}, {7, 32, 16}, {9, 16, 48}, {19, 16, 16}};
+    static const hr_conv_shape shapes[] = {{5, 32, 16}, {7, 48, 16}, {9, 48, 32}, {19, 16, 16}};
     hr_random random = {4};
-    for (size_t i = 0; i < HR_COUNT(shapes); i++)
-        check_alone(&random, forward, shapes[i]);
+    for (size_t i = 0; i < 2 * HR_COUNT(shapes); i++)
+        check_alone(&random, i % 2 ? rounded : forward, shapes[i / 2]);
 }
 
 int main(void) {

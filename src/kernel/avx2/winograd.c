@@ -14,5 +14,5 @@ static inline lanes multiply_add(lanes a, lanes b, lanes c) {
 #include "kernel/winograd_lanes.h"
 
 void hr_kernels_avx2_winograd(hr_kernel_set *set) {
-    set->winograd = (hr_winograd_kernels){spread, gather, gather_backward};
+    set->winograd = transforms;
 }
