@@ -56,6 +56,8 @@ bool hr_args_parse(const hr_command *command, int argc, const char **argv, hr_ar
                 return false;
         } else if (!args->subject) {
             args->subject = word;
+        } else if (command->second_subject && !args->second_subject) {
+            args->second_subject = word;
         } else if (command->takes_overrides && strchr(word, '=')) {
             args->overrides[args->override_count++] = word;
         } else {
@@ -64,12 +66,17 @@ bool hr_args_parse(const hr_command *command, int argc, const char **argv, hr_ar
                              command->name);
         }
     }
-    return args->subject || hr_reject(err, "%s is missing; see `headrace %s --help`",
-                                      command->subject, command->name);
+    const char *missing = !args->subject         ? command->subject
+                          : args->second_subject ? NULL
+                                                 : command->second_subject;
+    return !missing ||
+           hr_reject(err, "%s is missing; see `headrace %s --help`", missing, command->name);
 }
 
 void hr_command_print_help(const hr_command *command) {
-    printf("Usage: headrace %s %s%s [options]\n\n%s.\n", command->name, command->subject,
+    printf("Usage: headrace %s %s%s%s%s [options]\n\n%s.\n", command->name, command->subject,
+           command->second_subject ? " " : "",
+           command->second_subject ? command->second_subject : "",
            command->takes_overrides ? " [key=value...]" : "", command->summary);
     if (command->details)
         printf("%s\n", command->details);

@@ -17,6 +17,7 @@ typedef struct hr_command hr_command;
 typedef struct {
     const hr_command *command;
     const char *subject; // the MODEL, CONFIG or RUN
+    const char *second_subject;
     const char **overrides;
     int override_count;
     const char *values[HR_MAX_FLAGS]; // in the order of the command's flags
@@ -24,7 +25,8 @@ typedef struct {
 
 struct hr_command {
     const char *name, *subject, *summary, *details, *example;
-    bool takes_overrides; // key=value after the subject
+    const char *second_subject; // or NULL
+    bool takes_overrides;       // key=value after the subject
     hr_flag flags[HR_MAX_FLAGS];
     bool (*run)(const hr_args *args, hr_error *err);
 };
