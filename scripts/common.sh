@@ -135,6 +135,9 @@ install_build_tools() {
 
 install_test_tools() {
     install_packages "${build_packages[@]}" "${test_packages[@]}"
+    # scripts/test sets `peers` for tests/peers.
+    [[ ${peers-} != true ]] ||
+        install_packages "leela-zero env PATH=/usr/games:/usr/local/bin:/usr/bin leelaz --help"
     make_environment "$venv" "$root/tests/requirements.txt" with_pip
 }
 

@@ -85,11 +85,14 @@ static void fast_has_no_leela_form(void **state) {
 }
 
 static bool loads_with(hr_buf bytes, const char *old, const char *new) {
-    char *at = memmem(bytes.data, bytes.size, old, strlen(old));
-    require(at && strlen(old) == strlen(new));
-    memmove(at, new, strlen(old));
+    size_t length = strlen(old);
+    char *at = memmem(bytes.data, bytes.size, old, length);
+    require(at && length == strlen(new));
+    for (size_t i = 0; i < length; i++)
+        at[i] = new[i];
     bool ok = loads(bytes.data, bytes.size);
-    memmove(at, old, strlen(old));
+    for (size_t i = 0; i < length; i++)
+        at[i] = old[i];
     return ok;
 }
 

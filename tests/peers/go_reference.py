@@ -43,6 +43,7 @@ def write_random_network(shape, path):
     tensors = {}
     for name, (outputs, inputs) in layer_sizes(shape).items():
         weight = torch.randn(outputs, inputs) * (1.5 / inputs) ** 0.5
+        weight *= 5 if name == "policy" else 1  # uneven enough for Leela Zero's thousandths
         tensors[f"{name}.weight"] = weight - weight.mean(1, keepdim=True)
         tensors[f"{name}.bias"] = torch.randn(outputs) * 0.1 + 0.1
     metadata = {"headrace_go_format": 1, "value_for": "mover", "komi": 7.5} | shape

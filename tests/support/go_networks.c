@@ -17,8 +17,8 @@ hr_go_network random_go_network(hr_go_shape shape, uint64_t seed) {
         float reach = tensor->rows ? 1 / sqrtf((float)tensor->cols) : 0.1F;
         for (int row = 0; row < hr_max(1, tensor->rows); row++) {
             for (int col = 0; col < tensor->cols; col++) {
-                int width = tensor->cols / 9;
-                if (i > 0 || col % width < network.shape.planes)
+                if (i > 0 ||
+                    col % hr_round_up(network.shape.planes, HR_PANEL) < network.shape.planes)
                     *tensor_value(tensor, network.weights.data, row, col) +=
                         reach * random_float(&random);
             }
