@@ -195,6 +195,21 @@ static void each_finish_is_applied_in_order(void **state) {
     }
 }
 
+static void rounding_keeps_its_precision_at_any_scale(void **state) {
+    (void)state;
+    static const float scales[] = {0, 1e-12F, 1e15F};
+    hr_random random = {5};
+    for (size_t i = 0; i < HR_COUNT(scales); i++) {
+        hr_conv_shape shape = {5, 32, 16};
+        sample s = random_sample(&random, shape, 1);
+        rescale(s.in, scales[i], (int)s.points * shape.in);
+        double *out = borrow(s.points * shape.out, sizeof *out);
+        convolve_directly(&s, out, NULL, NULL);
+        compare(run(&s, rounded, (hr_conv_finish){0}), out, s.points * shape.out, 0,
+                scales[i] * rounded_tolerance(shape, TAPS * shape.in, shape.in));
+    }
+}
+
 static void check_alone(hr_random *random, direction way, hr_conv_shape shape) {
     sample s = random_sample(random, shape, 2 * hr_conv_best_boards(shape) + 1);
     size_t area = (size_t)shape.size * shape.size;
@@ -226,6 +241,7 @@ int main(void) {
         cmocka_unit_test(every_size_agrees_with_direct_sums),
         cmocka_unit_test(any_channels_and_batch_agree_with_direct_sums),
         cmocka_unit_test(each_finish_is_applied_in_order),
+        cmocka_unit_test(rounding_keeps_its_precision_at_any_scale),
         cmocka_unit_test(a_board_has_the_same_bits_in_any_batch),
     };
     return check_each_set(tests, HR_COUNT(tests));
