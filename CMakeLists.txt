@@ -70,6 +70,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Sanitizers would take minutes to compile their many unrolled tiles.
   set_source_files_properties(${avx512_sources} PROPERTIES COMPILE_OPTIONS
     "-fno-sanitize=all;-mfma;-mf16c;-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
+  # Likewise, and scalar_winograd.c has the same source checked.
+  set_property(SOURCE src/kernel/avx2/winograd.c APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
 else()
   list(REMOVE_ITEM sources ${avx2_sources} ${avx512_sources})
 endif()
