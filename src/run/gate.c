@@ -70,8 +70,12 @@ static void swap(hr_buf *a, hr_buf *b) {
 
 static bool hold_match(void *context, hr_error *err) {
     hr_gate *gate = context;
-    hr_challenge challenge = {&gate->challenger, &gate->holder, gate->challenger_step,
-                              hr_evaluator_borrow_team(gate->evaluator), &gate->stop};
+    hr_challenge challenge = {&gate->challenger,
+                              &gate->holder,
+                              gate->challenger_step,
+                              gate->evaluator->identity,
+                              hr_evaluator_borrow_team(gate->evaluator),
+                              &gate->stop};
     double share = 0;
     bool ok = gate->config->task->window->challenge(gate->config, &challenge, &share, err);
     hr_evaluator_return_team(gate->evaluator);

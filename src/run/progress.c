@@ -70,7 +70,7 @@ void hr_progress_step(hr_progress *progress, hr_run_position position, const jso
     progress->position_at = hr_now();
     bool window = progress->config->task->window;
     int steps = window ? SMOOTHED_WINDOW_STEPS : SMOOTHED_STEPS;
-    // The first steps of a window are few, and nothing to hold on to.
+    // Until there are so many, a plain mean keeps the first step from counting for more.
     steps = window && ++progress->steps_seen < steps ? (int)progress->steps_seen : steps;
     smooth(&progress->reward, json_object_get(metrics, "reward"), steps);
     smooth(&progress->success_rate, json_object_get(metrics, "success_rate"), steps);

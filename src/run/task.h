@@ -39,6 +39,7 @@ typedef struct {
 typedef struct {
     const hr_buf *challenger, *holder; // as actors get them
     int64_t step;                      // of the challenger
+    const json_t *identity;            // of the run
     hr_team *team;
     const atomic_bool *stop; // once it is set, the result is not used
 } hr_challenge;

@@ -172,12 +172,8 @@ bool hr_go_challenge(const hr_run_config *config, const hr_challenge *challenge,
                      hr_error *err) {
     const hr_go_settings *settings = config->task_settings;
     hr_go_network network, holder = {0};
-    bool ok =
-        hr_go_open_start(&network, config, err) &&
-        hr_go_network_plan(&holder, network.shape, err) &&
-        hr_weights_allocate(&holder.weights, err) &&
-        hr_go_read_published(&network, (float *)network.weights.data, challenge->challenger, err) &&
-        hr_go_read_published(&holder, (float *)holder.weights.data, challenge->holder, err);
+    bool ok = hr_go_open_published(&network, challenge->identity, challenge->challenger, err) &&
+              hr_go_open_published(&holder, challenge->identity, challenge->holder, err);
     hr_go_contest contest = contest_for(config, &network, challenge->team, settings->gate_games);
     contest.rivals[contest.rival_count++].values = (const float *)holder.weights.data;
     contest.seed = hr_random_key(gate_key, (uint64_t)challenge->step);

@@ -215,20 +215,14 @@ static void serve(void *context, int chunk, int thread) {
     }
 }
 
-static void begin_run(void *context, int chunk, int thread) {
-    (void)chunk, (void)thread;
-    ((hr_go_hall *)context)->deadline = hr_now() + run_s;
-}
-
 bool hr_go_hall_run(hr_go_hall *hall) {
     bool busy = false;
     for (int i = 0; i < hall->plan.seats; i++)
         busy |= hall->places[i].seat.mind != NULL;
     if (!busy)
         return false;
-    // The time counts from when the team has a core, which it may first have to give up.
     hr_team_enter(hall->plan.team);
-    hr_team_run(hall->plan.team, 1, begin_run, hall);
+    hall->deadline = hr_now() + run_s;
     hr_team_run(hall->plan.team, hr_min(hall->threads, hall->tables), serve, hall);
     hr_team_leave(hall->plan.team);
     return true;

@@ -142,7 +142,7 @@ static void follow(void *opaque, int64_t updates) {
     float rate = (float)(1 / fmin(self->settings->average, 1 + early_reach * (double)updates));
     size_t count = self->network.weights.size / sizeof(float);
     for (size_t i = 0; i < count; i++)
-        means[i] = (1 - rate) * means[i] + rate * values[i];
+        means[i] += rate * (values[i] - means[i]);
 }
 
 const hr_kept_calls hr_go_average = {.tensors = average, .follow = follow};

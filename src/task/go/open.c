@@ -54,13 +54,22 @@ bool hr_go_read_published(const hr_go_network *network, float *values, const hr_
     return ok;
 }
 
-bool hr_go_open_trained(hr_go_network *network, const hr_trained *trained, hr_error *err) {
+static bool open_blank(hr_go_network *network, const json_t *identity, hr_error *err) {
     *network = (hr_go_network){0};
     hr_go_shape shape = {0};
+    return read_shape(identity, &shape, err) && hr_go_network_plan(network, shape, err) &&
+           hr_weights_allocate(&network->weights, err);
+}
+
+bool hr_go_open_published(hr_go_network *network, const json_t *identity, const hr_buf *weights,
+                          hr_error *err) {
+    return open_blank(network, identity, err) &&
+           hr_go_read_published(network, (float *)network->weights.data, weights, err);
+}
+
+bool hr_go_open_trained(hr_go_network *network, const hr_trained *trained, hr_error *err) {
     hr_safetensors *file = NULL;
-    bool ok = read_shape(trained->identity, &shape, err) &&
-              hr_go_network_plan(network, shape, err) &&
-              hr_weights_allocate(&network->weights, err) &&
+    bool ok = open_blank(network, trained->identity, err) &&
               hr_safetensors_open(&file, trained->weights.text, err) &&
               read_values(network, (float *)network->weights.data, file, err);
     hr_safetensors_close(file);
