@@ -41,8 +41,9 @@ const hr_command hr_go_positions_command = {
     .name = "go positions",
     .subject = "SOURCE",
     .summary = "Write positions of Go as TrainingExample records",
-    .details = "SOURCE is an SGF file, a file of records, or a folder of .sgf and .pb files.\n"
-               "What is broken is named and left out. Without -o it only checks and counts.",
+    .details =
+        "SOURCE is a run, an SGF file, a file of records, or a folder of .sgf and .pb files.\n"
+        "What is broken is named and left out. Without -o it only checks and counts.",
     .example = "headrace go positions games/ --size 9 -o positions.pb",
     .flags = {{"o", "FILE.pb", "the file to write, or to replace"},
               {"size", "N", "only boards of this size (default: all)"},

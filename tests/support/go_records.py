@@ -1,5 +1,6 @@
 """TrainingExample records and small SGF games, made without Headrace."""
 
+import io
 import random
 import struct
 
@@ -15,6 +16,23 @@ def encode(planes, policy, result):
     if result:
         message += b"\x1d" + struct.pack("<f", result)
     return varint(len(message)) + message
+
+
+def decode(data):
+    """The (planes, policy, result) of records as `encode` writes them."""
+    stream = io.BytesIO(data)
+
+    def number():
+        byte = stream.read(1)[0]
+        return byte if byte < 128 else byte - 128 + 128 * number()
+
+    while stream.tell() < len(data):
+        end, fields = number() + stream.tell(), {0x1D: (0.0,)}
+        while stream.tell() < end:
+            tag = number()
+            size = 4 if tag == 0x1D else number()
+            fields[tag] = struct.unpack(f"<{size // 4}f", stream.read(size))
+        yield fields[0x0A], fields[0x12], fields[0x1D][0]
 
 
 def examples_of(size, moves, winner):

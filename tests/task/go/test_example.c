@@ -11,6 +11,13 @@ static uint64_t seen_by_zero(const hr_go_board *board) {
     return hr_go_input_key(&input, board->size);
 }
 
+static void rebuild(const hr_go_example *example, hr_go_board *board) {
+    hr_go_record game;
+    assert_ok(hr_go_example_game(example, &game, &test_error));
+    assert_ok(hr_go_record_replay(&game, game.count, board, &test_error));
+    hr_go_record_free(&game);
+}
+
 static void a_record_gives_back_its_position(void **state) {
     (void)state;
     hr_random random = {1};
@@ -36,8 +43,8 @@ static void a_record_gives_back_its_position(void **state) {
             require(used == bytes.size && read.result == example.result && read.policy[move] == 1);
             hr_buf_free(&bytes);
 
-            assert_ok(hr_go_example_board(&read, 7, &back, &test_error));
-            require(back.to_move == board.to_move && back.hash == board.hash && back.komi == 7);
+            rebuild(&read, &back);
+            require(back.to_move == board.to_move && back.hash == board.hash);
             require(seen_by_zero(&back) == seen_by_zero(&board));
             assert_memory_equal(back.recent, board.recent, sizeof(int) * back.move_count);
             require(back.move_count > 0 || turn == 0 || board.passes > 0);
@@ -56,9 +63,9 @@ static void a_history_need_not_be_a_game(void **state) {
     (void)state;
     hr_go_example example = {.size = 3, .to_move = HR_GO_WHITE, .past = {1, 1, 0x100, 0, 0x0c02}};
     hr_go_board board;
-    assert_ok(hr_go_example_board(&example, 0, &board, &test_error));
+    rebuild(&example, &board);
     assert_memory_equal(board.stones, ((uint8_t[9]){1, 1, 2}), 9);
-    require(board.to_move == HR_GO_WHITE && board.past[4] == 0x0c02);
+    require(board.to_move == HR_GO_WHITE);
 }
 
 int main(void) {

@@ -5,7 +5,7 @@ import math
 import random
 
 import pytest
-from support.go_records import encode, examples_of, quiet_game, sgf_of
+from support.go_records import decode, encode, examples_of, quiet_game, sgf_of
 
 MOVES = [*quiet_game(5, 1, 9), 25, 25]
 EXAMPLES = list(examples_of(5, MOVES, "W"))
@@ -110,3 +110,23 @@ def test_refusals_leave_the_old_file(headrace, tmp_path):
     assert "such as 5" in refusal("--size", 9)
     assert "must name a file for records" in refusal("-o", source / "a.sgf")
     assert out.read_text() == "old"
+
+
+def test_a_run(export, headrace, tmp_path):
+    config, games = tmp_path / "go.yaml", tmp_path / "games.sgf"
+    config.write_text(
+        "{task: go, run: run, go: {size: 5}, network: {blocks: 1, channels: 16},"
+        " rollout: {visits: 4, concurrency: 2}, learn: {steps: 1, updates: 1, window_fill: 40}}"
+    )
+    headrace("train", config, "--threads", 1)
+    lines = [
+        json.loads(line) for line in headrace("episodes", tmp_path / "run").stdout.splitlines()
+    ]
+    searched, counts, _ = export(tmp_path / "run")
+    assert counts["positions"] == sum(line["positions"] for line in lines if line["result"]) > 0
+    games.write_text("".join(line["sgf"] for line in lines))
+    played = {(planes, result) for planes, _, result in decode(export(games)[0])}
+    for planes, policy, result in decode(searched):
+        assert (planes, result) in played and sum(policy) == pytest.approx(1)
+        assert not any(policy[point] for point in range(25) if planes[point] or planes[25 + point])
+    assert any(max(policy) < 0.99 for _, policy, _ in decode(searched))

@@ -6,12 +6,11 @@
 #include <errno.h>
 #include <fts.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum { RECORDS_AN_ITEM = 64, MOST_TOLD_A_FILE = 10 };
+enum { MOST_TOLD_A_FILE = 10 };
 
 typedef struct {
     hr_go_corpus *corpus;
@@ -40,8 +39,15 @@ static bool add_item(hr_go_corpus *corpus, const hr_go_item *item, hr_error *err
     if (!hr_grow(&corpus->items, &corpus->capacity, corpus->count + 1, sizeof *item))
         return hr_no_memory(err);
     corpus->items[corpus->count++] = *item;
-    corpus->positions += item->positions;
+    corpus->games += item->game != NULL;
+    corpus->positions += item->game ? (int64_t)item->game->count : 1;
     return true;
+}
+
+static void free_game(hr_go_record *game) {
+    if (game)
+        hr_go_record_free(game);
+    free(game);
 }
 
 // Counts bad input and goes on, but passes on any other failure.
@@ -60,35 +66,20 @@ static bool add_games(loader *self, const hr_mapping *file, hr_error *err) {
         return skip_broken(self, err);
     bool ok = true;
     while (ok && hr_sgf_reader_has_more(reader)) {
-        hr_go_item item = {.path = self->path};
-        if (!hr_sgf_reader_next(reader, &item.game, err)) {
+        hr_go_record *game = calloc(1, sizeof *game);
+        bool kept = false;
+        if (!game)
+            ok = hr_no_memory(err);
+        else if (!hr_sgf_reader_next(reader, game, err))
             ok = skip_broken(self, err);
-        } else if (item.game.count && fits(self, item.game.size)) {
-            item.positions = (int)item.game.count;
-            ok = add_item(self->corpus, &item, err);
-            self->corpus->games += ok;
-            if (ok)
-                continue;
-        }
-        hr_go_record_free(&item.game);
+        else if (game->count && fits(self, game->size))
+            ok = kept =
+                add_item(self->corpus, &(hr_go_item){.game = game, .path = self->path}, err);
+        if (!kept)
+            free_game(game);
     }
     hr_sgf_reader_close(reader);
     return ok;
-}
-
-static bool add_record(loader *self, size_t offset, size_t bytes, hr_error *err) {
-    hr_go_corpus *corpus = self->corpus;
-    hr_go_item *last = corpus->count ? &corpus->items[corpus->count - 1] : NULL;
-    if (!last || last->path != self->path || last->offset + last->bytes != offset ||
-        last->positions == RECORDS_AN_ITEM)
-        return add_item(
-            corpus,
-            &(hr_go_item){.path = self->path, .positions = 1, .offset = offset, .bytes = bytes},
-            err);
-    last->bytes += bytes;
-    last->positions++;
-    corpus->positions++;
-    return true;
 }
 
 static bool add_records(loader *self, const hr_mapping *file, hr_error *err) {
@@ -97,7 +88,8 @@ static bool add_records(loader *self, const hr_mapping *file, hr_error *err) {
         hr_go_example example;
         if (hr_go_example_read(&example, file->data + at, file->size - at, &used, err)) {
             usual = used;
-            if (fits(self, example.size) && !add_record(self, at, used, err))
+            hr_go_item item = {.path = self->path, .offset = at, .bytes = used};
+            if (fits(self, example.size) && !add_item(self->corpus, &item, err))
                 return false;
             continue;
         }
@@ -204,23 +196,10 @@ bool hr_go_corpus_open(hr_go_corpus *corpus, const char *path, int size, bool qu
 
 void hr_go_corpus_close(hr_go_corpus *corpus) {
     for (size_t i = 0; i < corpus->count; i++)
-        hr_go_record_free(&corpus->items[i].game);
+        free_game(corpus->items[i].game);
     for (size_t i = 0; i < corpus->path_count; i++)
         free(corpus->paths[i]);
     free(corpus->items);
     free(corpus->paths);
     *corpus = (hr_go_corpus){0};
-}
-
-bool hr_go_item_read(const hr_go_item *item, hr_buf *out, hr_error *err) {
-    char *bytes = hr_buf_extend(out, item->bytes);
-    if (!bytes)
-        return hr_no_memory(err);
-    FILE *file = fopen(item->path, "rbe");
-    if (!file)
-        return hr_reject_errno(err, "cannot read %s", item->path);
-    bool ok =
-        fseeko(file, (off_t)item->offset, SEEK_SET) == 0 && fread(bytes, item->bytes, 1, file) == 1;
-    fclose(file);
-    return ok || hr_reject(err, "%s was changed while in use; start again", item->path);
 }

@@ -3,15 +3,14 @@
 #ifndef HR_TASK_GO_EXCHANGE_CORPUS_H
 #define HR_TASK_GO_EXCHANGE_CORPUS_H
 
-#include "go/record.h"
+#include "task/go/episode.h"
 #include "task/go/exchange/example.h"
 
-// A game, or a run of records, which the files keep.
+// A game, or a record, which its file keeps.
 typedef struct {
+    hr_go_record *game; // or NULL
     const char *path;
-    int positions;
-    size_t offset, bytes; // of the records; no bytes for a game
-    hr_go_record game;
+    size_t offset, bytes;
 } hr_go_item;
 
 // Start from {0}. Any thread may read it.
@@ -31,7 +30,9 @@ typedef struct {
 bool hr_go_corpus_open(hr_go_corpus *corpus, const char *path, int size, bool quiet, hr_error *err);
 void hr_go_corpus_close(hr_go_corpus *corpus);
 
-// Appends the bytes of an item of records.
-bool hr_go_item_read(const hr_go_item *item, hr_buf *out, hr_error *err);
+// For an item that is a record.
+bool hr_go_item_example(const hr_go_item *item, hr_go_example *example, hr_error *err);
+// A record has no komi, and gets `komi`. Free the episode even after a failure.
+bool hr_go_item_episode(const hr_go_item *item, float komi, hr_go_episode *episode, hr_error *err);
 
 #endif

@@ -20,33 +20,41 @@ static void stones_at(const hr_go_example *example, int age, uint8_t *stones) {
         stones[point] = (example->past[point] >> age & 1) | (example->past[point] >> (age + 7) & 2);
 }
 
-// Leads the board to `stones` by one move, if there is one.
-static bool follow(hr_go_board *board, const uint8_t *stones) {
+// Plays the move that leads to `stones` and returns it, if there is one. Otherwise the board is
+// junk.
+static int follow(hr_go_board *board, const uint8_t *stones) {
     int points = hr_go_pass(board), move = 0;
     while (move < points && (board->stones[move] || !stones[move]))
         move++;
     if (move < points)
         board->to_move = stones[move];
-    if (!hr_go_is_playable(board, move))
-        return false;
     // A board that stays empty is one before the start, and not a pass.
-    if (move < points || memchr(stones, HR_GO_BLACK, points) || memchr(stones, HR_GO_WHITE, points))
-        hr_go_play(board, move);
-    return memcmp(board->stones, stones, points) == 0;
+    bool any = memchr(stones, HR_GO_BLACK, points) || memchr(stones, HR_GO_WHITE, points);
+    if (!any || !hr_go_is_playable(board, move))
+        return HR_GO_NO_MOVE;
+    hr_go_play(board, move);
+    return memcmp(board->stones, stones, points) == 0 ? move : HR_GO_NO_MOVE;
 }
 
-bool hr_go_example_board(const hr_go_example *example, float komi, hr_go_board *board,
-                         hr_error *err) {
-    hr_go_start(board, example->size, komi);
+bool hr_go_example_game(const hr_go_example *example, hr_go_record *game, hr_error *err) {
+    *game = (hr_go_record){.size = example->size};
+    hr_go_board board;
+    hr_go_start(&board, example->size, 0);
     for (int age = HR_GO_HISTORY - 1; age >= 0; age--) {
         uint8_t stones[HR_GO_MAX_POINTS] = {0};
         stones_at(example, age, stones);
-        bool follows = age < HR_GO_HISTORY - 1 && follow(board, stones);
-        if (!follows && !hr_go_set_up(board, stones, HR_GO_BLACK, err))
+        int move = age < HR_GO_HISTORY - 1 ? follow(&board, stones) : HR_GO_NO_MOVE;
+        if (move == HR_GO_NO_MOVE) {
+            game->count = 0;
+            game->first = age % 2 ? hr_go_other(example->to_move) : example->to_move;
+            memcpy(game->stones, stones, sizeof stones);
+        }
+        if (!(move == HR_GO_NO_MOVE
+                  ? hr_go_set_up(&board, stones, game->first, err)
+                  : hr_go_record_add(game, hr_go_other(board.to_move), move, err)))
             return false;
     }
-    board->to_move = example->to_move;
-    memcpy(board->past, example->past, hr_go_pass(board) * sizeof *board->past);
+    game->next = example->to_move;
     return true;
 }
 
@@ -113,8 +121,10 @@ static bool read_planes(hr_go_example *example, const float *planes, hr_error *e
                              "between the mover and the opponent",
                              point);
     }
-    hr_go_board board;
-    return hr_go_example_board(example, 0, &board, err);
+    hr_go_record game;
+    bool ok = hr_go_example_game(example, &game, err);
+    hr_go_record_free(&game);
+    return ok;
 }
 
 // Counts of visits are as good as shares.

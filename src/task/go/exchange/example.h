@@ -2,8 +2,7 @@
 #ifndef HR_TASK_GO_EXCHANGE_EXAMPLE_H
 #define HR_TASK_GO_EXCHANGE_EXAMPLE_H
 
-#include "base/buf.h"
-#include "go/board.h"
+#include "go/record.h"
 
 typedef struct {
     int size;
@@ -15,9 +14,9 @@ typedef struct {
 
 // With targets of 0.
 void hr_go_example_of(const hr_go_board *board, hr_go_example *example);
-// The position, with as much of the last moves and of ko as its history tells.
-bool hr_go_example_board(const hr_go_example *example, float komi, hr_go_board *board,
-                         hr_error *err);
+// A short game that ends in the position, with as many of the last moves as its history tells.
+// Free it even after a failure.
+bool hr_go_example_game(const hr_go_example *example, hr_go_record *game, hr_error *err);
 
 void hr_go_example_append(hr_buf *out, const hr_go_example *example);
 // Reads the record that starts the bytes, and sets *used to its size. Refuses a damaged one.

@@ -1,10 +1,15 @@
 #include "task/go/exchange/export.h"
 
 #include "base/file.h"
+#include "base/log.h"
+#include "run/folder.h"
+#include "store/store.h"
 #include "task/go/exchange/corpus.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
+#include <string.h>
 
 typedef struct {
     const char *path;
@@ -26,51 +31,110 @@ static bool flush(exporter *self, hr_error *err) {
     return hr_buf_check(&self->bytes, err);
 }
 
-static bool add_game(exporter *self, const hr_go_record *game, hr_error *err) {
+static void add_example(exporter *self, const hr_go_example *example) {
+    self->counts->positions++;
+    if (self->path)
+        hr_go_example_append(&self->bytes, example);
+}
+
+static void add_position(exporter *self, const hr_go_episode *episode, size_t position,
+                         const hr_go_board *board) {
+    hr_go_example example;
+    hr_go_example_of(board, &example);
+    float outcome = hr_go_episode_outcome(episode), sum = 0;
+    example.result = board->to_move == HR_GO_BLACK ? outcome : 0 - outcome;
+    const uint16_t *shares = hr_go_episode_policy(episode, position);
+    for (int move = 0; move <= hr_go_pass(board); move++)
+        sum += (float)shares[move];
+    for (int move = 0; sum > 0 && move <= hr_go_pass(board); move++)
+        example.policy[move] = (float)shares[move] / sum;
+    if (episode->lessons[position] == HR_GO_TEACHES_MOVE)
+        sum = example.policy[episode->record.turns[position].move] = 1;
+    if (sum > 0)
+        add_example(self, &example);
+}
+
+static bool add_episode(exporter *self, const hr_go_episode *episode, hr_error *err) {
+    const hr_go_record *game = &episode->record;
     if (game->ending == HR_GO_UNFINISHED) {
         self->counts->unfinished++;
         return true;
     }
     hr_go_board board;
-    if (!hr_go_record_replay(game, 0, &board, err))
+    if (!hr_go_record_replay(game, game->count, &board, err) ||
+        !hr_go_record_replay(game, 0, &board, err))
         return false;
     self->counts->games++;
-    self->counts->positions += (int64_t)game->count;
-    for (size_t i = 0; i < game->count && self->path; i++) {
-        hr_go_example example;
-        board.to_move = game->turns[i].color;
-        hr_go_example_of(&board, &example);
-        example.policy[game->turns[i].move] = 1;
-        example.result = !game->winner ? 0.0f : game->winner == board.to_move ? 1.0f : -1.0f;
-        hr_go_example_append(&self->bytes, &example);
-        hr_go_play(&board, game->turns[i].move);
+    for (size_t i = 0; i <= game->count; i++) {
+        if (i < game->count || game->next)
+            board.to_move = i < game->count ? game->turns[i].color : game->next;
+        if (episode->lessons[i] >= HR_GO_TEACHES_MOVE)
+            add_position(self, episode, i, &board);
+        if (i < game->count)
+            hr_go_play(&board, game->turns[i].move);
     }
     return true;
 }
 
-static bool add_records(exporter *self, const hr_go_item *item, hr_error *err) {
-    hr_buf records = {0};
-    bool ok = hr_go_item_read(item, &records, err);
-    for (size_t at = 0, used = 0; ok && at < records.size; at += used) {
+static bool add_item(exporter *self, const hr_go_item *item, hr_error *err) {
+    if (!item->game) { // an episode would round its policy
         hr_go_example example;
-        ok = hr_go_example_read(&example, (uint8_t *)records.data + at, records.size - at, &used,
-                                err);
-        if (ok)
-            hr_go_example_append(&self->bytes, &example);
+        if (!hr_go_item_example(item, &example, err))
+            return false;
+        add_example(self, &example);
+        return true;
     }
-    self->counts->positions += item->positions;
-    hr_buf_free(&records);
+    hr_go_episode episode;
+    bool ok = hr_go_item_episode(item, 0, &episode, err) && add_episode(self, &episode, err);
+    hr_go_episode_free(&episode);
+    return ok;
+}
+
+static bool add_group(exporter *self, const hr_stored_group *group, int size, hr_error *err) {
+    hr_go_episode episode = {0};
+    bool ok = (!group->damaged || hr_reject(err, "it fails its checksum")) &&
+              hr_go_episode_decode(&episode, group->record.data, group->record.size, err);
+    if (ok && size && episode.record.size != size)
+        self->counts->other_size++;
+    else
+        ok = ok && add_episode(self, &episode, err);
+    hr_go_episode_free(&episode);
+    if (ok || err->status != HR_BAD_INPUT)
+        return ok;
+    hr_log("skipped game %" PRId64 ": %s", group->header.id, err->message);
+    self->counts->damaged++;
+    return true;
+}
+
+static bool check_task(const char *run, hr_error *err) {
+    hr_run_record record;
+    if (!hr_run_record_load(&record, run, err))
+        return false;
+    const char *task = hr_json_string_at(record.identity, "task");
+    bool is_go = task && strcmp(task, "go") == 0;
+    json_decref(record.identity);
+    return is_go || hr_reject(err, "%s is not a run of Go; `headrace episodes` prints it", run);
+}
+
+static bool add_run(exporter *self, const char *run, int size, hr_error *err) {
+    hr_store *store = NULL;
+    hr_stored_group group = {0};
+    bool found = hr_store_exists(run);
+    bool ok =
+        check_task(run, err) && (!found || hr_store_open(&store, run, HR_STORE_READ_ONLY, err));
+    for (int64_t from = 0; ok && found; from = group.header.id + 1)
+        ok = hr_store_scan(store, from, &group, &found, err) &&
+             (!found || (add_group(self, &group, size, err) && flush(self, err)));
+    hr_buf_free(&group.record);
+    hr_store_close(store);
     return ok;
 }
 
 static bool add_corpus(exporter *self, const char *source, int size, hr_error *err) {
     hr_go_corpus corpus = {0};
     bool ok = hr_go_corpus_open(&corpus, source, size, false, err);
-    for (size_t i = 0; ok && i < corpus.count; i++) {
-        const hr_go_item *item = &corpus.items[i];
-        ok = (item->bytes ? add_records(self, item, err) : add_game(self, &item->game, err)) &&
-             flush(self, err);
-    }
+    for (size_t i = 0; ok && i < corpus.count; i++)
+        ok = add_item(self, &corpus.items[i], err) && flush(self, err);
     self->counts->broken = corpus.broken;
     self->counts->damaged = corpus.damaged;
     self->counts->other_size = corpus.other_size;
@@ -82,7 +146,7 @@ bool hr_go_export_positions(const char *source, int size, const char *path,
                             hr_go_export_counts *counts, hr_error *err) {
     *counts = (hr_go_export_counts){0};
     exporter self = {.path = path, .counts = counts};
-    bool ok = add_corpus(&self, source, size, err);
+    bool ok = (hr_run_exists(source) ? add_run : add_corpus)(&self, source, size, err);
     hr_buf_free(&self.bytes);
     if (self.begun) {
         hr_error unused;
@@ -90,9 +154,10 @@ bool hr_go_export_positions(const char *source, int size, const char *path,
             self.writer.failure = ECANCELED; // so that what was written is removed
         ok = hr_file_finish(&self.writer, ok ? err : &unused) && ok;
     }
-    return ok && (counts->positions || !path ||
-                  hr_reject(err,
-                            "%s has no position to write: a record needs a result, and %" PRId64
-                            " games have none",
-                            source, counts->unfinished));
+    if (ok && path && !counts->positions)
+        return hr_reject(err, "%s has no position to write%s", source,
+                         counts->unfinished   ? ": a record needs a result, and its games have none"
+                         : counts->other_size ? " for that size"
+                                              : "");
+    return ok;
 }

@@ -12,7 +12,8 @@ typedef struct {
     int64_t unfinished;                  // games, skipped since a record must have a result
 } hr_go_export_counts;
 
-// `source` is what a corpus reads. A `size` of 0 takes every size. With no `path` it only counts.
+// `source` is a run, or what a corpus reads. A `size` of 0 takes every size.
+// With no `path` it only counts.
 bool hr_go_export_positions(const char *source, int size, const char *path,
                             hr_go_export_counts *counts, hr_error *err);
 
