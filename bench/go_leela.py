@@ -3,6 +3,7 @@
 
 The two take turns, each first in every other round. Leela Zero's figure is from its `netbench`,
 and Headrace's from `go bench`. Each figure is a median of the rounds, and so is the ratio.
+Both compute as they do in play: Leela Zero in f32, and Headrace with 16-bit products on AVX2.
 
   bench/go_leela.py --leelaz /usr/games/leelaz
 """

@@ -32,7 +32,7 @@ static bool evaluate(verdict *self, uint8_t symmetry, hr_error *err) {
     if (ok) {
         hr_go_input input;
         hr_go_input_of(&self->network.shape, &self->board, &input);
-        hr_go_prepared_update(prepared, (const float *)self->network.weights.data);
+        hr_go_prepared_update_exactly(prepared, (const float *)self->network.weights.data);
         hr_go_run(runner, prepared, &input, &symmetry, 1, true, &self->output);
         int moves = hr_go_pass(&self->board) + 1;
         float top = hr_kernels.max(self->output.logits, moves);

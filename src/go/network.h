@@ -58,8 +58,10 @@ typedef struct hr_go_prepared hr_go_prepared;
 bool hr_go_prepared_open(hr_go_prepared **out, const hr_go_network *network, int size,
                          hr_error *err);
 void hr_go_prepared_close(hr_go_prepared *prepared);
-// Keeps no pointer to the values. Call it before the first use.
+// Keeps no pointer to the values. Call one of them before the first use. The first multiplies in 16
+// bits where that is faster (nn/conv.h), and the second in f32, as training does.
 void hr_go_prepared_update(hr_go_prepared *prepared, const float *values);
+void hr_go_prepared_update_exactly(hr_go_prepared *prepared, const float *values);
 size_t hr_go_prepared_bytes(const hr_go_network *network, int size);
 
 // For the side to move, and on the board as it was given, whatever the symmetry.

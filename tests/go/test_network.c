@@ -153,6 +153,31 @@ static void an_output_does_not_depend_on_its_batch(void **state) {
     for (int size = HR_GO_MIN_SIZE; size <= HR_GO_MAX_SIZE; size++)
         check_batches(fast, size, size < 8 ? 53 : 3);
     check_batches(zero, 5, 29);
+    check_batches((hr_go_shape){HR_GO_FAST, .blocks = 1, .channels = 48, .size = 9}, 9, 13);
+}
+
+static void sixteen_bits_change_outputs_little(void **state) {
+    (void)state;
+    for (int size = 7; size <= 9; size++) {
+        hr_go_network network =
+            random_go_network((hr_go_shape){HR_GO_FAST, 3, 48, .size = size}, 8);
+        hr_go_input *input = random_inputs(&network.shape, size, 1);
+        hr_go_prepared *prepared;
+        hr_go_runner *runner;
+        assert_ok(hr_go_prepared_open(&prepared, &network, size, &test_error));
+        assert_ok(hr_go_runner_open(&runner, &network, size, &test_error));
+        hr_go_output rounded, exact;
+        hr_go_prepared_update(prepared, go_values(&network));
+        hr_go_run(runner, prepared, input, NULL, 1, false, &rounded);
+        hr_go_prepared_update_exactly(prepared, go_values(&network));
+        hr_go_run(runner, prepared, input, NULL, 1, false, &exact);
+        assert_near(rounded.value, exact.value, 0.01);
+        for (int move = 0; move <= size * size; move++)
+            assert_near(rounded.logits[move], exact.logits[move], 0.03);
+        hr_go_runner_close(runner);
+        hr_go_prepared_close(prepared);
+        hr_go_network_free(&network);
+    }
 }
 
 static void a_new_network_has_next_to_no_opinion(void **state) {
@@ -197,6 +222,7 @@ int main(void) {
         cmocka_unit_test(keys_differ_only_where_inputs_do),
         cmocka_unit_test(a_symmetry_turns_the_input_and_turns_the_output_back),
         cmocka_unit_test(an_output_does_not_depend_on_its_batch),
+        cmocka_unit_test(sixteen_bits_change_outputs_little),
         cmocka_unit_test(a_new_network_has_next_to_no_opinion),
         cmocka_unit_test(impossible_shapes_and_sizes_are_refused),
     };

@@ -69,7 +69,7 @@ static bool evaluate(request *self, json_t *positions, hr_error *err) {
     bool ok = hr_go_prepared_open(&prepared, network, network->shape.size, err) &&
               hr_go_runner_open(&runner, network, network->shape.size, err);
     if (ok)
-        hr_go_prepared_update(prepared, (const float *)network->weights.data);
+        hr_go_prepared_update_exactly(prepared, (const float *)network->weights.data);
     for (int i = 0; ok && i < (int)json_array_size(self->samples); i++) {
         hr_go_sample sample;
         hr_go_output output;

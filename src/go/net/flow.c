@@ -91,10 +91,11 @@ typedef struct {
 
 static void conv_forward(const tower *self, int index, const float *in, const float *residual) {
     const hr_go_layer *layer = &self->layers[index];
-    hr_conv_forward(hr_go_conv_shape(layer, self->flow->size), self->planes.boards,
-                    self->flow->stages[index].out, in, layer->weight,
-                    (hr_conv_finish){.bias = layer->bias, .residual = residual, .relu = true},
-                    self->flow->scratch);
+    (layer->rounded ? hr_conv_forward_rounded : hr_conv_forward)(
+        hr_go_conv_shape(layer, self->flow->size), self->planes.boards,
+        self->flow->stages[index].out, in, layer->weight,
+        (hr_conv_finish){.bias = layer->bias, .residual = residual, .relu = true},
+        self->flow->scratch);
 }
 
 // d_in gets the gradient from before the ReLU that made `in`, and is NULL for the stem.

@@ -78,6 +78,7 @@ typedef struct {
     size_t floats; // of `weight`
     float *weight, *bias;
     float *backward; // NULL where nothing goes backward
+    bool rounded;    // a convolution with the products of hr_conv_forward_rounded
 } hr_go_layer;
 
 // Lays out all layers, as base/memory.h describes.

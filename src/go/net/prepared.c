@@ -43,7 +43,8 @@ void hr_go_layer_update(const hr_go_layer *layers, int index, const hr_go_networ
     memcpy(layer->bias, values + hr_go_place(matrix + 1, 0, 0), layer->out * sizeof(float));
     backward = backward && layer->backward;
     if (index < hr_go_conv_count(&network->shape)) {
-        hr_conv_transform(hr_go_conv_shape(layer, size), layer->weight, weight);
+        (layer->rounded ? hr_conv_transform_rounded
+                        : hr_conv_transform)(hr_go_conv_shape(layer, size), layer->weight, weight);
         if (backward)
             hr_conv_transform_backward(hr_go_conv_shape(layer, size), layer->backward, weight);
     } else {
@@ -96,7 +97,17 @@ void hr_go_prepared_close(hr_go_prepared *prepared) {
     free(prepared);
 }
 
-void hr_go_prepared_update(hr_go_prepared *prepared, const float *values) {
-    for (int i = 0; i < hr_go_layer_count(&prepared->network->shape); i++)
+static void update(hr_go_prepared *prepared, const float *values, bool rounded) {
+    for (int i = 0; i < hr_go_layer_count(&prepared->network->shape); i++) {
+        prepared->layers[i].rounded = rounded;
         hr_go_layer_update(prepared->layers, i, prepared->network, prepared->size, values, false);
+    }
+}
+
+void hr_go_prepared_update(hr_go_prepared *prepared, const float *values) {
+    update(prepared, values, true);
+}
+
+void hr_go_prepared_update_exactly(hr_go_prepared *prepared, const float *values) {
+    update(prepared, values, false);
 }
