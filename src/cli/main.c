@@ -14,11 +14,25 @@ static const hr_command *const commands[] = {
     &hr_go_match_command,
 };
 
+// What follows the word in the command's name: "" or its second word. NULL if it starts otherwise.
+static const char *name_after(const hr_command *command, const char *word) {
+    size_t length = strcspn(command->name, " ");
+    if (strlen(word) != length || strncmp(command->name, word, length) != 0)
+        return NULL;
+    return command->name + length + (command->name[length] == ' ');
+}
+
+// `first_word` is NULL for all of them.
+static void list_commands(FILE *to, const char *first_word) {
+    for (size_t i = 0; i < HR_COUNT(commands); i++)
+        if (!first_word || name_after(commands[i], first_word))
+            fprintf(to, "  %-13s %s\n", commands[i]->name, commands[i]->summary);
+}
+
 static void print_overview(FILE *to) {
     fprintf(to, "Headrace: reinforcement learning for agents, on CPUs.\n\n"
                 "Usage: headrace COMMAND [options]\n\n");
-    for (size_t i = 0; i < HR_COUNT(commands); i++)
-        fprintf(to, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+    list_commands(to, NULL);
     fprintf(to, "\nEach command has --help. Example:\n  headrace train examples/calculator.yaml\n");
 }
 
@@ -26,29 +40,40 @@ static bool asks_for_help(const char *word) {
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
+static bool run_command(const hr_command *command, int argc, const char **argv, hr_error *err) {
+    hr_args args;
+    bool help;
+    if (!hr_args_parse(command, argc, argv, &args, &help, err))
+        return false;
+    if (help)
+        hr_command_print_help(command);
+    return help || (hr_kernels_init(err) && command->run(&args, err));
+}
+
 static bool run(const char *name, int argc, const char **argv, hr_error *err) {
+    const hr_command *near = NULL;
+    int near_count = 0;
     for (size_t i = 0; i < HR_COUNT(commands); i++) {
-        const char *full = commands[i]->name, *rest = strchrnul(full, ' ');
-        if (strlen(name) != (size_t)(rest - full) || strncmp(full, name, strlen(name)) != 0)
+        const char *rest = name_after(commands[i], name);
+        if (!rest)
             continue;
-        if (*rest && argc > 0 && strcmp(argv[0], rest + 1) == 0) {
-            argc--;
-            argv++;
-        } else if (i + 1 < HR_COUNT(commands) &&
-                   strncmp(commands[i + 1]->name, full, strlen(name) + 1) == 0) {
-            continue; // commands with the same first word stand together
-        } else if (*rest && !(argc > 0 && asks_for_help(argv[0]))) {
-            return hr_reject(err, "the command is `headrace %s %s`", full, commands[i]->subject);
-        }
-        hr_args args;
-        bool help;
-        if (!hr_args_parse(commands[i], argc, argv, &args, &help, err))
-            return false;
-        if (help)
-            hr_command_print_help(commands[i]);
-        return help || (hr_kernels_init(err) && commands[i]->run(&args, err));
+        if (!*rest)
+            return run_command(commands[i], argc, argv, err);
+        if (argc > 0 && strcmp(argv[0], rest) == 0)
+            return run_command(commands[i], argc - 1, argv + 1, err);
+        near = commands[i];
+        near_count++;
     }
-    return hr_reject(err, "unknown command '%s'; `headrace --help` lists them", name);
+    bool help = argc > 0 && asks_for_help(argv[0]);
+    if (!near)
+        return hr_reject(err, "unknown command '%s'; `headrace --help` lists them", name);
+    if (near_count == 1)
+        return help ? run_command(near, argc, argv, err)
+                    : hr_reject(err, "the command is `headrace %s %s`", near->name, near->subject);
+    list_commands(help ? stdout : stderr, name);
+    if (help)
+        printf("\nEach has --help. Example:\n  %s\n", near->example);
+    return help || hr_reject(err, "`headrace %s` needs one of the commands above", name);
 }
 
 int main(int argc, char **argv) {

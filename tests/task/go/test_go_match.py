@@ -100,3 +100,8 @@ def test_networks_repeat_their_games_on_any_threads_and_search_wins(match, headr
         assert result["size"] == 5 and result["score"] >= 0.75
     games = [list(map(moves_of, sorted((tmp_path / threads).glob("*.sgf")))) for threads in "12"]
     assert games[0] == games[1]
+
+
+def test_go_alone_lists_its_commands(headrace):
+    for text in headrace("go", "--help").stdout, headrace("go", "matsh", status=2).stderr:
+        assert "go match " in text and "go eval " in text and "env check" not in text
