@@ -7,6 +7,7 @@
 
 enum {
     PLAYOUTS = 128,
+    ONE_UNANSWERED_IN = 8,
     LEAST_SPARED = 4, // smaller sacrifices are how eyes are destroyed
 };
 
@@ -59,10 +60,7 @@ static bool is_sensible(const hr_go_board *board, int point, int spared) {
 }
 
 // Captures the last stone, or else extends a chain that it put in atari.
-static int urgent_move(const hr_go_board *board) {
-    int last = board->recent[0];
-    if (last == HR_GO_NO_MOVE || last == hr_go_pass(board))
-        return HR_GO_NO_MOVE;
+static int urgent_move(const hr_go_board *board, int last) {
     const hr_go_neighbors *near = &hr_go_grid(board->size)[last];
     for (int i = -1; i < near->count; i++) {
         int point = i < 0 ? last : near->points[i];
@@ -75,20 +73,41 @@ static int urgent_move(const hr_go_board *board) {
     return HR_GO_NO_MOVE;
 }
 
-static int random_move(const hr_go_board *board, hr_random *random) {
+// Overwrites the points.
+static int draw_sensible(const hr_go_board *board, uint16_t *points, int count, int spared,
+                         hr_random *random) {
+    while (count) {
+        int64_t index = hr_random_between(random, 0, count - 1);
+        if (is_sensible(board, points[index], spared))
+            return points[index];
+        points[index] = points[--count];
+    }
+    return HR_GO_NO_MOVE;
+}
+
+// Most stones are blocked at once. Unanswered, random ones would live in any territory.
+static int answer(const hr_go_board *board, hr_random *random) {
+    int last = board->recent[0];
+    if (last == HR_GO_NO_MOVE || last == hr_go_pass(board))
+        return HR_GO_NO_MOVE;
+    int move = urgent_move(board, last);
+    if (move != HR_GO_NO_MOVE || hr_random_next(random) % ONE_UNANSWERED_IN == 0)
+        return move;
+    hr_go_neighbors near = hr_go_grid(board->size)[last];
+    return draw_sensible(board, near.points, near.count, 1, random);
+}
+
+static int next_move(const hr_go_board *board, hr_random *random) {
+    int move = answer(board, random), count = 0;
+    if (move != HR_GO_NO_MOVE)
+        return move;
     uint16_t empty[HR_GO_MAX_POINTS];
-    int count = 0;
     for (int point = 0; point < hr_go_pass(board); point++) {
         empty[count] = point;
         count += !board->stones[point];
     }
-    while (count) {
-        int64_t index = hr_random_between(random, 0, count - 1);
-        if (is_sensible(board, empty[index], LEAST_SPARED))
-            return empty[index];
-        empty[index] = empty[--count];
-    }
-    return hr_go_pass(board);
+    move = draw_sensible(board, empty, count, LEAST_SPARED, random);
+    return move == HR_GO_NO_MOVE ? hr_go_pass(board) : move;
 }
 
 void hr_go_play_out(const hr_go_board *board, float *ownership) {
@@ -102,10 +121,8 @@ void hr_go_play_out(const hr_go_board *board, float *ownership) {
     for (int i = 0; i < PLAYOUTS; i++) {
         hr_go_copy(&game, &start);
         game.to_move = i % 2 ? HR_GO_WHITE : HR_GO_BLACK;
-        while (game.passes < 2 && game.move_count < 3 * points) {
-            int move = urgent_move(&game);
-            hr_go_play(&game, move == HR_GO_NO_MOVE ? random_move(&game, &random) : move);
-        }
+        while (game.passes < 2 && game.move_count < 3 * points)
+            hr_go_play(&game, next_move(&game, &random));
         int8_t owners[HR_GO_MAX_POINTS];
         hr_go_score(&game, owners);
         for (int point = 0; point < points; point++)
