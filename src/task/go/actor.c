@@ -1,6 +1,6 @@
 // Turns the games of a source into groups for the store.
 #include "base/clock.h"
-#include "task/go/source.h"
+#include "task/go/exchange/data.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -17,7 +17,8 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
     actor *self = *out = calloc(1, sizeof *self);
     if (!self)
         return hr_no_memory(err);
-    self->calls = &hr_go_selfplay;
+    self->calls =
+        ((const hr_go_settings *)config->task_settings)->data ? &hr_go_reading : &hr_go_selfplay;
     if (!hr_go_open_start(&self->network, config, err) ||
         !self->calls->open(&self->source, config, &self->network, team, bytes, err))
         return false;

@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "run/scores.h"
 #include "task/go/contest.h"
-#include "task/go/go.h"
+#include "task/go/exchange/data.h"
 #include "task/go/open.h"
 
 #include <inttypes.h>
@@ -38,6 +38,7 @@ bool hr_go_plan_evaluation(const hr_run_config *config, hr_team *team, size_t *b
     ok = ok && hr_go_contest_bytes(&contest, bytes, err);
     if (ok)
         *bytes += (1 + HR_GO_MOST_RIVALS) * network.weights.size;
+    ok = ok && (!hr_go_has_exam(config) || hr_go_plan_exam(config, &network, team, bytes, err));
     hr_go_network_free(&network);
     return ok;
 }
@@ -144,6 +145,8 @@ static json_t *result_of(const rating *self) {
 
 bool hr_go_evaluate(const hr_run_config *config, const hr_evaluation *evaluation, json_t **result,
                     hr_error *err) {
+    if (hr_go_has_exam(config))
+        return hr_go_examine(config, evaluation, result, err);
     const hr_go_settings *settings = config->task_settings;
     const hr_trained *trained = evaluation->trained;
     rating self = {.config = config, .step = trained ? trained->step : 0};

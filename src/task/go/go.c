@@ -17,6 +17,7 @@ static const char *const resignings[] = {[HR_GO_RESIGN_FINISH] = "finish",
 
 static const hr_setting rows[] = {
     {"model", HR_SETTING_PATH, FIELD(model), .fallback = NULL},
+    {"data", HR_SETTING_PATH, FIELD(data), .fallback = NULL},
     {"go.size", HR_SETTING_INT, FIELD(size), "9", HR_GO_MIN_SIZE, .max = HR_GO_MAX_SIZE},
     {"go.komi", HR_SETTING_REAL, FIELD(komi), NULL, -HR_GO_MAX_POINTS, .max = HR_GO_MAX_POINTS},
     {"network.architecture", HR_SETTING_CHOICE, FIELD(architecture), "fast",
@@ -60,6 +61,8 @@ static const hr_setting rows[] = {
 
     {"eval.episodes", HR_SETTING_INT, FIELD(eval_games), "48", 2, .max = 1e6},
     {"eval.visits", HR_SETTING_INT, FIELD(eval_visits), "4", 1, .max = MOST_VISITS},
+    {"eval.data", HR_SETTING_PATH, FIELD(eval_data), .fallback = NULL},
+    {"eval.positions", HR_SETTING_INT, FIELD(eval_positions), "4096", 1, .max = 1e9},
     {"gate.episodes", HR_SETTING_INT, FIELD(gate_games), "48", 2, .max = 1e6},
 };
 
@@ -152,7 +155,8 @@ static int64_t group_size(const hr_run_config *config) {
 
 // The size and the komi cannot change, and a match takes nothing else from self-play.
 static bool bears_on_scores(const char *key) {
-    return strcmp(key, "eval.visits") == 0;
+    return strcmp(key, "eval.visits") == 0 || strcmp(key, "data") == 0 ||
+           strcmp(key, "eval.data") == 0 || strcmp(key, "eval.positions") == 0;
 }
 
 const hr_task hr_go_task = {

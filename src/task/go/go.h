@@ -14,7 +14,7 @@ typedef enum { HR_GO_RESIGN_FINISH, HR_GO_RESIGN_STOP, HR_GO_RESIGN_NEVER } hr_g
 
 // Where a key allows `auto`, that is 0.
 typedef struct {
-    const char *model;
+    const char *model, *data, *eval_data;
     int64_t size, blocks, channels;
     double komi;
     hr_go_architecture architecture;
@@ -32,7 +32,7 @@ typedef struct {
     hr_go_losses weights;
     hr_go_value_mix value_mix;
 
-    int64_t eval_games, eval_visits, gate_games;
+    int64_t eval_games, eval_visits, eval_positions, gate_games;
 } hr_go_settings;
 
 // The network that the run starts from, with its values. Free it even after a failure.
