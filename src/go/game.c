@@ -29,15 +29,21 @@ static bool is_over(const void *context, const void *state, float *value) {
     return board->passes >= 2;
 }
 
+static bool is_barred(const hr_go_preferences *preferences, const hr_go_board *board, int move) {
+    const hr_go_bars *bars = preferences->bars;
+    return bars && board->move_count - bars->from < bars->turns[board->to_move][move];
+}
+
 static int list_moves(const void *context, const void *state, uint16_t *moves) {
     const hr_go_preferences *preferences = context;
     const hr_go_board *board = state;
     int count = hr_go_legal_moves(board, moves), kept = 0;
-    if (!preferences->spare_eyes)
-        return count;
-    for (int i = 0; i < count; i++)
-        if (i == count - 1 || !hr_go_fills_own_eye(board, moves[i]))
+    for (int i = 0; i < count - 1; i++)
+        if (!is_barred(preferences, board, moves[i]) &&
+            !(preferences->spare_eyes && hr_go_fills_own_eye(board, moves[i])))
             moves[kept++] = moves[i];
+    if (!kept || !is_barred(preferences, board, hr_go_pass(board)))
+        moves[kept++] = hr_go_pass(board);
     return kept;
 }
 
@@ -45,7 +51,7 @@ static int list_moves(const void *context, const void *state, uint16_t *moves) {
 // groups died, and the game would teach a false score.
 static int ending(const void *context, const void *state, float *value) {
     const hr_go_board *board = state;
-    if (!board->passes)
+    if (!board->passes || is_barred(context, board, hr_go_pass(board)))
         return -1;
     *value = result_for_mover(context, board);
     return hr_go_pass(board);

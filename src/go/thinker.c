@@ -47,6 +47,7 @@ struct hr_go_thinker {
     hr_team *team;
     hr_go_thinker_options options;
     hr_go_preferences preferences;
+    hr_go_bars bars;
     equipment kit;
     hr_go_board trial;
     int kept_visits; // at the start of the thought in progress
@@ -149,6 +150,17 @@ bool hr_go_thinker_set_board(hr_go_thinker *thinker, const hr_go_board *board, h
     if (resized || !follow(thinker, board))
         hr_search_set_root(thinker->kit.search, board);
     return true;
+}
+
+void hr_go_thinker_bar(hr_go_thinker *thinker, const hr_go_bars *bars) {
+    static const hr_go_bars none;
+    bool any = memcmp(bars->turns, none.turns, sizeof none.turns) != 0;
+    if (memcmp(any ? bars : &none, &thinker->bars, sizeof none) == 0)
+        return;
+    thinker->bars = any ? *bars : none;
+    thinker->preferences.bars = any ? &thinker->bars : NULL;
+    hr_go_copy(&thinker->trial, hr_search_root(thinker->kit.search));
+    hr_search_set_root(thinker->kit.search, &thinker->trial);
 }
 
 // Selects up to `wanted` leaves that the cache does not know, and returns how many.

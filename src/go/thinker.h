@@ -22,6 +22,9 @@ void hr_go_thinker_close(hr_go_thinker *thinker);
 // that the network cannot play, and then changes nothing.
 bool hr_go_thinker_set_board(hr_go_thinker *thinker, const hr_go_board *board, hr_error *err);
 
+// Until the next call, the search leaves these moves out. Drops the tree if they change.
+void hr_go_thinker_bar(hr_go_thinker *thinker, const hr_go_bars *bars);
+
 typedef struct {
     hr_search_report root;
     hr_move_report moves[HR_GO_MAX_MOVES]; // the one to play first

@@ -307,6 +307,10 @@ def test_arguments_of_analysis(ask):
     assert len(moves) == 50 and sum(moves.values()) == 39 and stones(shown, "O") == {played}
     moves, played, _ = analyze("b 50 allow b b2:a1,G7 1 avoid w C3 9 minmoves 50")
     assert set(moves) == {"A1", "A2", "B1", "B2", "G7"} and played in moves
+    assert sum(moves.values()) == 39
+    barred = "lz-genmove_analyze b allow b A1 1 allow w G7 2"
+    narrow, _, free = ask([barred, "undo", "lz-genmove_analyze b"])
+    assert " pv A1 G7 " in narrow and len(moves_in(free.split("\n")[-2])) > 1
     assert analyze("avoid b A1:G7,resign 2")[1] == "pass"
     assert ask(["lz-analyze 0"]) == ["="]
 

@@ -70,7 +70,8 @@ static void bar_all_but(const int *allowed, int *barred) {
 }
 
 bool hr_gtp_read_analysis(const hr_gtp_engine *engine, hr_gtp_analysis *analysis, hr_error *err) {
-    *analysis = (hr_gtp_analysis){.color = engine->board.to_move};
+    *analysis =
+        (hr_gtp_analysis){.color = engine->board.to_move, .bars.from = engine->board.move_count};
     int allowed[HR_GO_WHITE + 1][HR_GO_MAX_MOVES] = {0}, centiseconds = 100;
     const char *const *at = engine->request.words, *const *end = at + engine->request.count;
     while (at < end) {
@@ -83,7 +84,7 @@ bool hr_gtp_read_analysis(const hr_gtp_engine *engine, hr_gtp_analysis *analysis
         } else if (strcasecmp(word, "minmoves") == 0 && at < end) {
             ok = hr_gtp_read_integer(*at++, &analysis->least_moves, err);
         } else if ((allows || strcasecmp(word, "avoid") == 0) && end - at >= 3) {
-            ok = read_moves(at, engine->board.size, allows ? allowed : analysis->barred, err);
+            ok = read_moves(at, engine->board.size, allows ? allowed : analysis->bars.turns, err);
             at += 3;
         } else {
             ok = hr_gtp_read_color(word, &analysis->color, err) ||
@@ -96,7 +97,7 @@ bool hr_gtp_read_analysis(const hr_gtp_engine *engine, hr_gtp_analysis *analysis
             return false;
     }
     for (hr_go_color color = HR_GO_BLACK; color <= HR_GO_WHITE; color++)
-        bar_all_but(allowed[color], analysis->barred[color]);
+        bar_all_but(allowed[color], analysis->bars.turns[color]);
     analysis->interval = centiseconds / 100.0;
     return true;
 }
@@ -105,21 +106,14 @@ bool hr_gtp_pose(hr_gtp_engine *engine, const hr_gtp_analysis *analysis, hr_erro
     hr_go_board board;
     hr_go_copy(&board, &engine->board);
     board.to_move = analysis->color;
-    return hr_go_thinker_set_board(engine->thinker, &board, err);
+    if (!hr_go_thinker_set_board(engine->thinker, &board, err))
+        return false;
+    hr_go_thinker_bar(engine->thinker, &analysis->bars);
+    return true;
 }
 
-void hr_gtp_think(hr_gtp_engine *engine, const hr_gtp_analysis *analysis, int visits,
-                  double seconds) {
-    hr_go_thought *thought = &engine->thought;
-    hr_go_think(engine->thinker, hr_min(visits, MOST_VISITS), seconds, thought);
-    hr_move_report pass = {.move = hr_go_pass(&engine->board), .value = thought->root.value};
-    int kept = 0;
-    for (int i = 0; i < thought->root.move_count; i++)
-        if (!analysis->barred[analysis->color][thought->moves[i].move])
-            thought->moves[kept++] = thought->moves[i];
-    if (!kept)
-        thought->moves[kept++] = pass;
-    thought->root.move_count = kept;
+void hr_gtp_think(hr_gtp_engine *engine, int visits, double seconds) {
+    hr_go_think(engine->thinker, hr_min(visits, MOST_VISITS), seconds, &engine->thought);
 }
 
 static int ten_thousandths(double share) {
@@ -166,14 +160,14 @@ bool hr_gtp_analyze(hr_gtp_engine *engine, hr_error *err) {
     double interval = analysis.interval > 0 ? analysis.interval : INFINITY;
     double due = hr_now() + interval;
     bool sent = false;
-    hr_gtp_think(engine, &analysis, 2, INFINITY); // so that a move has a visit to show
+    hr_gtp_think(engine, 2, INFINITY); // so that a move has a visit to show
     for (;;) {
         bool spent = root->full || root->solved || root->visits >= MOST_VISITS;
         if (hr_gtp_has_input(channel, spent ? due - hr_now() : 0) || channel->ended ||
             channel->write_failure)
             break;
         if (!spent)
-            hr_gtp_think(engine, &analysis, MOST_VISITS, slice);
+            hr_gtp_think(engine, MOST_VISITS, slice);
         if (hr_now() >= due) {
             hr_gtp_send_analysis(engine, &analysis);
             due = hr_now() + interval;

@@ -60,16 +60,14 @@ typedef struct {
     hr_go_color color;
     double interval; // between two lines; 0 for none
     int least_moves;
-    // By colour: for how many turns from now each move is left out.
-    int barred[HR_GO_WHITE + 1][HR_GO_MAX_MOVES];
+    hr_go_bars bars;
 } hr_gtp_analysis;
 
 bool hr_gtp_read_analysis(const hr_gtp_engine *engine, hr_gtp_analysis *analysis, hr_error *err);
 // Gives the thinker the board, with the analysis's colour to move.
 bool hr_gtp_pose(hr_gtp_engine *engine, const hr_gtp_analysis *analysis, hr_error *err);
-// As hr_go_think, into engine->thought and without the barred moves, though it leaves a pass.
-void hr_gtp_think(hr_gtp_engine *engine, const hr_gtp_analysis *analysis, int visits,
-                  double seconds);
+// As hr_go_think, into engine->thought.
+void hr_gtp_think(hr_gtp_engine *engine, int visits, double seconds);
 void hr_gtp_begin_stream(hr_gtp_engine *engine);
 // One line about engine->thought.
 void hr_gtp_send_analysis(hr_gtp_engine *engine, const hr_gtp_analysis *analysis);

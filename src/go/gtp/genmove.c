@@ -49,7 +49,7 @@ static bool choose(hr_gtp_engine *engine, turn *self, hr_error *err) {
     bool passes = moves[0].move == pass;
     self->choice = moves[0];
     if ((!passes && self->manner != HR_GO_PASS_EARLY) || engine->thought.root.move_count == 1 ||
-        self->analysis.barred[board->to_move][pass])
+        self->analysis.bars.turns[board->to_move][pass])
         return true;
     if (!hr_gtp_judge(engine, err))
         return false;
@@ -77,7 +77,7 @@ static bool search(hr_gtp_engine *engine, turn *self, hr_error *err) {
     bool listens = self->streams && !hr_gtp_has_input(&engine->channel, 0);
     double due = self->start + analysis->interval, overrun = 0;
 
-    hr_gtp_think(engine, analysis, 1, 0);
+    hr_gtp_think(engine, 1, 0);
     int kept_visits = root->visits, seen_visits = 0;
     for (;;) {
         // Each time, so that judging a pass is paid for from the allowance.
@@ -95,7 +95,7 @@ static bool search(hr_gtp_engine *engine, turn *self, hr_error *err) {
             due = now + analysis->interval;
         }
         seen_visits = root->visits;
-        hr_gtp_think(engine, analysis, visits, fmin(slice, left));
+        hr_gtp_think(engine, visits, fmin(slice, left));
         overrun = fmax(overrun, hr_now() - now - fmin(slice, left));
     }
 }

@@ -4,6 +4,8 @@
 
 #include "go/record.h"
 
+#include <math.h>
+
 // Each includes the outcome, as far as it is known. The values are stored.
 typedef enum {
     HR_GO_TEACHES_NOTHING,
@@ -36,7 +38,7 @@ static inline uint16_t *hr_go_episode_policy(const hr_go_episode *episode, size_
 }
 
 static inline uint16_t hr_go_share_of(float chance) {
-    return chance >= 1 ? HR_GO_WHOLE_SHARE : chance > 0 ? (uint16_t)(chance * 65535 + 0.5F) : 0;
+    return chance >= 1 ? HR_GO_WHOLE_SHARE : chance > 0 ? (uint16_t)lroundf(chance * 65535) : 0;
 }
 
 // The positions that teach anything.
