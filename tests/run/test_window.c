@@ -177,7 +177,7 @@ static const hr_task task = {
     .learner = &(hr_learner_calls){open_learner, load, close_learner, parameters, identity, NULL,
                                    published_type, starts_untrained},
     .actor = &(hr_actor_calls){open_actor, load, close_actor, set_weights, has_room, start, advance,
-                               collect, NULL},
+                               collect, NULL, NULL},
     .window = &(hr_window_calls){"groups", "samples", sample_size, unpack, compute, challenge},
     .kept = &(hr_kept_calls){kept, follow},
     .group_size = group_size,
