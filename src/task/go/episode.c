@@ -13,7 +13,10 @@ static size_t points_of(size_t size) {
 }
 
 bool hr_go_episode_reserve(hr_go_episode *episode, size_t turns, hr_error *err) {
-    size_t positions = turns + 1, moves = points_of((size_t)episode->record.size) + 1;
+    int moves = episode->record.size * episode->record.size + 1;
+    if (episode->record.size < HR_GO_MIN_SIZE)
+        return hr_reject(err, "the game has a board of size %d", episode->record.size);
+    size_t positions = turns + 1;
     free(episode->lessons);
     free(episode->values);
     free(episode->policies);

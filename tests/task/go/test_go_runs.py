@@ -78,10 +78,7 @@ def test_ratings_form_a_chain_that_eval_repeats(rated):
     assert [rival["step"] for rival in rated.evaluate("--checkpoint=2")["rivals"]] == [0, 8]
     base = rated.evaluate("--base")
     assert (base["elo"], base["episodes"]) == (0, 6)
-    assert (
-        f"step 30: Elo {scores[-1]['elo']:.0f}"[:-2]
-        in rated.headrace("status", rated.folder).stdout
-    )
+    assert f"step 30: Elo {scores[-1]['elo']:.0f} " in rated.headrace("status", rated.folder).stdout
 
 
 def test_an_export_holds_the_average_and_starts_another_run(rated, go, tmp_path):
@@ -198,7 +195,11 @@ def test_refusals(go, command, override, words):
 
 @pytest.mark.slow
 def test_it_learns(go):
-    settings = {"learn.steps": 40, "learn.batch": 32, "learn.updates": 8, "learn.reuse": 4}
-    run = go(settings | {"rollout.visits": 8, "rollout.full_share": 1, "learn.window_fill": 400})
-    run.train("learn.lr=0.005", "rollout.concurrency=16")
-    assert run.evaluate("eval.episodes=200")["success_rate"] > 0.7
+    """Almost any training beats the untrained network, so it must beat an early one too."""
+    learning = {"learn.batch": 32, "learn.updates": 8, "learn.reuse": 4, "learn.window_fill": 400}
+    playing = {"rollout.visits": 8, "rollout.full_share": 1, "rollout.concurrency": 16}
+    run = go(learning | playing | {"learn.lr": 0.005})
+    run.train("learn.steps=5", "eval.every=5")
+    run.train("learn.steps=80")
+    rivals = run.evaluate("eval.episodes=200")["rivals"]
+    assert [(rival["step"], rival["points"] > 85) for rival in rivals] == [(5, True), (0, True)]
