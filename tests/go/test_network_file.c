@@ -148,7 +148,7 @@ static void faults_of_leela_files_have_their_line(void **state) {
     assert_fails(loads_edited(bytes, LINES + 1, "1\n", false), "given:28: the file goes on");
     assert_ok(loads_edited(bytes, 9, " \r\n", false));
     for (int number = 2; number <= LINES; number++) {
-        char words[40];
+        char words[48];
         snprintf(words, sizeof words, "given:%d: the line has 3 values", number);
         assert_fails(loads_edited(bytes, number, "1 2 3\n", true), words);
         assert_false(loads_edited(bytes, number, "", true));
