@@ -43,17 +43,18 @@ static void sort_moves(hr_move_report *moves, int count) {
 }
 
 // Visits follow a proof only slowly, so it overrules them. Without noise, a sure win of any size
-// is preferred to a likely one.
-static int heed_proofs(const hr_search *search, int move) {
+// is preferred to a likely one. The moves are sorted, so a refuted one gives way to its runner-up.
+static int heed_proofs(const hr_search *search, const hr_move_report *moves, int count, int move) {
     const hr_tree *tree = &search->tree;
     uint32_t found = hr_tree_find(tree, tree->root, move);
     const hr_node *root = &tree->nodes[tree->root];
     float value = found ? -hr_node_value(&tree->nodes[found]) : root->raw_value;
     float low = found ? -tree->nodes[found].high : -1, high = found ? -tree->nodes[found].low : 1;
-    bool takes_wins = !search->options.explore;
-    for (uint32_t at = root->child; at; at = tree->nodes[at].sibling) {
+    bool takes_wins = !search->options.explore && !search->options.plays_on;
+    for (int i = 0; i < count; i++) {
+        uint32_t at = hr_tree_find(tree, tree->root, moves[i].move);
         const hr_node *child = &tree->nodes[at];
-        if (!hr_node_has_value(child))
+        if (!at || !hr_node_has_value(child))
             continue;
         bool wins = -child->high > 0, better = -child->high > value || -hr_node_value(child) > high;
         if (takes_wins && wins != (low > 0) ? wins : better) {
@@ -95,7 +96,7 @@ hr_search_report hr_search_results(const hr_search *search, hr_move_report *move
             moves[i].target = below > 0 ? (float)moves[i].visits / below : moves[i].prior;
     }
     sort_moves(moves, count);
-    put_first(moves, heed_proofs(search, chosen < 0 ? moves[0].move : chosen));
+    put_first(moves, heed_proofs(search, moves, count, chosen < 0 ? moves[0].move : chosen));
     return report;
 }
 

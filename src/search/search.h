@@ -35,6 +35,8 @@ typedef struct {
     int visits;
     uint64_t seed;
     bool explore; // adds Dirichlet noise at the root, or for Gumbel its own
+    // A proven win of any size is then played only if it is also the best by value.
+    bool plays_on;
     int patience; // unless 0, select is blocked after this many finished games, to let time be read
 
     float exploration, exploration_growth; // c = the first + the second * log(1 + visits / 500)

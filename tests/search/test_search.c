@@ -56,6 +56,41 @@ static void finds_the_best_moves_of_a_solved_game(void **state) {
     require(solved > 150);
 }
 
+static hr_node *child_of(hr_search *search, int move) {
+    return &search->tree.nodes[hr_tree_find(&search->tree, search->tree.root, move)];
+}
+
+static void a_refuted_move_gives_way_to_its_runner_up(void **state) {
+    (void)state;
+    for (uint64_t key = 0; key < 20; key++) {
+        hr_search *search = open_search(&endless, 200, (position){.key = key});
+        hr_move_report moves[MOVES];
+        search_with(search, hr_search_defaults(HR_SEARCH_PUCT, 200), guess, 1, moves);
+        int runner_up = moves[1].move;
+        child_of(search, moves[0].move)->low = 1;
+        hr_search_results(search, moves);
+        assert_int_equal(moves[0].move, runner_up);
+        hr_search_close(search);
+    }
+}
+
+static void a_narrow_sure_win_is_taken_unless_it_plays_on(void **state) {
+    (void)state;
+    for (int plays_on = 0; plays_on < 2; plays_on++) {
+        hr_search *search = open_search(&endless, 200, (position){0});
+        hr_search_options options = hr_search_defaults(HR_SEARCH_PUCT, 200);
+        options.plays_on = plays_on;
+        hr_move_report moves[MOVES];
+        search_with(search, options, guess, 1, moves);
+        hr_node *likely = child_of(search, moves[0].move), *sure = child_of(search, moves[1].move);
+        likely->sum = -0.9F * (float)likely->visits;
+        sure->low = sure->high = -0.5F;
+        hr_search_results(search, moves);
+        assert_int_equal(moves[0].move, (plays_on ? likely : sure)->move);
+        hr_search_close(search);
+    }
+}
+
 // The formula of AlphaGo Zero, followed through leaves that stay in flight.
 static void virtual_loss_follows_its_formula(void **state) {
     (void)state;
@@ -316,6 +351,8 @@ static void noise_steers_the_first_visit(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finds_the_best_moves_of_a_solved_game),
+        cmocka_unit_test(a_refuted_move_gives_way_to_its_runner_up),
+        cmocka_unit_test(a_narrow_sure_win_is_taken_unless_it_plays_on),
         cmocka_unit_test(virtual_loss_follows_its_formula),
         cmocka_unit_test(first_play_reduction_narrows_the_search),
         cmocka_unit_test(visits_add_up_through_reuse),

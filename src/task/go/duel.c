@@ -35,6 +35,8 @@ static void begin_search(hr_go_duel *duel, hr_search *search) {
     hr_search_options options = hr_search_defaults(settings->method, (int)visits[duel->effort]);
     options.seed = hr_random_next(&duel->random);
     options.explore = duel->effort == HR_GO_FULL;
+    // A pass that wins with dead stones on the board would teach a false score.
+    options.plays_on = true;
     if (settings->considered && options.explore)
         options.considered = (int)settings->considered;
     if (settings->value_scale > 0)
@@ -110,7 +112,8 @@ static int choose_move(hr_go_duel *duel, const hr_go_board *board, hr_move_repor
                        int count) {
     uint64_t seed = hr_random_next(&duel->random);
     if (duel->effort == HR_GO_OPENING)
-        return hr_go_draw_opening(board, moves, count, 1, seed);
+        return hr_go_draw_opening(board, moves, count, (float)duel->settings->opening_temperature,
+                                  seed);
     if (duel->effort == HR_GO_FULL && duel->settings->method == HR_SEARCH_PUCT)
         return hr_search_draw(moves, count, board->move_count < board->size ? 1 : late_temperature,
                               seed);
@@ -135,6 +138,13 @@ static bool has_ended(hr_go_duel *duel, const hr_go_board *board) {
            (int)record->count == hr_go_most_turns(board->size);
 }
 
+// The search gives a share of its values to the lead, which would shrink a sure win with each
+// generation that learns from it.
+static float searched_win(const hr_go_duel *duel, const hr_move_report *moves, int count) {
+    float share = duel->shape.architecture == HR_GO_FAST ? (float)duel->settings->lead_share : 0;
+    return fmaxf(-1, fminf(1, hr_go_searched_value(moves, count) / (1 - share)));
+}
+
 bool hr_go_duel_move(hr_go_duel *duel, hr_search *search, hr_move_report *moves, int count) {
     hr_go_episode *episode = &duel->episode;
     hr_go_record *record = &episode->record;
@@ -142,7 +152,7 @@ bool hr_go_duel_move(hr_go_duel *duel, hr_search *search, hr_move_report *moves,
     note_lesson(duel, moves, count);
     float value = NAN;
     if (duel->effort != HR_GO_OPENING) {
-        value = (board->to_move == HR_GO_BLACK ? 1.0F : -1.0F) * hr_go_searched_value(moves, count);
+        value = (board->to_move == HR_GO_BLACK ? 1.0F : -1.0F) * searched_win(duel, moves, count);
         consider_resigning(duel, board, value);
     }
     episode->values[record->count] = value;

@@ -23,7 +23,7 @@ typedef struct {
     int64_t visits, quick_visits, considered, concurrency;
     double full_share, quick_kept, value_scale, exploration, lead_share;
     bool spare_eyes;
-    double opening_share, komi_share, komi_spread;
+    double opening_share, opening_temperature, komi_share, komi_spread;
     hr_go_resigning resign;
     double resign_value, audit_share;
     int64_t finish_visits;

@@ -1,9 +1,12 @@
 // Trains on positions drawn from the window, and keeps a moving average of the weights.
+#include "run/folder.h"
 #include "task/go/go.h"
 #include "task/go/open.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 // Early on the average reaches back over this share of the updates, so that it forgets the start.
 static const double early_reach = 0.125;
@@ -13,11 +16,22 @@ typedef struct {
     const hr_go_settings *settings;
     hr_team *team;
     hr_go_network network, average;
+    json_t *origin; // what tells the starting network from others
     hr_go_trainer *trainer;
     const hr_draw *draws;
     double loss; // with `losses`, summed over the step's updates
     hr_go_losses losses;
 } learner;
+
+// A run may have trained on since, so only a file is known by its weights.
+static json_t *origin_of(const learner *self) {
+    const char *model = self->settings->model;
+    const hr_weights *weights = &self->network.weights;
+    if (!model || hr_run_exists(model))
+        return json_string(model ? "a run" : "unset");
+    return json_sprintf("the network %016" PRIx64,
+                        (uint64_t)XXH3_64bits(weights->data, weights->size));
+}
 
 static bool open_learner(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
                          hr_error *err) {
@@ -28,9 +42,10 @@ static bool open_learner(void **out, const hr_run_config *config, hr_team *team,
     if (!hr_go_open_start(&self->network, config, err) ||
         !hr_go_network_plan(&self->average, self->network.shape, err))
         return false;
+    self->origin = origin_of(self);
     *bytes =
         2 * self->network.weights.size + hr_go_trainer_bytes(&self->network, hr_team_threads(team));
-    return true;
+    return self->origin || hr_no_memory(err);
 }
 
 static bool load(void *opaque, hr_error *err) {
@@ -43,6 +58,7 @@ static bool load(void *opaque, hr_error *err) {
 
 static void close_learner(void *opaque) {
     learner *self = opaque;
+    json_decref(self->origin);
     hr_go_trainer_close(self->trainer);
     hr_go_network_free(&self->network);
     hr_go_network_free(&self->average);
@@ -56,7 +72,7 @@ static hr_weights *parameters(void *opaque) {
 static json_t *identity(void *opaque) {
     const learner *self = opaque;
     json_t *identity = hr_go_identity_of(&self->network.shape);
-    json_object_set_new(identity, "model", json_string(self->settings->model ? "given" : "unset"));
+    json_object_set(identity, "model", self->origin);
     return identity;
 }
 

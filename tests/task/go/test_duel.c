@@ -82,6 +82,16 @@ static void test_a_decided_game_is_finished_quickly_unless_hope_returns(void **s
     finish(&self);
 }
 
+static void test_a_sure_but_narrow_win_is_recorded_as_sure(void **state) {
+    (void)state;
+    table self;
+    start(&self, HR_GO_RESIGN_NEVER, 0);
+    self.settings.lead_share = 0.25;
+    play_rows(&self, 2, -0.75F);
+    require(self.duel.episode.values[0] == -1 && self.duel.episode.values[1] == -1);
+    finish(&self);
+}
+
 static void test_an_audited_game_notes_who_would_have_resigned(void **state) {
     (void)state;
     table self;
@@ -124,6 +134,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_resigned_game_stops_on_the_losers_turn_without_owners),
         cmocka_unit_test(test_a_decided_game_is_finished_quickly_unless_hope_returns),
+        cmocka_unit_test(test_a_sure_but_narrow_win_is_recorded_as_sure),
         cmocka_unit_test(test_an_audited_game_notes_who_would_have_resigned),
         cmocka_unit_test(test_a_game_that_meets_the_cap_has_no_result),
         cmocka_unit_test(test_ratings),

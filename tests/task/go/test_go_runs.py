@@ -94,6 +94,8 @@ def test_an_export_holds_the_average_and_starts_another_run(rated, go, tmp_path)
     for number, model in enumerate([out, out / "network.safetensors", rated.folder]):
         run = go({**shape, "model": str(model), "learn.steps": 1, "learn.lr": 0}, f"from {number}")
         run.train(*["go.size=3"] * (number == 0))
+        if number == 1:
+            assert "model" in run.train(f"model={tmp_path / 'half'}", status=2)
         assert run.weights() == (run.checkpoint() / "parameters.safetensors").read_bytes()
         assert tiny_models.read_safetensors(run.checkpoint() / "weights.safetensors") == average
     assert "remove network.blocks" in run.train("network.blocks=2", status=2)

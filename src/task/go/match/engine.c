@@ -18,16 +18,16 @@ enum { MOST_ANSWER_BYTES = 1 << 20, SHOWN_ERROR_BYTES = 600 };
 
 static const double quitting_s = 1;
 
-struct hr_gtp_engine {
+struct hr_gtp_program {
     hr_process_group group;
     int socket, errors; // the second is a file that holds its standard error
     double timeout;
     hr_buf received;
 };
 
-bool hr_gtp_engine_open(hr_gtp_engine **out, const char *const *arguments, double timeout,
-                        hr_error *err) {
-    hr_gtp_engine *engine = *out = malloc(sizeof *engine);
+bool hr_gtp_program_open(hr_gtp_program **out, const char *const *arguments, double timeout,
+                         hr_error *err) {
+    hr_gtp_program *engine = *out = malloc(sizeof *engine);
     if (!engine)
         return hr_no_memory(err);
     // A socket, unlike a pipe, can be written to without the risk of SIGPIPE.
@@ -35,7 +35,7 @@ bool hr_gtp_engine_open(hr_gtp_engine **out, const char *const *arguments, doubl
     int errors = memfd_create("gtp-errors", MFD_CLOEXEC);
     bool ok = (errors >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) ||
               hr_fail_errno(err, "cannot make a connection to %s", arguments[0]);
-    *engine = (hr_gtp_engine){.socket = ends[0], .errors = errors, .timeout = timeout};
+    *engine = (hr_gtp_program){.socket = ends[0], .errors = errors, .timeout = timeout};
     hr_command command = {0};
     ok = ok && hr_command_prepare(&command, arguments, NULL, err) &&
          hr_process_group_start(&engine->group, &command, (int[]){ends[1], ends[1], errors}, err);
@@ -45,7 +45,7 @@ bool hr_gtp_engine_open(hr_gtp_engine **out, const char *const *arguments, doubl
     return ok;
 }
 
-void hr_gtp_engine_close(hr_gtp_engine *engine) {
+void hr_gtp_program_close(hr_gtp_program *engine) {
     if (!engine)
         return;
     if (engine->group.leader) {
@@ -66,7 +66,7 @@ void hr_gtp_engine_close(hr_gtp_engine *engine) {
     free(engine);
 }
 
-static bool fail_with_errors(const hr_gtp_engine *engine, const char *what, hr_error *err) {
+static bool fail_with_errors(const hr_gtp_program *engine, const char *what, hr_error *err) {
     char tail[SHOWN_ERROR_BYTES];
     off_t size = lseek(engine->errors, 0, SEEK_END);
     ssize_t got = pread(engine->errors, tail, sizeof tail,
@@ -79,7 +79,7 @@ static bool fail_with_errors(const hr_gtp_engine *engine, const char *what, hr_e
     return false;
 }
 
-static bool receive(hr_gtp_engine *engine, double until, hr_error *err) {
+static bool receive(hr_gtp_program *engine, double until, hr_error *err) {
     struct pollfd readable = {engine->socket, POLLIN, 0};
     int ready = poll(&readable, 1, (int)ceil(fmax(0, until - hr_now()) * 1000));
     if (ready < 0)
@@ -114,8 +114,8 @@ static char *find_answer(hr_buf *received) {
     return line;
 }
 
-bool hr_gtp_engine_ask(hr_gtp_engine *engine, const char *command, const char **answer,
-                       bool *refused, hr_error *err) {
+bool hr_gtp_program_ask(hr_gtp_program *engine, const char *command, const char **answer,
+                        bool *refused, hr_error *err) {
     hr_buf_truncate(&engine->received, 0);
     // Only what it says of the latest command can explain a failure, and the rest would pile up.
     if (lseek(engine->errors, 0, SEEK_END) > MOST_ANSWER_BYTES && ftruncate(engine->errors, 0) == 0)

@@ -4,17 +4,17 @@
 
 #include "base/buf.h"
 
-typedef struct hr_gtp_engine hr_gtp_engine;
+typedef struct hr_gtp_program hr_gtp_program;
 
 // `timeout` is in seconds for each answer. Close it even after a failure.
-bool hr_gtp_engine_open(hr_gtp_engine **out, const char *const *arguments, double timeout,
-                        hr_error *err);
+bool hr_gtp_program_open(hr_gtp_program **out, const char *const *arguments, double timeout,
+                         hr_error *err);
 // Ends the program. Accepts NULL.
-void hr_gtp_engine_close(hr_gtp_engine *engine);
+void hr_gtp_program_close(hr_gtp_program *engine);
 
 // *answer is without its mark and outer blanks, and lasts until the next call. If `refused` is
 // NULL, a GTP error is a failure.
-bool hr_gtp_engine_ask(hr_gtp_engine *engine, const char *command, const char **answer,
-                       bool *refused, hr_error *err);
+bool hr_gtp_program_ask(hr_gtp_program *engine, const char *command, const char **answer,
+                        bool *refused, hr_error *err);
 
 #endif

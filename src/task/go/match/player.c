@@ -37,7 +37,7 @@ static bool ask(hr_go_player *player, const char **answer, bool *refused, hr_err
     va_start(args, format);
     vsnprintf(command, sizeof command, format, args);
     va_end(args);
-    return hr_gtp_engine_ask(player->engine, command, answer, refused, err) ||
+    return hr_gtp_program_ask(player->engine, command, answer, refused, err) ||
            hr_fail_in(err, "%s", player->entrant->name);
 }
 
@@ -45,8 +45,8 @@ static bool start_program(hr_go_player *player, hr_error *err) {
     const hr_go_entrant *entrant = player->entrant;
     const char *answer;
     bool refused;
-    if (!hr_gtp_engine_open(&player->engine, (const char *const *)entrant->words.we_wordv,
-                            entrant->timeout, err))
+    if (!hr_gtp_program_open(&player->engine, (const char *const *)entrant->words.we_wordv,
+                             entrant->timeout, err))
         return hr_fail_in(err, "%s", entrant->name);
     if (!ask(player, &answer, &refused, err, "known_command kgs-genmove_cleanup"))
         return false;
@@ -71,7 +71,7 @@ bool hr_go_player_begin(hr_go_player *player, int size, float komi, uint64_t see
 }
 
 void hr_go_player_close(hr_go_player *player) {
-    hr_gtp_engine_close(player->engine);
+    hr_gtp_program_close(player->engine);
     hr_go_thinker_close(player->thinker);
     hr_pool_close(player->pool);
 }

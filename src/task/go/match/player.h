@@ -25,7 +25,7 @@ void hr_go_entrant_free(hr_go_entrant *entrant);
 // Plays one game after another, on one thread. Start from the first member.
 typedef struct {
     const hr_go_entrant *entrant;
-    hr_gtp_engine *engine;
+    hr_gtp_program *engine;
     bool can_clean_up;
     hr_pool *pool;
     hr_go_thinker *thinker;
