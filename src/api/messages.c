@@ -1,6 +1,7 @@
 #include "api/messages.h"
 
 #include "api/parameters.h"
+#include "text/chat_turns.h"
 
 enum { MAX_TOOLS = 128, MAX_NAME_BYTES = 256 };
 
@@ -28,14 +29,7 @@ static bool prepare_content(json_t *message, size_t index, hr_api_problem *probl
     bool ok = content ? json_is_array(content)
                       : hr_api_is_word(json_object_get(message, "role"), "assistant");
     hr_buf joined = {0};
-    for (size_t i = 0; ok && i < json_array_size(content); i++) {
-        const json_t *part = json_array_get(content, i), *text = json_object_get(part, "text");
-        ok = hr_api_is_word(json_object_get(part, "type"), "text") && json_is_string(text);
-        hr_buf_puts(&joined, i ? "\n" : "");
-        if (ok)
-            hr_buf_append(&joined, json_string_value(text), json_string_length(text));
-    }
-    ok = (ok ||
+    ok = ((ok && hr_message_join_parts(content, &joined)) ||
           hr_api_reject(problem, "messages",
                         "item %zu needs content: a string, or a list of parts of type \"text\"; "
                         "images, audio and files are not supported",

@@ -1,6 +1,7 @@
 #include "go/record.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,12 @@ bool hr_go_record_add(hr_go_record *record, hr_go_color color, int move, hr_erro
     record->turns[record->count++] = (hr_go_turn){.move = move, .color = color};
     record->next = HR_GO_EMPTY;
     return true;
+}
+
+void hr_go_record_score(hr_go_record *record, float lead) {
+    record->ending = HR_GO_BY_SCORE;
+    record->winner = lead > 0 ? HR_GO_BLACK : lead < 0 ? HR_GO_WHITE : HR_GO_EMPTY;
+    record->margin = fabsf(lead);
 }
 
 void hr_go_record_free(hr_go_record *record) {

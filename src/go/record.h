@@ -34,6 +34,8 @@ typedef struct {
 } hr_go_record;
 
 bool hr_go_record_add(hr_go_record *record, hr_go_color color, int move, hr_error *err);
+// Ends the game by score, with Black's lead.
+void hr_go_record_score(hr_go_record *record, float lead);
 void hr_go_record_free(hr_go_record *record);
 // The position after the first `count` turns, with the colour of the next one to move. A turn may
 // repeat a position, as other rules allow.

@@ -23,6 +23,18 @@ bool hr_message_is_from(const json_t *message, const char *role) {
     return own && strcmp(own, role) == 0;
 }
 
+bool hr_message_join_parts(const json_t *parts, hr_buf *joined) {
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        const json_t *part = json_array_get(parts, i), *text = json_object_get(part, "text");
+        const char *type = hr_json_string_at(part, "type");
+        if (!type || strcmp(type, "text") != 0 || !json_is_string(text))
+            return false;
+        hr_buf_puts(joined, i ? "\n" : "");
+        hr_buf_append(joined, json_string_value(text), json_string_length(text));
+    }
+    return true;
+}
+
 // Into self->other. Takes over `messages`.
 static bool render_other(conversation *self, json_t *messages, unsigned flags, hr_error *err) {
     hr_buf_truncate(&self->other, 0);

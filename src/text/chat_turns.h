@@ -16,5 +16,7 @@ size_t hr_tokens_within(const hr_tokenizer *tokenizer, const hr_tokens *whole,
                         const hr_tokens *head, bool *split);
 
 bool hr_message_is_from(const json_t *message, const char *role);
+// Appends the parts of a content, a line each. False if one is not of the type "text".
+bool hr_message_join_parts(const json_t *parts, hr_buf *joined);
 
 #endif

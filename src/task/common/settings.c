@@ -8,7 +8,7 @@ enum { DEFAULT_MAX_LENGTH = 2048 };
 
 #define FIELD(name) offsetof(hr_lm_settings, name)
 
-static const char *const quant_names[] = {"auto", "f32", "bf16", "q8", "q4", NULL};
+const char *const hr_quant_names[] = {"auto", "f32", "bf16", "q8", "q4", NULL};
 static const hr_type quant_types[] = {HR_AS_STORED, HR_F32, HR_BF16, HR_Q8, HR_Q4};
 static const char *const recompute_names[] = {
     [HR_RECOMPUTE_AUTO] = "auto", [HR_RECOMPUTE_ALWAYS] = "always", [HR_RECOMPUTE_NEVER] = "never",
@@ -26,8 +26,8 @@ static const hr_setting rows[] = {
     {"eval.temperature", HR_SETTING_REAL, FIELD(eval_temperature), "0", .max = 100},
     {"rollout.max_length", HR_SETTING_INT, FIELD(max_length), "auto", 2, 1 << 24,
      .allow_auto = true},
-    {"rollout.quant", HR_SETTING_CHOICE, FIELD(rollout_quant), "auto", .choices = quant_names},
-    {"learn.quant", HR_SETTING_CHOICE, FIELD(learn_quant), "auto", .choices = quant_names},
+    {"rollout.quant", HR_SETTING_CHOICE, FIELD(rollout_quant), "auto", .choices = hr_quant_names},
+    {"learn.quant", HR_SETTING_CHOICE, FIELD(learn_quant), "auto", .choices = hr_quant_names},
     {"learn.lora_rank", HR_SETTING_INT, FIELD(lora_rank), "16", .max = HR_MAX_RANK},
     {"learn.lora_alpha", HR_SETTING_REAL, FIELD(lora_alpha), "auto", .max = 1e6, .above_min = true,
      .allow_auto = true},

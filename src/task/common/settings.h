@@ -42,6 +42,8 @@ static inline const hr_lm_settings *hr_lm_settings_of(const hr_run_config *confi
 
 // The `settle` of such a task.
 void hr_lm_settle(hr_run_config *config);
+// The choices of a `quant` key.
+extern const char *const hr_quant_names[];
 // The type that a `quant` key names, or `otherwise` for auto.
 hr_type hr_quant_type(int quant, hr_type otherwise);
 // The coefficient of the balancing loss: learn.balance, or `otherwise` for auto.

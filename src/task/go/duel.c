@@ -127,9 +127,7 @@ static bool has_ended(hr_go_duel *duel, const hr_go_board *board) {
     float lead;
     if (hr_go_is_finished(board, !duel->audited, episode->owners, &lead)) {
         episode->has_owners = true;
-        record->ending = HR_GO_BY_SCORE;
-        record->winner = lead > 0 ? HR_GO_BLACK : lead < 0 ? HR_GO_WHITE : HR_GO_EMPTY;
-        record->margin = fabsf(lead);
+        hr_go_record_score(record, lead);
     } else if (duel->loser == board->to_move && duel->settings->resign == HR_GO_RESIGN_STOP) {
         record->ending = HR_GO_BY_RESIGNATION;
         record->winner = hr_go_other(duel->loser);

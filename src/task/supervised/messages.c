@@ -1,5 +1,7 @@
 #include "task/supervised/messages.h"
 
+#include "text/chat_turns.h"
+
 #include <string.h>
 
 const json_t *hr_column(const json_t *row, const char *name) {
@@ -37,15 +39,7 @@ static json_t *tidied(const json_t *message) {
 static bool join_parts(json_t *message, hr_error *err) {
     const json_t *parts = json_object_get(message, "content");
     hr_buf joined = {0};
-    bool all_text = json_is_array(parts);
-    for (size_t i = 0; all_text && i < json_array_size(parts); i++) {
-        const json_t *part = json_array_get(parts, i), *text = json_object_get(part, "text");
-        const char *type = hr_json_string_at(part, "type");
-        all_text = type && strcmp(type, "text") == 0 && json_is_string(text);
-        hr_buf_puts(&joined, i ? "\n" : "");
-        if (all_text)
-            hr_buf_append(&joined, json_string_value(text), json_string_length(text));
-    }
+    bool all_text = json_is_array(parts) && hr_message_join_parts(parts, &joined);
     bool ok = hr_buf_check(&joined, err) &&
               (!all_text ||
                json_object_set_new(message, "content",

@@ -16,13 +16,13 @@ static const hr_setting dpo[] = {
     {"learn.beta", HR_SETTING_REAL, FIELD(beta), "0.1", .max = 1e3, .above_min = true},
 };
 
-static const char *const quants[] = {"auto", "f32", "bf16", "q8", "q4", NULL};
 static const char *const divergences[] = {
     [HR_FORWARD_KL] = "forward", [HR_REVERSE_KL] = "reverse", NULL};
 
 static const hr_setting distill[] = {
     {"teacher", HR_SETTING_MODEL, FIELD(teacher), .required = true},
-    {"learn.teacher_quant", HR_SETTING_CHOICE, FIELD(teacher_quant), "auto", .choices = quants},
+    {"learn.teacher_quant", HR_SETTING_CHOICE, FIELD(teacher_quant), "auto",
+     .choices = hr_quant_names},
     {"learn.divergence", HR_SETTING_CHOICE, FIELD(divergence), "forward", .choices = divergences},
     {"learn.temperature", HR_SETTING_REAL, FIELD(temperature), "1.0", 0.01, .max = 100},
     {"learn.label_weight", HR_SETTING_REAL, FIELD(label_weight), "0", .max = 1},

@@ -3,8 +3,6 @@
 #include "base/log.h"
 #include "base/random.h"
 
-#include <math.h>
-
 // Superko lets games end, but not soon.
 enum { MOST_MOVES_A_POINT = 6, MOST_CLEAN_UPS = 3 };
 
@@ -54,13 +52,6 @@ static bool take_turn(hr_go_player *const players[2], bool clean_up, hr_go_board
     return true;
 }
 
-static void score(const hr_go_board *board, hr_go_record *record) {
-    float lead = hr_go_score(board, NULL);
-    record->ending = HR_GO_BY_SCORE;
-    record->winner = lead > 0 ? HR_GO_BLACK : lead < 0 ? HR_GO_WHITE : HR_GO_EMPTY;
-    record->margin = fabsf(lead);
-}
-
 // Every stone on the board counts, so a program that passed over dead ones gets to capture them.
 bool hr_go_match_game(hr_go_player *const players[2], hr_go_game_plan plan, hr_go_record *record,
                       hr_error *err) {
@@ -81,7 +72,7 @@ bool hr_go_match_game(hr_go_player *const players[2], hr_go_game_plan plan, hr_g
             board.passes = 0;
         }
         if (board.passes >= 2 || board.move_count >= MOST_MOVES_A_POINT * hr_go_pass(&board))
-            score(&board, record);
+            hr_go_record_score(record, hr_go_score(&board, NULL));
         else
             ok = ok && take_turn(players, clean_ups > 0, &board, record, err);
     }
