@@ -44,7 +44,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET jansson yaml-0.1 libpcre2-8 libutf8proc libcurl
-                  libuv sqlite3 libprotobuf-c libxxhash libcrypto libmicrohttpd zlib)
+                  libuv sqlite3 libprotobuf-c libxxhash libcrypto libmicrohttpd zlib hiredis)
 find_library(LIBCSV csv REQUIRED)
 find_library(LIBWSLAY wslay REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)

@@ -15,6 +15,7 @@ build_packages=(
     "ca-certificates has_certificates"
     "libcsv-dev has_header csv.h"
     "libcurl4-openssl-dev pkg-config libcurl"
+    "libhiredis-dev pkg-config hiredis"
     "libjansson-dev pkg-config jansson"
     "libmicrohttpd-dev pkg-config libmicrohttpd"
     "libpcre2-dev pkg-config libpcre2-8"
@@ -35,6 +36,10 @@ test_packages=(
     "python3-venv has_venv"
     "bubblewrap command -v bwrap"
     "gnugo env PATH=/usr/games:/usr/local/games:/usr/local/bin:/usr/bin gnugo --version"
+    "redis-server command -v redis-server"
+    "openmpi-bin command -v mpirun"
+    "libopenmpi-dev pkg-config ompi-c"
+    "iproute2 command -v ip"
     "libcmocka-dev pkg-config cmocka"
     "libopenblas-dev pkg-config openblas"
 )

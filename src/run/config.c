@@ -18,6 +18,11 @@ static const hr_setting task_row = {"task", HR_SETTING_TEXT, FIELD(task_name), .
 static const hr_setting shared_rows[] = {
     {"seed", HR_SETTING_INT, FIELD(seed), .fallback = "1"},
     {"store", HR_SETTING_TEXT, FIELD(store), .fallback = NULL},
+    {"fleet.name", HR_SETTING_TEXT, FIELD(fleet.name), .fallback = NULL},
+    {"fleet.weights", HR_SETTING_PATH, FIELD(fleet.weights), .fallback = NULL},
+    {"fleet.spool", HR_SETTING_PATH, FIELD(fleet.spool), .fallback = NULL},
+    {"fleet.lease", HR_SETTING_REAL, FIELD(fleet.lease_s), "15", 0.1, .max = 3600},
+    {"fleet.patience", HR_SETTING_REAL, FIELD(fleet.patience_s), "600", .max = 1e7},
     {"eval.every", HR_SETTING_INT, FIELD(eval_every), .fallback = NULL},
     {"rollout.threads", HR_SETTING_INT, FIELD(actor_threads), "auto", 1, HR_MAX_THREADS,
      .allow_auto = true},

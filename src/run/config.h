@@ -6,6 +6,8 @@
 #include "nn/optimizer.h"
 #include "run/settings.h"
 
+#include <stdatomic.h>
+
 typedef struct hr_task hr_task;
 
 typedef enum { HR_SCHEDULE_CONSTANT, HR_SCHEDULE_COSINE } hr_schedule;
@@ -18,6 +20,13 @@ typedef struct {
     int64_t gate_every; // or 0
     double gate_share;
 } hr_window_settings;
+
+typedef struct {
+    const char *name;    // of the run on a server; NULL for the last part of `run`
+    const char *weights; // a folder that all hosts share, or NULL
+    const char *spool;   // where a cut-off actor keeps its groups; NULL for the default
+    double lease_s, patience_s;
+} hr_fleet_settings;
 
 typedef struct {
     hr_settings *settings;
@@ -40,8 +49,13 @@ typedef struct {
     int64_t eval_every;        // or 0
     int64_t max_disk;          // in bytes; 0 is auto
     hr_window_settings window; // all 0 for a queue
+    hr_fleet_settings fleet;
 
-    double started; // when the run first began, in seconds since 1970; 0 if it has not
+    // Set by the role that runs, and not by a key.
+    struct hr_comm *comm;    // the learner's ranks, or NULL for a lone one
+    const atomic_bool *stop; // ends a wait for the store; may be NULL
+    char id[17];             // of the run, in hexadecimal; empty until it is known
+    double started;          // when the run first began, in seconds since 1970; 0 if it has not
 } hr_run_config;
 
 // Close it even after a failure.

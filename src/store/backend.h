@@ -32,12 +32,22 @@ typedef struct {
     bool (*summarize)(hr_store *, hr_store_summary *, hr_named_sums *or_null, hr_error *);
     bool (*size)(hr_store *, int64_t *bytes, hr_error *);
     bool (*scan)(hr_store *, int64_t from, hr_stored_group *, bool *found, hr_error *);
+    bool (*report)(hr_store *, const hr_worker *, hr_error *);
+    bool (*list_workers)(hr_store *, hr_worker **, size_t *count, hr_error *);
+    bool (*lease)(hr_store *, uint64_t worker, double ttl_s, bool *held, hr_error *);
+    bool (*write_manifest)(hr_store *, const char *text, hr_error *);
+    bool (*read_manifest)(hr_store *, hr_buf *text, hr_error *);
+    bool (*is_cut_off)(const hr_store *);
+    // These two may be NULL.
+    bool (*take_name)(hr_store *, bool replace, hr_error *);
+    void (*warn_of_risks)(hr_store *);
 } hr_store_backend;
 
 // The first member of a backend's own handle.
 struct hr_store {
     const hr_store_backend *backend;
-    int64_t epoch; // that this handle began or joined, or 0
+    int64_t epoch;          // that this handle began or joined, or 0
+    const char *title, *id; // the backend's, for as long as the handle
 };
 
 // The part of the store's state that decides whether a group may start or a batch is there.

@@ -7,13 +7,43 @@
 
 #include "store/named.h"
 
+#include <stdatomic.h>
+
 typedef struct hr_store hr_store;
 
 typedef enum { HR_STORE_READ_WRITE, HR_STORE_READ_ONLY } hr_store_access;
 
 // Read-write makes the folder and the store if they are missing. Read-only creates nothing.
 bool hr_store_open(hr_store **out, const char *folder, hr_store_access access, hr_error *err);
+
+// A store of either kind. The strings are copied.
+typedef struct {
+    const char *folder; // of the run, which holds the store unless there is a `url`
+    const char *url;    // redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or NULL
+    // The rest is for a server, which keeps each run under its id. A name leads to one id.
+    const char *name;
+    const char *id;             // NULL for whichever run has the name, which is then not made
+    const char *weights_folder; // that all hosts share, or NULL to keep weights on the server
+    double patience_s;          // for which a call is tried again while the server is cut off
+    const atomic_bool *stop;    // ends that wait; may be NULL
+} hr_store_address;
+
+// Read-write with an id makes that run if the server lacks it. *out is NULL, and the call succeeds,
+// if there is no such run yet and none is made. Opening has no patience: it fails within seconds.
+bool hr_store_open_at(hr_store **out, const hr_store_address *address, hr_store_access access,
+                      hr_error *err);
 void hr_store_close(hr_store *store);
+// Whether the last call failed for a cause that may pass: a server that is out of reach, loading
+// or full, or a full disk. That call may have taken effect. The handle stays usable.
+bool hr_store_is_cut_off(const hr_store *store);
+// For messages: the folder, or the URL without its password and the run's name.
+const char *hr_store_title(const hr_store *store);
+// Of the run that the handle has; empty for SQLite.
+const char *hr_store_id(const hr_store *store);
+// Makes the address's name lead to this run. Refused if it leads to another, unless `replace`.
+bool hr_store_take_name(hr_store *store, bool replace, hr_error *err);
+// Logs each setting of the server that could lose data.
+void hr_store_warn_of_risks(hr_store *store);
 // False too for a store that is still being made, or whose making was cut short.
 bool hr_store_exists(const char *folder);
 
@@ -68,7 +98,13 @@ typedef struct {
     int64_t batch, max_staleness;
     int64_t lead; // the most groups claimed or ready at once; below `batch` no batch can fill
     double ttl_s;
+    // The id of a worker, or 0. One that is refused a place joins a line, and leaves it with its
+    // next claim or after HR_LINE_SECONDS without asking. Each in line before the caller counts as
+    // a claim, so places go round all who want them.
+    uint64_t worker;
 } hr_claim_request;
+
+enum { HR_LINE_SECONDS = 2 };
 
 typedef enum {
     HR_CLAIM_GRANTED,
@@ -161,6 +197,41 @@ typedef struct {
 
 // For actors too, and cheap.
 bool hr_store_read_backlog(hr_store *store, hr_store_backlog *backlog, hr_error *err);
+
+// Workers, and what they must agree on. Times are by the store's clock.
+
+typedef enum { HR_ROLE_ACTOR, HR_ROLE_LEARNER, HR_ROLE_STANDBY } hr_role;
+
+typedef struct {
+    uint64_t id;    // random and not 0, for one life of a process
+    char name[128]; // UTF-8, such as HOST:PID
+    hr_role role;
+    int64_t ranks;
+    hr_weights_version version; // that it holds
+    int64_t done;               // an actor's delivered episodes, or a learner's steps
+    double rate;                // of those, a second, of late
+    bool left;                  // it ended in good order
+    double silent_s;            // since its last report; set by the store
+} hr_worker;
+
+// Beyond this many, the store forgets those that have been silent for longest.
+enum { HR_MAX_WORKERS = 4096 };
+
+const char *hr_role_name(hr_role role);
+// Replaces the worker's last report. Not synced.
+bool hr_store_report(hr_store *store, const hr_worker *worker, hr_error *err);
+// In the order in which they first reported. The caller frees *workers.
+bool hr_store_list_workers(hr_store *store, hr_worker **workers, size_t *count, hr_error *err);
+
+// Gives `worker` the right to be the learner for `ttl_s`, and sets *held, if it has that right
+// already or nobody else's still runs. 0 seconds give it up. To take the lease over also shuts out
+// the present epoch's handles, in the same atomic step, as a new epoch would.
+bool hr_store_lease(hr_store *store, uint64_t worker, double ttl_s, bool *held, hr_error *err);
+
+// The manifest is opaque text, by which actors tell whether they fit the run. Only a learner
+// writes it, and that is synced. Reading replaces `text`, with nothing if there is none yet.
+bool hr_store_write_manifest(hr_store *store, const char *text, hr_error *err);
+bool hr_store_read_manifest(hr_store *store, hr_buf *text, hr_error *err);
 
 // Anyone.
 

@@ -1,0 +1,20 @@
+// A worker's signs of life, sent from a thread and a handle of their own.
+#ifndef HR_RUN_PRESENCE_H
+#define HR_RUN_PRESENCE_H
+
+#include "run/config.h"
+#include "store/store.h"
+
+typedef struct hr_presence hr_presence;
+
+// The store must exist. A report that fails is left out, as the role meets the same fault.
+bool hr_presence_start(hr_presence **out, const hr_run_config *config, hr_role role, int ranks,
+                       hr_error *err);
+uint64_t hr_presence_id(const hr_presence *presence);
+// Cheap, and safe from any thread. `done` counts from the start of this process.
+void hr_presence_note(hr_presence *presence, hr_role role, hr_weights_version version,
+                      int64_t done);
+// Reports that the worker has left. NULL is allowed.
+void hr_presence_close(hr_presence *presence);
+
+#endif
