@@ -114,6 +114,15 @@ def toy(headrace, tmp_path):
     return lambda *args, **options: Run(headrace, next(homes), *args, **options)
 
 
+@pytest.fixture
+def redis(tmp_path):
+    """A running `support.redis_server.RedisServer`."""
+    from support.redis_server import RedisServer
+
+    with RedisServer(tmp_path / "redis") as server:
+        yield server
+
+
 @pytest.fixture(scope="session")
 def certificate(tmp_path_factory):
     """A self-signed one for 127.0.0.1: its file, and a server's context that presents it."""

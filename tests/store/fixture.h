@@ -3,17 +3,57 @@
 #define HR_TESTS_STORE_FIXTURE_H
 
 #include "store/store.h"
+#include "support/redis_server.h"
 #include "support/support.h"
 
 #include <sqlite3.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 enum { GROUP_SIZE = 4, MAX_BATCH = 8, PLENTY = 1000000, HOUR = 3600 };
 
+// Holds the store under test, unless that is SQLite's.
+static redis_server test_server;
+
+static inline bool on_redis(void) {
+    return test_server.port != 0;
+}
+
+// On the server a folder stands for the run of that name, with this id.
+static inline hr_path id_of(const char *folder) {
+    return hr_path_format("%016llx", (unsigned long long)XXH3_64bits(folder, strlen(folder)));
+}
+
+static inline bool open_store_under_test(hr_store **store, const char *folder,
+                                         hr_store_access access, hr_error *err) {
+    hr_path id = id_of(folder);
+    hr_store_address address = {folder, on_redis() ? test_server.url : NULL, folder, .id = id.text};
+    return hr_store_open_at(store, &address, access, err);
+}
+
+static inline int start_test_server(void **state) {
+    (void)state;
+    redis_server_start(&test_server, (const char *[]){NULL});
+    return 0;
+}
+
+static inline int stop_test_server(void **state) {
+    (void)state;
+    redis_server_kill(&test_server);
+    test_server = (redis_server){0};
+    return 0;
+}
+
+#define run_on_sqlite(tests) cmocka_run_group_tests_name("SQLite", tests, NULL, NULL)
+#define run_on_redis(tests)                                                                        \
+    cmocka_run_group_tests_name("Redis", tests, start_test_server, stop_test_server)
+#define run_on_both_stores(tests) (run_on_sqlite(tests) || run_on_redis(tests))
+
 static inline hr_store *open_store(const char *folder, hr_store_access access) {
     hr_store *store;
-    assert_ok(hr_store_open(&store, folder, access, &test_error));
+    assert_ok(open_store_under_test(&store, folder, access, &test_error));
+    require(store);
     return store;
 }
 
