@@ -121,6 +121,7 @@ bool hr_audit(const hr_run_config *config, const hr_audit_options *options, json
     auditing self = {.state = {.config = *config, .options = options}};
     hr_audit_state *audit = &self.state;
     audit->config.run = self.folder.text;
+    audit->config.store = NULL;
     audit->config.started = hr_wall_time();
     bool ok = open_pools(&self, err) && open_roles(audit, err) && open_store(&self, err) &&
               hr_audit_begin(audit, err) && hr_audit_play(audit, err) &&

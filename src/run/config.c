@@ -1,5 +1,6 @@
 #include "run/config.h"
 
+#include "env/secrets.h"
 #include "run/task.h"
 
 #include <math.h>
@@ -145,19 +146,28 @@ static bool apply_tables(hr_run_config *config, const char *path, hr_error *err)
     return ok;
 }
 
+// A variable that is not set is for hr_run_check_store to report.
+static void locate_store(hr_run_config *config) {
+    hr_buf url = {0};
+    hr_error ignored;
+    if (config->store)
+        config->store_url = hr_path_format(
+            "%s", hr_secrets_expand_url(&url, config->store, &ignored) ? hr_buf_text(&url)
+                                                                       : config->store);
+    hr_buf_free(&url);
+    const char *slash = strrchr(config->run, '/');
+    config->store_name = hr_path_format("%s", config->fleet.name ? config->fleet.name
+                                              : slash            ? slash + 1
+                                                                 : config->run);
+}
+
 bool hr_run_config_open(hr_run_config *config, const char *path, const char *const *overrides,
                         size_t override_count, const hr_task *const *tasks, hr_error *err) {
     *config = (hr_run_config){.tasks = tasks, .path = hr_path_format("%s", path)};
     if (!hr_settings_open(&config->settings, path, overrides, override_count, err) ||
         !find_task(config, path, err) || !apply_tables(config, path, err))
         return false;
-    // The value is left out of the message, as such an address may hold a password.
-    if (config->store)
-        return hr_reject(err, "%s: the only store is SQLite, in the run folder; remove `store`",
-                         path);
-    if (config->shard)
-        return hr_reject(err, "%s: learn.shard needs MPI ranks, which this build lacks; remove it",
-                         path);
+    locate_store(config);
     if (config->steps == 0 && config->minutes == 0)
         config->steps = DEFAULT_STEPS;
     if (config->task->settle)

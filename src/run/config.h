@@ -50,6 +50,8 @@ typedef struct {
     int64_t max_disk;          // in bytes; 0 is auto
     hr_window_settings window; // all 0 for a queue
     hr_fleet_settings fleet;
+    hr_path store_url;  // `store` with its variables replaced, so never to be shown
+    hr_path store_name; // fleet.name, or its default
 
     // Set by the role that runs, and not by a key.
     struct hr_comm *comm;    // the learner's ranks, or NULL for a lone one

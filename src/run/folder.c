@@ -1,17 +1,26 @@
 #include "run/folder.h"
 
 #include "base/log.h"
+#include "base/password.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 enum { RUN_FORMAT = 1 };
 
 bool hr_run_exists(const char *folder) {
     return hr_file_exists(hr_path_join(folder, "run.json").text);
+}
+
+static const char *text_at(const json_t *json, const char *key) {
+    const char *text = hr_json_string_at(json, key);
+    return text ? text : "";
 }
 
 bool hr_run_record_load(hr_run_record *record, const char *folder, hr_error *err) {
@@ -26,9 +35,13 @@ bool hr_run_record_load(hr_run_record *record, const char *folder, hr_error *err
     json_int_t format = json_integer_value(json_object_get(json, "format"));
     json_t *identity = json_object_get(json, "identity");
     bool ok = format == RUN_FORMAT && json_is_object(identity);
-    if (ok)
-        *record = (hr_run_record){json_number_value(json_object_get(json, "started")),
-                                  json_incref(identity)};
+    if (ok) {
+        record->started = json_number_value(json_object_get(json, "started"));
+        record->identity = json_incref(identity);
+        snprintf(record->id, sizeof record->id, "%s", text_at(json, "id"));
+        record->store = hr_path_format("%s", text_at(json, "store"));
+        record->name = hr_path_format("%s", text_at(json, "name"));
+    }
     json_decref(json);
     if (format > RUN_FORMAT)
         return hr_reject(err, "%s has format %lld; use a newer Headrace", path.text, format);
@@ -153,26 +166,35 @@ static void print_changes(const hr_run_config *config) {
     hr_run_config_close(&saved);
 }
 
-static bool resume(const hr_run_config *config, json_t *identity, hr_error *err) {
+static bool resume(hr_run_config *config, json_t *identity, hr_error *err) {
     hr_run_record record;
     bool ok = hr_run_record_load(&record, config->run, err) &&
               check_identity(config, record.identity, identity, err);
     json_decref(record.identity);
+    memcpy(config->id, record.id, sizeof config->id);
     if (ok)
         print_changes(config);
     return ok;
 }
 
-static bool begin(const hr_run_config *config, json_t *identity, hr_error *err) {
-    json_t *json = json_pack("{s:i,s:f,s:O}", "format", RUN_FORMAT, "started", config->started,
-                             "identity", identity);
+static bool begin(hr_run_config *config, json_t *identity, hr_error *err) {
+    uint64_t id;
+    if (getrandom(&id, sizeof id, 0) != sizeof id)
+        return hr_fail_errno(err, "cannot make an id for the run");
+    snprintf(config->id, sizeof config->id, "%016" PRIx64, id);
+    hr_path store = hr_path_format("%s", config->store ? config->store : "");
+    hr_drop_passwords_of_value(store.text);
+    json_t *json =
+        json_pack("{s:i,s:s,s:f,s:O,s:s*,s:s*}", "format", RUN_FORMAT, "id", config->id, "started",
+                  config->started, "identity", identity, "store", config->store ? store.text : NULL,
+                  "name", config->store ? config->store_name.text : NULL);
     bool ok = json ? hr_json_save(hr_path_join(config->run, "run.json").text, json, err)
                    : hr_no_memory(err);
     json_decref(json);
     return ok;
 }
 
-bool hr_run_enroll(const hr_run_config *config, json_t *identity, hr_error *err) {
+bool hr_run_enroll(hr_run_config *config, json_t *identity, hr_error *err) {
     return (hr_run_exists(config->run) ? resume : begin)(config, identity, err) &&
            hr_settings_save(config->settings, hr_path_join(config->run, "config.yaml").text, err);
 }

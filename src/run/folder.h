@@ -6,7 +6,9 @@
 
 typedef struct {
     double started;
-    json_t *identity; // owned
+    json_t *identity;    // owned
+    char id[17];         // by which a server knows the run
+    hr_path store, name; // `store` without its password, and the run's name there; or empty
 } hr_run_record;
 
 bool hr_run_exists(const char *folder);
@@ -22,6 +24,6 @@ bool hr_run_set_aside(const hr_run_config *config, hr_error *err);
 // Refuses a folder that is no run but has files which one would overwrite.
 bool hr_run_check_vacant(const char *folder, hr_error *err);
 // Starts the run's records, or checks `identity` against them and prints the keys that changed.
-bool hr_run_enroll(const hr_run_config *config, json_t *identity, hr_error *err);
+bool hr_run_enroll(hr_run_config *config, json_t *identity, hr_error *err);
 
 #endif

@@ -1,6 +1,7 @@
 #include "run/gate.h"
 
 #include "base/log.h"
+#include "run/place.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
@@ -92,7 +93,7 @@ static bool hold_match(void *context, hr_error *err) {
 
 bool hr_gate_start(hr_gate *gate, int64_t epoch, const hr_buf *weights, int64_t step,
                    hr_error *err) {
-    if (!hr_store_open(&gate->store, gate->config->run, HR_STORE_READ_WRITE, err) ||
+    if (!hr_run_open_store(&gate->store, gate->config, HR_STORE_READ_WRITE, err) ||
         !recall_holder(gate, &step, err))
         return false;
     hr_store_join_epoch(gate->store, epoch);

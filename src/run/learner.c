@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "run/curves.h"
+#include "run/place.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -82,7 +83,7 @@ bool hr_learner_load(hr_learner *learner, hr_error *err) {
     if (!learner->groups)
         return hr_no_memory(err);
     bool resumed;
-    if (!hr_store_open(&learner->store, config->run, HR_STORE_READ_WRITE, err) ||
+    if (!hr_run_open_store(&learner->store, config, HR_STORE_READ_WRITE, err) ||
         !config->task->learner->load(learner->task, err) ||
         !hr_optimizer_open(&learner->optimizer, &config->optimizer, parameter_count(learner),
                            err) ||

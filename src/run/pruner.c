@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "run/checkpoint.h"
+#include "run/place.h"
 
 #include <stdio.h>
 
@@ -164,7 +165,7 @@ static bool prune(void *context, hr_error *err) {
 
 bool hr_pruner_start(hr_pruner *pruner, hr_evaluator *evaluator, int64_t epoch, hr_error *err) {
     *pruner = (hr_pruner){.config = evaluator->config, .evaluator = evaluator};
-    if (!hr_store_open(&pruner->store, pruner->config->run, HR_STORE_READ_WRITE, err))
+    if (!hr_run_open_store(&pruner->store, pruner->config, HR_STORE_READ_WRITE, err))
         return false;
     hr_store_join_epoch(pruner->store, epoch);
     return hr_chore_start(&pruner->chore, prune, pruner, err);

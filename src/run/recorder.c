@@ -1,5 +1,7 @@
 #include "run/recorder.h"
 
+#include "run/place.h"
+
 #include <string.h>
 
 enum { MOST_COPIED_BYTES = 256 << 20 };
@@ -84,7 +86,7 @@ bool hr_recorder_start(hr_recorder *recorder, int64_t epoch, int64_t step, hr_er
         if (!hr_arena_allocate(&recorder->copy, err))
             return false;
     }
-    if (!hr_store_open(&recorder->store, recorder->config->run, HR_STORE_READ_WRITE, err))
+    if (!hr_run_open_store(&recorder->store, recorder->config, HR_STORE_READ_WRITE, err))
         return false;
     hr_store_join_epoch(recorder->store, epoch);
     return hr_chore_start(&recorder->chore, record, recorder, err);

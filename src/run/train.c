@@ -5,6 +5,7 @@
 #include "run/actor.h"
 #include "run/folder.h"
 #include "run/learner.h"
+#include "run/place.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -178,7 +179,7 @@ static void watch(training *run) {
     hr_store *store = NULL;
     hr_error ignored; // the roles meet the same faults, and report them
     bool draws =
-        hr_log_is_live() && hr_store_open(&store, run->config->run, HR_STORE_READ_ONLY, &ignored);
+        hr_log_is_live() && hr_run_open_store(&store, run->config, HR_STORE_READ_ONLY, &ignored);
     for (double drawn_at = 0; !atomic_load(&run->learner_ended); hr_sleep(watch_interval_s)) {
         if (atomic_load(run->options->stop))
             atomic_store(&run->actor_stop, true);

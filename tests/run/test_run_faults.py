@@ -27,7 +27,6 @@ from support.runs import edit_json
         (["learn.lora_targets=[]"], "learn.lora_targets"),
         (["eval.every=-1"], "eval.every"),
         (["learn.max_disk=10"], "such as 10GB"),
-        (["learn.shard=true"], "learn.shard"),
         (["store=elsewhere"], "store"),
         (["--threads=0"], "--threads"),
         (["learn.steps", "3"], "key=value"),

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "run/folder.h"
+#include "run/place.h"
 #include "store/store.h"
 #include "task/go/exchange/corpus.h"
 
@@ -119,9 +120,8 @@ static bool check_task(const char *run, hr_error *err) {
 static bool add_run(exporter *self, const char *run, int size, hr_error *err) {
     hr_store *store = NULL;
     hr_stored_group group = {0};
-    bool found = hr_store_exists(run);
-    bool ok =
-        check_task(run, err) && (!found || hr_store_open(&store, run, HR_STORE_READ_ONLY, err));
+    bool ok = check_task(run, err) && hr_run_open_saved_store(&store, run, err);
+    bool found = store != NULL;
     for (int64_t from = 0; ok && found; from = group.header.id + 1)
         ok = hr_store_scan(store, from, &group, &found, err) &&
              (!found || (add_group(self, &group, size, err) && flush(self, err)));

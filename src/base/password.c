@@ -1,0 +1,62 @@
+#include "base/password.h"
+
+#include <stdbool.h>
+#include <string.h>
+#include <strings.h>
+
+static const char spaces[] = " \t\r\n";
+
+static bool is_placeholder(const char *password, size_t size) {
+    if (size > 3 && strncmp(password, "${", 2) == 0)
+        return memchr(password, '}', size) == password + size - 1;
+    return size == strlen("PASSWORD") && strncmp(password, "PASSWORD", size) == 0;
+}
+
+// A web address may have an @ in its path, and that of a store cannot.
+static char *find_login_end(char *login, size_t size, bool of_store) {
+    size_t authority = strcspn(login, "/?#");
+    char *end = memrchr(login, '@', of_store || size < authority ? size : authority);
+    const char *colon = memchr(login, ':', authority);
+    if (end || !colon || colon >= login + size)
+        return end;
+    size_t digits = strspn(colon + 1, "0123456789");
+    bool is_port = colon + 1 + digits == login + authority && digits > 0;
+    return is_port || colon[1] == '$' ? NULL : memrchr(login, '@', size);
+}
+
+// The URL goes on for `size` bytes from `login`, which follows its scheme.
+static void drop_password(char *login, size_t size, bool of_store) {
+    char *end = login[0] == '[' ? NULL : find_login_end(login, size, of_store);
+    char *colon = end ? memchr(login, ':', (size_t)(end - login)) : NULL;
+    if (!colon || is_placeholder(colon + 1, (size_t)(end - colon - 1)) ||
+        (!of_store && colon > login + strcspn(login, "/?#")))
+        return;
+    end += colon == login;
+    memmove(colon, end, strlen(end) + 1);
+}
+
+static bool follows_store_scheme(const char *text, const char *mark) {
+    static const char *const schemes[] = {"redis", "rediss", "valkey", "valkeys", NULL};
+    for (const char *const *scheme = schemes; *scheme; scheme++) {
+        size_t size = strlen(*scheme);
+        if ((size_t)(mark - text) >= size && strncasecmp(mark - size, *scheme, size) == 0)
+            return true;
+    }
+    return false;
+}
+
+void hr_drop_passwords(char *text) {
+    for (char *mark = text; (mark = strstr(mark, "://")); mark += 3) {
+        char *login = mark + 3, *next = strstr(login, "://");
+        size_t size = strcspn(login, spaces);
+        drop_password(login, next && next < login + size ? (size_t)(next - login) : size,
+                      follows_store_scheme(text, mark));
+    }
+}
+
+void hr_drop_passwords_of_value(char *value) {
+    char *mark = strstr(value, "://");
+    if (mark && mark < value + strcspn(value, spaces) && follows_store_scheme(value, mark))
+        drop_password(mark + 3, strlen(mark + 3), true);
+    hr_drop_passwords(value);
+}
