@@ -1,5 +1,7 @@
 #include "base/file.h"
 
+#include "base/staging.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -42,6 +44,13 @@ bool hr_folder_exists(const char *path) {
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
+static bool make_folder(const char *path) {
+    hr_path staged;
+    if (!hr_staging_name(path, &staged))
+        return mkdir(path, 0777) == 0;
+    return mkdir(staged.text, 0777) == 0 && rename(staged.text, path) == 0;
+}
+
 bool hr_folder_make(const char *path, hr_error *err) {
     if (hr_folder_exists(path))
         return true;
@@ -49,7 +58,7 @@ bool hr_folder_make(const char *path, hr_error *err) {
     hr_path parent = hr_path_parent(path);
     if (lacks_parent && strlen(parent.text) < strlen(path) && !hr_folder_make(parent.text, err))
         return false;
-    if (mkdir(path, 0777) != 0 && !(errno == EEXIST && hr_folder_exists(path)))
+    if (!make_folder(path) && !((errno == EEXIST || errno == ENOTEMPTY) && hr_folder_exists(path)))
         return hr_fail_errno(err, "cannot make the folder %s", path);
     return true;
 }
@@ -59,14 +68,38 @@ static int remove_entry(const char *path, const struct stat *info, int kind, str
     return remove(path);
 }
 
+static bool remove_all(const char *path) {
+    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT;
+}
+
 bool hr_remove_tree(const char *path, hr_error *err) {
-    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
-        return hr_fail_errno(err, "cannot remove %s", path);
+    hr_path staged;
+    struct stat info;
+    if (!hr_staging_name(path, &staged))
+        return remove_all(path) || hr_fail_errno(err, "cannot remove %s", path);
+    if (rename(path, staged.text) != 0)
+        return (errno == ENOENT && lstat(path, &info) != 0) ||
+               hr_fail_errno(err, "cannot remove %s", path);
+    remove_all(staged.text); // what is left goes with the staging folder
     return true;
 }
 
+static bool move(const char *from, const char *to) {
+    hr_path staged;
+    if (!hr_staging_name(to, &staged) || hr_staging_holds(from))
+        return rename(from, to) == 0;
+    if (rename(from, staged.text) != 0)
+        return false;
+    if (rename(staged.text, to) == 0)
+        return true;
+    int cause = errno;
+    rename(staged.text, from);
+    errno = cause;
+    return false;
+}
+
 bool hr_rename_durably(const char *from, const char *to, hr_error *err) {
-    if (rename(from, to) != 0)
+    if (!move(from, to))
         return hr_fail_errno(err, "cannot rename %s to %s", from, to);
     hr_path parent = hr_path_parent(to);
     int fd = open(parent.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -109,7 +142,8 @@ bool hr_write_all(int fd, const void *bytes, size_t size) {
 
 bool hr_file_begin(hr_file_writer *writer, const char *path, hr_error *err) {
     writer->path = hr_path_format("%s", path);
-    writer->partial = hr_path_format("%s.partial", path);
+    if (!hr_staging_name(path, &writer->partial))
+        writer->partial = hr_path_format("%s.partial", path);
     writer->failure = 0;
     writer->fd = open(writer->partial.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     return writer->fd >= 0 || hr_fail_errno(err, "cannot write %s", path);
@@ -137,6 +171,18 @@ bool hr_file_write(const char *path, const void *bytes, size_t size, hr_error *e
     hr_file_writer writer;
     if (!hr_file_begin(&writer, path, err))
         return false;
+    hr_file_append(&writer, bytes, size);
+    return hr_file_finish(&writer, err);
+}
+
+bool hr_file_write_and_hold(const char *path, const void *bytes, size_t size, int *fd,
+                            hr_error *err) {
+    hr_file_writer writer;
+    *fd = -1;
+    if (!hr_file_begin(&writer, path, err))
+        return false;
+    *fd = open(writer.partial.text, O_WRONLY | O_APPEND | O_CLOEXEC);
+    writer.failure = *fd < 0 ? errno : 0;
     hr_file_append(&writer, bytes, size);
     return hr_file_finish(&writer, err);
 }

@@ -1,4 +1,4 @@
-// Paths, and files that are never seen half-written.
+// Paths, and files that are never seen half-written. All changes heed base/staging.h.
 #ifndef HR_BASE_FILE_H
 #define HR_BASE_FILE_H
 
@@ -29,6 +29,9 @@ bool hr_rename_durably(const char *from, const char *to, hr_error *err);
 bool hr_file_read(const char *path, hr_buf *out, hr_error *err);
 // Writes, syncs and renames.
 bool hr_file_write(const char *path, const void *bytes, size_t size, hr_error *err);
+// The same, and *fd appends to that very file, whatever has its name later. The caller closes it.
+bool hr_file_write_and_hold(const char *path, const void *bytes, size_t size, int *fd,
+                            hr_error *err);
 // Retries short writes. On failure errno says why.
 bool hr_write_all(int fd, const void *bytes, size_t size);
 

@@ -63,6 +63,7 @@ bool hr_evaluator_load(hr_evaluator *evaluator, int64_t step, hr_error *err) {
     const hr_run_config *config = evaluator->config;
     evaluator->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     evaluator->team_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    evaluator->file_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     evaluator->in_progress = HR_NO_STEP;
     hr_run_record record;
     if (!hr_run_record_load(&record, config->run, err))
@@ -86,17 +87,20 @@ bool hr_evaluator_load(hr_evaluator *evaluator, int64_t step, hr_error *err) {
 }
 
 // Gives the line, or NULL. A full disk is for the learner to report, which will meet it too.
-static json_t *write_line(const hr_evaluator *evaluator, int64_t step, json_t *result) {
+static json_t *write_line(hr_evaluator *evaluator, int64_t step, json_t *result) {
     json_t *line = hr_score_line(step, evaluator->settings, result);
     hr_error err;
-    if ((line || hr_no_memory(&err)) && hr_scores_append(evaluator->config->run, line, &err))
+    pthread_mutex_lock(&evaluator->file_lock);
+    bool ok = (line || hr_no_memory(&err)) && hr_scores_append(evaluator->config->run, line, &err);
+    pthread_mutex_unlock(&evaluator->file_lock);
+    if (ok)
         return line;
     hr_log("the evaluation of step %" PRId64 " is not recorded: %s", step, err.message);
     json_decref(line);
     return NULL;
 }
 
-static void write_error(const hr_evaluator *evaluator, int64_t step, const char *message) {
+static void write_error(hr_evaluator *evaluator, int64_t step, const char *message) {
     json_t *result = json_pack("{s:o}", "error", hr_json_text(message, strlen(message)));
     json_decref(write_line(evaluator, step, result));
     json_decref(result);

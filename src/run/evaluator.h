@@ -17,7 +17,7 @@ typedef struct {
 
     hr_chore chore;
     json_t *identity, *settings;
-    pthread_mutex_t lock, team_lock;
+    pthread_mutex_t lock, team_lock, file_lock;
     hr_steps waiting; // with the one in progress
     hr_steps scored;  // under the present settings
     hr_steps rivals;  // scored only under earlier settings, so that one of them may be the best

@@ -1,7 +1,10 @@
 #include "run/folder.h"
 
 #include "base/log.h"
-#include "base/password.h"
+#include "base/random.h"
+#include "run/fence.h"
+#include "run/lock.h"
+#include "run/place.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 enum { RUN_FORMAT = 1 };
@@ -21,6 +23,13 @@ bool hr_run_exists(const char *folder) {
 static const char *text_at(const json_t *json, const char *key) {
     const char *text = hr_json_string_at(json, key);
     return text ? text : "";
+}
+
+static hr_path first_id(double started, uint64_t worker) {
+    uint64_t bits;
+    memcpy(&bits, &started, sizeof bits);
+    return hr_path_format("%016" PRIx64, hr_random_key(bits, worker)
+                                             << (64 - 4 * HR_RUN_LINEAGE_DIGITS));
 }
 
 bool hr_run_record_load(hr_run_record *record, const char *folder, hr_error *err) {
@@ -38,7 +47,9 @@ bool hr_run_record_load(hr_run_record *record, const char *folder, hr_error *err
     if (ok) {
         record->started = json_number_value(json_object_get(json, "started"));
         record->identity = json_incref(identity);
-        snprintf(record->id, sizeof record->id, "%s", text_at(json, "id"));
+        const char *id = text_at(json, "id");
+        bool has_id = strspn(id, "0123456789abcdef") == sizeof record->id - 1;
+        memcpy(record->id, has_id ? id : first_id(record->started, 0).text, sizeof record->id - 1);
         record->store = hr_path_format("%s", text_at(json, "store"));
         record->name = hr_path_format("%s", text_at(json, "name"));
     }
@@ -48,37 +59,9 @@ bool hr_run_record_load(hr_run_record *record, const char *folder, hr_error *err
     return ok || hr_reject(err, "%s is damaged; restore it, or start anew with --fresh", path.text);
 }
 
-static struct flock whole_file(void) {
-    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET};
-}
-
-bool hr_run_lock(const char *folder, int *fd, hr_error *err) {
-    if (!hr_folder_make(folder, err))
-        return false;
-    hr_path path = hr_path_join(folder, "lock");
-    *fd = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (*fd < 0)
-        return hr_fail_errno(err, "cannot write %s", path.text);
-    struct flock lock = whole_file();
-    if (fcntl(*fd, F_OFD_SETLK, &lock) == 0)
-        return true;
-    if (errno == EAGAIN || errno == EACCES)
-        return hr_reject(err,
-                         "%s is in use by another `headrace train`; stop that one, or choose "
-                         "another folder with run=FOLDER",
-                         folder);
-    return hr_fail_errno(err, "cannot lock %s", path.text);
-}
-
-// Asks without taking the lock, which could turn away a `train` that is just starting.
+// In this order, as a learner raises its fence before it ends its start.
 bool hr_run_is_locked(const char *folder) {
-    int fd = open(hr_path_join(folder, "lock").text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    struct flock lock = whole_file();
-    bool locked = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-    close(fd);
-    return locked;
+    return hr_run_lock_is_starting(folder) || hr_fence_has_live_writer(folder);
 }
 
 static bool holds_users_config(const hr_run_config *config) {
@@ -113,8 +96,9 @@ bool hr_run_set_aside(const hr_run_config *config, hr_error *err) {
 bool hr_run_check_vacant(const char *folder, hr_error *err) {
     static const char *const names[] = {"config.yaml", "metrics.jsonl", "evals.jsonl",
                                         "checkpoints", "store.db"};
-    for (size_t i = 0; !hr_run_exists(folder) && i < HR_COUNT(names); i++)
-        if (access(hr_path_join(folder, names[i]).text, F_OK) == 0)
+    // In this order, as another learner may be making the run, and run.json is its first file.
+    for (size_t i = 0; i < HR_COUNT(names); i++)
+        if (access(hr_path_join(folder, names[i]).text, F_OK) == 0 && !hr_run_exists(folder))
             return hr_reject(err,
                              "%s is not a run folder, but has a %s that a run would overwrite; "
                              "choose another with run=FOLDER",
@@ -166,35 +150,66 @@ static void print_changes(const hr_run_config *config) {
     hr_run_config_close(&saved);
 }
 
-static bool resume(hr_run_config *config, json_t *identity, hr_error *err) {
-    hr_run_record record;
-    bool ok = hr_run_record_load(&record, config->run, err) &&
-              check_identity(config, record.identity, identity, err);
-    json_decref(record.identity);
-    memcpy(config->id, record.id, sizeof config->id);
-    if (ok)
-        print_changes(config);
+static bool set_place(json_t *json, const hr_run_config *config, const char *id) {
+    json_object_del(json, "store");
+    json_object_del(json, "name");
+    const char *name = config->store_name.text;
+    return json_object_set_new(json, "id", json_string(id)) == 0 &&
+           (!config->store ||
+            (json_object_set_new(json, "store", json_string(hr_run_shown_store(config).text)) ==
+                 0 &&
+             json_object_set_new(json, "name", hr_json_text(name, strlen(name))) == 0));
+}
+
+// Unlike a rename, a link replaces nothing, so of two learners that start at once one is first.
+static bool put_in_place(const char *from, const char *to, hr_error *err) {
+    bool ok = link(from, to) == 0 || errno == EEXIST ||
+              renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0 || errno == EEXIST ||
+              hr_rename_durably(from, to, err);
+    unlink(from);
     return ok;
 }
 
-static bool begin(hr_run_config *config, json_t *identity, hr_error *err) {
-    uint64_t id;
-    if (getrandom(&id, sizeof id, 0) != sizeof id)
-        return hr_fail_errno(err, "cannot make an id for the run");
-    snprintf(config->id, sizeof config->id, "%016" PRIx64, id);
-    hr_path store = hr_path_format("%s", config->store ? config->store : "");
-    hr_drop_passwords_of_value(store.text);
-    json_t *json =
-        json_pack("{s:i,s:s,s:f,s:O,s:s*,s:s*}", "format", RUN_FORMAT, "id", config->id, "started",
-                  config->started, "identity", identity, "store", config->store ? store.text : NULL,
-                  "name", config->store ? config->store_name.text : NULL);
-    bool ok = json ? hr_json_save(hr_path_join(config->run, "run.json").text, json, err)
-                   : hr_no_memory(err);
+static bool write_first_record(const hr_run_config *config, json_t *identity, hr_error *err) {
+    hr_path draft = hr_path_format("%s/run.json.%016" PRIx64, config->run, config->worker);
+    hr_path id = first_id(config->started, config->worker);
+    json_t *json = json_pack("{s:i,s:f,s:O}", "format", RUN_FORMAT, "started", config->started,
+                             "identity", identity);
+    bool ok = (set_place(json, config, id.text) || hr_no_memory(err)) &&
+              hr_json_save(draft.text, json, err) &&
+              put_in_place(draft.text, hr_path_join(config->run, "run.json").text, err);
     json_decref(json);
     return ok;
 }
 
-bool hr_run_enroll(hr_run_config *config, json_t *identity, hr_error *err) {
-    return (hr_run_exists(config->run) ? resume : begin)(config, identity, err) &&
+bool hr_run_begin(const hr_run_config *config, json_t *identity, hr_error *err) {
+    hr_run_record record = {0};
+    bool ok = (hr_run_exists(config->run) || write_first_record(config, identity, err)) &&
+              hr_run_record_load(&record, config->run, err) &&
+              check_identity(config, record.identity, identity, err);
+    json_decref(record.identity);
+    return ok;
+}
+
+static bool save_place(const hr_run_config *config, hr_error *err) {
+    hr_path path = hr_path_join(config->run, "run.json");
+    json_t *last = NULL, *json = NULL;
+    bool ok =
+        hr_json_load(path.text, &last, err) &&
+        (((json = json_copy(last)) && set_place(json, config, config->id)) || hr_no_memory(err)) &&
+        (json_equal(json, last) || hr_json_save(path.text, json, err));
+    json_decref(last);
+    json_decref(json);
+    return ok;
+}
+
+bool hr_run_is_enrolled(const char *folder) {
+    return hr_file_exists(hr_path_join(folder, "config.yaml").text);
+}
+
+bool hr_run_enroll(const hr_run_config *config, hr_error *err) {
+    if (hr_run_is_enrolled(config->run))
+        print_changes(config);
+    return save_place(config, err) &&
            hr_settings_save(config->settings, hr_path_join(config->run, "config.yaml").text, err);
 }

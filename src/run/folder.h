@@ -1,8 +1,11 @@
-// The run folder: its lock, and run.json, which says what the run is.
+// The run folder, and its run.json, which says what the run is.
 #ifndef HR_RUN_FOLDER_H
 #define HR_RUN_FOLDER_H
 
 #include "run/config.h"
+
+// The digits of an id that never change. The rest count the times that a server has made the run.
+enum { HR_RUN_LINEAGE_DIGITS = 12 };
 
 typedef struct {
     double started;
@@ -15,15 +18,17 @@ bool hr_run_exists(const char *folder);
 // Refuses a folder that is no run.
 bool hr_run_record_load(hr_run_record *record, const char *folder, hr_error *err);
 
-// Makes the folder if need be. The lock lasts until *fd is closed or the process ends.
-bool hr_run_lock(const char *folder, int *fd, hr_error *err);
+// Whether a learner is starting or at work. A standby, and one that was replaced, do not count.
 bool hr_run_is_locked(const char *folder);
 
 // Renames the folder to FOLDER.old-N, unless the user's own config is in it.
 bool hr_run_set_aside(const hr_run_config *config, hr_error *err);
 // Refuses a folder that is no run but has files which one would overwrite.
 bool hr_run_check_vacant(const char *folder, hr_error *err);
-// Starts the run's records, or checks `identity` against them and prints the keys that changed.
-bool hr_run_enroll(hr_run_config *config, json_t *identity, hr_error *err);
+// Writes run.json unless there is one, if only since a moment, and checks `identity` against it.
+bool hr_run_begin(const hr_run_config *config, json_t *identity, hr_error *err);
+// For the holder of the lease: saves the config and where the store is, and prints what changed.
+bool hr_run_enroll(const hr_run_config *config, hr_error *err);
+bool hr_run_is_enrolled(const char *folder);
 
 #endif

@@ -1,6 +1,7 @@
 #include "run/metrics.h"
 
-#include <fcntl.h>
+#include "base/log.h"
+
 #include <string.h>
 #include <unistd.h>
 
@@ -21,27 +22,33 @@ static size_t length_through(const hr_mapping *file, int64_t step) {
     return kept;
 }
 
+// The file is replaced, so that what an earlier learner still appends goes nowhere.
 bool hr_metrics_open(hr_metrics *metrics, const char *run, int64_t step, hr_error *err) {
-    *metrics = (hr_metrics){.path = hr_path_join(run, "metrics.jsonl")};
-    metrics->fd = open(metrics->path.text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (metrics->fd < 0)
-        return hr_fail_errno(err, "cannot write %s", metrics->path.text);
-    hr_mapping file;
-    if (!hr_file_map(metrics->path.text, &file, err))
+    *metrics = (hr_metrics){.path = hr_path_join(run, "metrics.jsonl"), .fd = -1};
+    hr_mapping file = {0};
+    if (hr_file_exists(metrics->path.text) && !hr_file_map(metrics->path.text, &file, err))
         return false;
-    size_t kept = length_through(&file, step);
+    metrics->size = length_through(&file, step);
+    bool ok =
+        hr_file_write_and_hold(metrics->path.text, file.data, metrics->size, &metrics->fd, err);
     hr_file_unmap(&file);
-    return ftruncate(metrics->fd, (off_t)kept) == 0 ||
-           hr_fail_errno(err, "cannot write %s", metrics->path.text);
+    return ok;
 }
 
 bool hr_metrics_append(hr_metrics *metrics, const json_t *line, hr_error *err) {
     hr_buf_truncate(&metrics->line, 0);
     hr_json_append(&metrics->line, line);
     hr_buf_putc(&metrics->line, '\n');
-    return hr_buf_check(&metrics->line, err) &&
-           (hr_write_all(metrics->fd, metrics->line.data, metrics->line.size) ||
-            hr_fail_errno(err, "cannot write %s", metrics->path.text));
+    if (!hr_buf_check(&metrics->line, err))
+        return false;
+    if (hr_write_all(metrics->fd, metrics->line.data, metrics->line.size)) {
+        metrics->size += metrics->line.size;
+        return true;
+    }
+    hr_error_set_errno(err, HR_FAILURE, "cannot write %s", metrics->path.text);
+    if (ftruncate(metrics->fd, (off_t)metrics->size) != 0)
+        hr_log("%s may end in half a line, which the next start removes", metrics->path.text);
+    return false;
 }
 
 bool hr_metrics_sync(hr_metrics *metrics, hr_error *err) {

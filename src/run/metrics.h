@@ -8,6 +8,7 @@
 typedef struct {
     hr_path path;
     int fd;
+    size_t size; // of the whole lines
     hr_buf line;
 } hr_metrics;
 

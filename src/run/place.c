@@ -1,5 +1,6 @@
 #include "run/place.h"
 
+#include "base/password.h"
 #include "env/secrets.h"
 #include "run/folder.h"
 
@@ -9,6 +10,12 @@ bool hr_run_check_store(const hr_run_config *config, hr_error *err) {
               hr_fail_in(err, "%s: store", config->path.text);
     hr_buf_free(&url);
     return ok;
+}
+
+hr_path hr_run_shown_store(const hr_run_config *config) {
+    hr_path store = hr_path_format("%s", config->store ? config->store : "");
+    hr_drop_passwords_of_value(store.text);
+    return store;
 }
 
 hr_store_address hr_run_address(const hr_run_config *config) {

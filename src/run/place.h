@@ -7,6 +7,8 @@
 
 // Refuses a `store` whose variables are not set. Only roles ask, as other commands need no store.
 bool hr_run_check_store(const hr_run_config *config, hr_error *err);
+// `store` as it may be shown and saved; empty without one.
+hr_path hr_run_shown_store(const hr_run_config *config);
 // For the run of config->id, or without one for whichever has the name. It points into the config.
 hr_store_address hr_run_address(const hr_run_config *config);
 // For a thread of a run that is enrolled. Fails if the store is not there.

@@ -2,11 +2,9 @@
 
 #include "run/task.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 enum { SCORES_FORMAT = 1, HASHED_BYTES = 16 << 20 };
@@ -57,17 +55,14 @@ bool hr_scores_save(const char *run, const json_t *lines, hr_error *err) {
     return ok;
 }
 
+// The file is written anew, as a learner that was replaced could still append to it.
 bool hr_scores_append(const char *run, const json_t *line, hr_error *err) {
     hr_path path = file_of(run);
     hr_buf text = {0};
+    bool ok = !hr_file_exists(path.text) || hr_file_read(path.text, &text, err);
     hr_json_append(&text, line);
     hr_buf_putc(&text, '\n');
-    int fd = open(path.text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    bool ok = hr_buf_check(&text, err) &&
-              ((fd >= 0 && hr_write_all(fd, text.data, text.size) && fdatasync(fd) == 0) ||
-               hr_fail_errno(err, "cannot write %s", path.text));
-    if (fd >= 0)
-        close(fd);
+    ok = ok && hr_buf_check(&text, err) && hr_file_write(path.text, text.data, text.size, err);
     hr_buf_free(&text);
     return ok;
 }

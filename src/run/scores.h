@@ -9,6 +9,7 @@
 // An array of the whole lines, which is empty if there is no file. The caller owns it.
 bool hr_scores_load(const char *run, json_t **lines, hr_error *err);
 bool hr_scores_save(const char *run, const json_t *lines, hr_error *err);
+// One thread at a time.
 bool hr_scores_append(const char *run, const json_t *line, hr_error *err);
 
 // Stands for all in the config that could change a score. The caller owns it.
