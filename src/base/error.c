@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include "base/password.h"
 #include "base/utf8.h"
 
 #include <errno.h>
@@ -10,6 +11,7 @@
 static void compose(hr_error *err, const char *format, va_list args, const char *tail) {
     char text[sizeof err->message];
     vsnprintf(text, sizeof text, format, args);
+    hr_drop_passwords(text);
     size_t used = strlen(text);
     if (*tail && snprintf(text + used, sizeof text - used, ": %s", tail) < 0)
         text[used] = '\0';

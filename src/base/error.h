@@ -14,7 +14,7 @@ typedef struct {
     char message[2048]; // names the file, the value and the way out
 } hr_error;
 
-// The arguments may point into err->message.
+// The arguments may point into err->message. URLs lose their passwords.
 void hr_error_set(hr_error *err, hr_status status, const char *format, ...) HR_PRINTF(3);
 // Appends the text of errno, and the way out where there is one (a full disk).
 void hr_error_set_errno(hr_error *err, hr_status status, const char *format, ...) HR_PRINTF(3);

@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include "base/password.h"
 #include "base/utf8.h"
 
 #include <pthread.h>
@@ -40,6 +41,7 @@ void hr_log(const char *format, ...) {
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
+    hr_drop_passwords(text);
     size_t size = strlen(text);
     text[size - hr_utf8_unfinished(text, size)] = '\0';
 

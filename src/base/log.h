@@ -4,7 +4,8 @@
 
 #include "base/error.h"
 
-// Prints one line. Control characters are escaped, as the text may come from a model or a tool.
+// Prints one line. Control characters are escaped, as the text may come from a model or a tool, and
+// URLs lose their passwords.
 void hr_log(const char *format, ...) HR_PRINTF(1);
 
 // Whether standard error is a terminal that can redraw a line.

@@ -6,12 +6,12 @@
 #include <stdio.h>
 
 static const hr_command *const commands[] = {
-    &hr_train_command,    &hr_env_check_command,    &hr_audit_command,   &hr_eval_command,
-    &hr_status_command,   &hr_episodes_command,     &hr_export_command,  &hr_generate_command,
-    &hr_chat_command,     &hr_serve_command,        &hr_score_command,   &hr_tokenize_command,
-    &hr_convert_command,  &hr_inspect_command,      &hr_bench_command,   &hr_config_command,
-    &hr_go_gtp_command,   &hr_go_positions_command, &hr_go_eval_command, &hr_go_bench_command,
-    &hr_go_match_command,
+    &hr_train_command,    &hr_learner_command,  &hr_env_check_command,    &hr_audit_command,
+    &hr_eval_command,     &hr_status_command,   &hr_episodes_command,     &hr_export_command,
+    &hr_generate_command, &hr_chat_command,     &hr_serve_command,        &hr_score_command,
+    &hr_tokenize_command, &hr_convert_command,  &hr_inspect_command,      &hr_bench_command,
+    &hr_config_command,   &hr_go_gtp_command,   &hr_go_positions_command, &hr_go_eval_command,
+    &hr_go_bench_command, &hr_go_match_command,
 };
 
 // What follows the word in the command's name: "" or its second word. NULL if it starts otherwise.
@@ -94,7 +94,7 @@ int main(int argc, char **argv) {
     bool ok = run(argv[1], argc - 2, (const char **)argv + 2, &err) &&
               (fflush(stdout) == 0 || hr_fail_errno(&err, "cannot write the output"));
     hr_log_status("");
-    if (!ok)
+    if (!ok && err.message[0]) // or another rank has printed it
         hr_log("error: %s", err.message);
     return ok ? HR_OK : (int)err.status;
 }

@@ -86,8 +86,8 @@ static bool open_roles(hr_roles *roles, hr_error *err) {
     if ((config->eval_every || config->window.gate_every) &&
         !config->task->plan_evaluation(config, team, &evaluation_bytes, err))
         return false;
-    announce_batch(run);
-    return check_memory(run, learner_bytes, actor_bytes, evaluation_bytes, available, err);
+    announce_batch(roles);
+    return check_memory(roles, learner_bytes, actor_bytes, evaluation_bytes, available, err);
 }
 
 bool hr_roles_open(hr_roles *roles, hr_run_config *config, const hr_train_options *options,

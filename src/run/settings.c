@@ -1,6 +1,7 @@
 // Joins a config file and its overrides into one tree, and remembers where each key came from.
 #include "run/settings_internal.h"
 
+#include "base/password.h"
 #include "base/utf8.h"
 #include "base/yaml.h"
 
@@ -41,6 +42,13 @@ bool hr_settings_overridden(const hr_settings *settings, const char *key) {
     return json_is_string(origin_of(settings, key));
 }
 
+// Before it is cut short, which could hide that a password is one.
+static hr_path without_passwords(const char *text) {
+    hr_path shown = hr_path_format("%s", text);
+    hr_drop_passwords_of_value(shown.text);
+    return shown;
+}
+
 void hr_settings_blame(const hr_settings *settings, const char *key, hr_error *err) {
     const json_t *origin = origin_of(settings, key);
     if (json_is_string(origin))
@@ -55,9 +63,11 @@ hr_shown_value hr_settings_show(const json_t *spelling) {
     hr_shown_value shown;
     const char *text = json_string_value(spelling);
     if (text) {
-        size_t size = hr_utf8_valid_prefix(text, strnlen(text, 100));
-        snprintf(shown.text, sizeof shown.text, "'%.*s%s'%s", (int)size, text,
-                 size < json_string_length(spelling) ? "..." : "",
+        hr_path safe = without_passwords(text);
+        size_t size = hr_utf8_valid_prefix(safe.text, strnlen(safe.text, 100));
+        size_t whole = json_string_length(spelling) - (strnlen(text, PATH_MAX) - strlen(safe.text));
+        snprintf(shown.text, sizeof shown.text, "'%.*s%s'%s", (int)size, safe.text,
+                 size < whole ? "..." : "",
                  strstr(text, "\xc2\xa0") ? " (with a no-break space)" : "");
     } else {
         snprintf(shown.text, sizeof shown.text, json_is_array(spelling) ? "a list" : "a map");
@@ -182,10 +192,11 @@ static bool read_override(hr_settings *settings, const char *text, hr_error *err
         return hr_reject(err, "it is not UTF-8");
     char key[MAX_KEY + 1];
     snprintf(key, sizeof key, "%.*s", (int)length, text);
-    if (length == size || length > MAX_KEY || !is_dotted_key(key))
+    if (length == size || length > MAX_KEY || !is_dotted_key(key) || strstr(key, "://"))
         return hr_reject(err, "expected key=value, as in learn.lr=1e-4");
     const char *value = text + length + 1;
-    json_t *origin = json_string(text);
+    hr_path shown = without_passwords(text);
+    json_t *origin = hr_json_text(shown.text, strlen(shown.text));
     hr_yaml given = {0};
     bool ok = (origin || hr_no_memory(err)) &&
               parse_override_value(value + strspn(value, " "), &given, err) &&
@@ -213,7 +224,7 @@ bool hr_settings_open(hr_settings **out, const char *path, const char *const *ov
               read_file(settings, err) && find_folder(settings, err);
     for (size_t i = 0; ok && i < override_count; i++)
         ok = read_override(settings, overrides[i], err) ||
-             hr_fail_in(err, "override '%.200s'", overrides[i]);
+             hr_fail_in(err, "override '%.200s'", without_passwords(overrides[i]).text);
     if (ok)
         *out = settings;
     else

@@ -94,7 +94,8 @@ bool hr_settings_given(const hr_settings *settings, const char *key);
 // Leaves a default that is not in use out of the applied values, unless the key was given.
 void hr_settings_drop_default(hr_settings *settings, const char *key);
 
-// The applied values by dotted key, null where there is none. The settings own the object.
+// The applied values by dotted key, null where there is none. The settings own the object. URLs
+// have no passwords here, and so none in what is saved or compared; only the targets get those.
 json_t *hr_settings_resolved(const hr_settings *settings);
 
 // Writes the applied settings, with defaults and absolute paths. A section that was absent is

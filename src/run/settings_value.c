@@ -2,6 +2,7 @@
 // what text means, so `name: 007` stays text and `lr: "1e-4"` is a number.
 #include "run/settings_internal.h"
 
+#include "base/password.h"
 #include "base/yaml.h"
 
 #include <math.h>
@@ -139,10 +140,17 @@ static hr_path tidy_path(const char *path) {
     return tidy;
 }
 
+static bool has_password(const char *text) {
+    hr_path safe = hr_path_format("%s", text);
+    size_t size = strlen(safe.text);
+    hr_drop_passwords_of_value(safe.text);
+    return strlen(safe.text) < size;
+}
+
 static bool resolve_path(const written *w, json_t **out, hr_error *err) {
     const char *text = w->text, *folder = w->folder;
     bool is_model = w->row->type == HR_SETTING_MODEL;
-    if (!text || !*text)
+    if (!text || !*text || has_password(text))
         return refuse(w, is_model ? "a hub id or a path" : "a path", err);
     if (text[0] == '~' && (!text[1] || text[1] == '/')) {
         folder = getenv("HOME");
@@ -311,6 +319,36 @@ bool hr_settings_peek(hr_settings *settings, const hr_setting *row, void *target
     return fill_row(settings, row, target, &value, err);
 }
 
+static json_t *text_without_passwords(json_t *value) {
+    const char *text = text_of(value);
+    if (!text || !strstr(text, "://"))
+        return json_incref(value);
+    char *copy = strdup(text);
+    if (copy)
+        hr_drop_passwords_of_value(copy);
+    json_t *safe = json_string_nocheck(copy);
+    free(copy);
+    return safe;
+}
+
+// The caller owns the result, which is NULL if memory ran out.
+static json_t *without_passwords(json_t *value) {
+    if (!json_is_array(value) && !json_is_object(value))
+        return text_without_passwords(value);
+    json_t *safe = json_copy(value), *member;
+    bool ok = true;
+    const char *key;
+    for (size_t i = 0; i < json_array_size(safe); i++)
+        ok &= json_array_set_new(safe, i, without_passwords(json_array_get(value, i))) == 0;
+    json_object_foreach(safe, key, member) {
+        ok &= json_object_iter_set_new(safe, json_object_key_to_iter(key),
+                                       without_passwords(member)) == 0;
+    }
+    if (!ok)
+        json_decref(safe);
+    return ok ? safe : NULL;
+}
+
 bool hr_settings_apply(hr_settings *settings, const hr_settings_table *tables, size_t count,
                        hr_error *err) {
     if (!hr_settings_check_keys(settings, tables, count, err))
@@ -321,7 +359,8 @@ bool hr_settings_apply(hr_settings *settings, const hr_settings_table *tables, s
             json_t *value;
             if (!fill_row(settings, row, tables[t].target, &value, err))
                 return false;
-            if (json_object_set(settings->resolved, row->key, value ? value : json_null()) != 0)
+            if (json_object_set_new(settings->resolved, row->key,
+                                    value ? without_passwords(value) : json_null()) != 0)
                 return hr_no_memory(err);
         }
     }
