@@ -58,6 +58,7 @@ typedef struct {
     const atomic_bool *stop; // ends a wait for the store; may be NULL
     char id[17];             // of the run, in hexadecimal; empty until it is known
     uint64_t worker;         // by which a learner holds the lease; 0 for other roles
+    const json_t *terms;     // of the run, for an actor that joins it from outside; else NULL
     double started;          // when the run first began, in seconds since 1970; 0 if it has not
 } hr_run_config;
 

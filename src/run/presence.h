@@ -14,6 +14,12 @@ uint64_t hr_presence_id(const hr_presence *presence);
 // Cheap, and safe from any thread. `done` counts from the start of this process.
 void hr_presence_note(hr_presence *presence, hr_role role, hr_weights_version version,
                       int64_t done);
+// The claims that it renews from now on, so that they outlast any step of an actor, and lapse soon
+// after its death.
+bool hr_presence_hold(hr_presence *presence, const int64_t *ids, size_t count, hr_error *err);
+double hr_presence_claim_seconds(const hr_run_config *config);
+// A handle that never waits for a store that is cut off.
+bool hr_presence_open_store(hr_store **out, const hr_run_config *config, hr_error *err);
 // Reports that the worker has left. NULL is allowed.
 void hr_presence_close(hr_presence *presence);
 

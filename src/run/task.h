@@ -75,6 +75,8 @@ typedef struct {
                  hr_error *err);
     bool (*load)(void *actor, hr_error *err);
     void (*close)(void *actor);
+    // Before the first weights of each epoch, with the task's brief or NULL. May be NULL.
+    bool (*follow)(void *actor, json_t *brief, hr_error *err);
     // The parameters as safetensors, or no bytes for the untrained model.
     bool (*set_weights)(void *actor, const hr_buf *weights, int64_t step, hr_error *err);
     bool (*has_room)(void *actor);
@@ -134,6 +136,12 @@ struct hr_task {
     const hr_window_calls *window; // NULL for a queue
     const hr_kept_calls *kept;     // may be NULL
     int64_t (*group_size)(const hr_run_config *config);
+    // Adds, by config key, what an actor must share with the learner. A file counts by its content.
+    // It loads no weights and starts no environment. May be NULL.
+    bool (*terms)(const hr_run_config *config, json_t *terms, hr_error *err);
+    // For the learner, as an epoch begins in which new groups count from `next_id`: keeps the run
+    // folder's notes on what trains, and may give a *brief for the actors. May be NULL.
+    bool (*brief)(const hr_run_config *config, int64_t next_id, json_t **brief, hr_error *err);
     // The memory that an evaluation needs beside the open roles.
     bool (*plan_evaluation)(const hr_run_config *config, hr_team *team, size_t *bytes,
                             hr_error *err);
