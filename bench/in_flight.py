@@ -75,7 +75,7 @@ def sample(pid: int, store: Path) -> Peaks:
     with contextlib.suppress(OSError, sqlite3.Error):
         now.own_files = len(os.listdir(f"/proc/{pid}/fd"))
         with contextlib.closing(sqlite3.connect(f"{store.as_uri()}?mode=ro", uri=True)) as db:
-            now.in_flight = GROUP_SIZE * db.execute("SELECT count(*) FROM claims").fetchone()[0]
+            now.in_flight = GROUP_SIZE * db.execute("SELECT count(*) - 1 FROM claims").fetchone()[0]
     return now
 
 

@@ -48,6 +48,7 @@ struct hr_store {
     const hr_store_backend *backend;
     int64_t epoch;          // that this handle began or joined, or 0
     const char *title, *id; // the backend's, for as long as the handle
+    bool refused;           // store.c ended the last call
 };
 
 // The part of the store's state that decides whether a group may start or a batch is there.

@@ -3,6 +3,7 @@
 #define HR_STORE_SQL_H
 
 #include "base/file.h"
+#include "store/sql_turns.h"
 
 #include <sqlite3.h>
 
@@ -16,6 +17,14 @@ typedef struct {
     hr_path path;
     hr_sql_prepared *prepared;
     size_t count, capacity;
+    hr_sql_turns *turns; // NULL until the log is in use, and for a reader
+    int log_fd;          // or -1
+    bool has_turn, syncs_commits, log_is_due;
+    bool cut_off; // the last failure came from a full disk or a lock
+
+    // The owner may set these.
+    bool urgent;             // goes first, and leaves the upkeep of the log to others
+    const atomic_bool *stop; // shortens the wait for a lock
 } hr_sql;
 
 // Close even after a failure.
@@ -67,6 +76,8 @@ bool hr_sql_one(hr_sql *sql, const char *text, const hr_sql_value *values, sqlit
 // Several statements, without parameters.
 bool hr_sql_script(hr_sql *sql, const char *text, hr_error *err);
 
+// Call it after a failure outside SQLite, while errno tells the cause. Returns false.
+bool hr_sql_note_errno(hr_sql *sql);
 void hr_sql_set_damaged(const hr_sql *sql, const char *symptom, hr_error *err);
 #define hr_sql_fail_damaged(sql, symptom, err) (hr_sql_set_damaged(sql, symptom, err), false)
 

@@ -14,21 +14,33 @@ static const char schema[] =
     "PRAGMA application_id = 0x48647263;"
 
     // One row. The published weights are in the file of `epoch` and `weights_step`, unless NULL,
-    // and actors know them as those of `published_step`.
+    // and actors know them as those of `published_step`. The learner of `shut_epoch` lost the
+    // lease.
     "CREATE TABLE run (epoch INTEGER, step INTEGER, weights_step INTEGER, state INTEGER,"
-    " reason TEXT, next_id INTEGER, produced INTEGER, lowest_mean REAL, highest_mean REAL,"
+    " reason TEXT, shut_epoch INTEGER, produced INTEGER, lowest_mean REAL, highest_mean REAL,"
     " busy_s REAL, wall_s REAL, published_step INTEGER, trimmed INTEGER, trimmed_step INTEGER);"
     "INSERT INTO run VALUES (0, 0, NULL, 2, '', 0, 0, NULL, NULL, 0, 0, 0, 0, 0);"
 
-    // Every id that was granted and is not delivered yet, whether its claim lives or lapsed.
+    // Every id that was granted and is not delivered yet, whether its claim lives or lapsed. The
+    // last row is the next new id, so that a claim writes only one page.
     "CREATE TABLE claims (id INTEGER PRIMARY KEY, expires REAL);"
+    "INSERT INTO claims VALUES (0, 0);"
+    "CREATE TABLE line (place INTEGER PRIMARY KEY, worker INTEGER, expires REAL);"
+
+    "CREATE TABLE workers (arrival INTEGER PRIMARY KEY, id INTEGER UNIQUE, name TEXT, role INTEGER,"
+    " ranks INTEGER, epoch INTEGER, step INTEGER, done INTEGER, rate REAL, has_left INTEGER,"
+    " seen REAL);"
+    "CREATE TABLE lease (worker INTEGER, expires REAL);"
+    "INSERT INTO lease VALUES (0, 0);"
+    "CREATE TABLE manifest (text TEXT);"
+    "INSERT INTO manifest VALUES ('');"
 
     // `fate_step` is the step that took or retired the group, and 0 where no rollback applies.
     "CREATE TABLE groups (id INTEGER PRIMARY KEY, episodes INTEGER, failed INTEGER,"
     " verdict INTEGER, oldest_version INTEGER, reward_sum REAL, successes INTEGER, judged INTEGER,"
     " cut INTEGER, sampled_tokens INTEGER, stage INTEGER, fate_step INTEGER);"
     "CREATE INDEX ready_groups ON groups (oldest_version, id) WHERE stage = 0;"
-    "CREATE INDEX groups_by_step ON groups (fate_step);"
+    "CREATE INDEX groups_by_step ON groups (fate_step) WHERE fate_step > 0;"
 
     // Apart from `groups`, so that a change of fate does not write the record again.
     "CREATE TABLE records (id INTEGER PRIMARY KEY, checksum INTEGER, record BLOB);"
@@ -128,6 +140,10 @@ static bool limit_log(hr_store *store, int64_t most_bytes, hr_error *err) {
     return hr_sql_limit_log(&hr_sqlite_of(store)->sql, most_bytes, err);
 }
 
+static bool is_cut_off(const hr_store *store) {
+    return ((const hr_sqlite_store *)store)->sql.cut_off;
+}
+
 static const hr_store_backend backend = {
     .close = close_store,
     .claim = hr_sqlite_claim,
@@ -151,18 +167,26 @@ static const hr_store_backend backend = {
     .summarize = hr_sqlite_summarize,
     .size = hr_sqlite_size,
     .scan = hr_sqlite_scan,
+    .report = hr_sqlite_report,
+    .list_workers = hr_sqlite_list_workers,
+    .lease = hr_sqlite_lease,
+    .write_manifest = hr_sqlite_write_manifest,
+    .read_manifest = hr_sqlite_read_manifest,
+    .is_cut_off = is_cut_off,
 };
 
-bool hr_sqlite_open(hr_store **out, const char *folder, hr_store_access access, hr_error *err) {
+bool hr_sqlite_open(hr_store **out, const char *folder, hr_store_access access,
+                    const atomic_bool *stop, hr_error *err) {
     hr_sqlite_store *store = calloc(1, sizeof *store);
     if (!store)
         return hr_no_memory(err);
-    store->base.backend = &backend;
+    store->base = (hr_store){.backend = &backend, .title = store->folder.text, .id = ""};
     store->folder = hr_path_format("%s", folder);
     if (!connect_store(store, access == HR_STORE_READ_WRITE, err)) {
         close_store(&store->base);
         return false;
     }
+    store->sql.stop = stop;
     *out = &store->base;
     return true;
 }

@@ -5,7 +5,8 @@
 #include "store/backend.h"
 #include "store/sql.h"
 
-bool hr_sqlite_open(hr_store **out, const char *folder, hr_store_access access, hr_error *err);
+bool hr_sqlite_open(hr_store **out, const char *folder, hr_store_access access,
+                    const atomic_bool *stop, hr_error *err);
 
 // The rest is shared by the backend's files.
 
@@ -13,7 +14,8 @@ typedef struct {
     hr_store base;
     hr_path folder;
     hr_sql sql;
-    bool absent; // why a read-only open failed
+    bool absent;      // why a read-only open failed
+    bool was_granted; // the last claim
 } hr_sqlite_store;
 
 static inline hr_sqlite_store *hr_sqlite_of(hr_store *store) {
@@ -44,13 +46,16 @@ bool hr_sqlite_scan(hr_store *store, int64_t from, hr_stored_group *group, bool 
 bool hr_sqlite_scan_with(hr_store *store, const char *query, const hr_sql_value *values,
                          int64_t from, hr_stored_group *group, bool *found, hr_error *err);
 
-// sqlite_actor.c
+// sqlite_claim.c
 
 bool hr_sqlite_claim(hr_store *store, const hr_claim_request *request, hr_claim *claim,
                      hr_error *err);
 bool hr_sqlite_renew(hr_store *store, const int64_t *ids, size_t count, double ttl_s,
                      hr_error *err);
 bool hr_sqlite_release(hr_store *store, int64_t id, hr_error *err);
+
+// sqlite_actor.c
+
 bool hr_sqlite_deliver(hr_store *store, const hr_group_header *header, const void *record,
                        size_t size, hr_error *err);
 bool hr_sqlite_fetch_weights(hr_store *store, hr_weights_version *version, hr_buf *weights,
@@ -77,6 +82,14 @@ bool hr_sqlite_scan_step(hr_store *store, int64_t step, int64_t from, hr_stored_
                          bool *found, hr_error *err);
 bool hr_sqlite_fail_group(hr_store *store, int64_t id, hr_error *err);
 bool hr_sqlite_read_backlog(hr_store *store, hr_store_backlog *backlog, hr_error *err);
+
+// sqlite_workers.c
+
+bool hr_sqlite_report(hr_store *store, const hr_worker *worker, hr_error *err);
+bool hr_sqlite_list_workers(hr_store *store, hr_worker **workers, size_t *count, hr_error *err);
+bool hr_sqlite_lease(hr_store *store, uint64_t worker, double ttl_s, bool *held, hr_error *err);
+bool hr_sqlite_write_manifest(hr_store *store, const char *text, hr_error *err);
+bool hr_sqlite_read_manifest(hr_store *store, hr_buf *text, hr_error *err);
 
 // sqlite_trim.c
 

@@ -1,65 +1,9 @@
 #include "store/sqlite.h"
 
-#include "base/clock.h"
 #include "store/weights_file.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-static bool grant(hr_sql *sql, double time, double ttl_s, int64_t *id, hr_error *err) {
-    sqlite3_stmt *row;
-    if (!hr_sql_one(sql,
-                    "SELECT coalesce((SELECT min(id) FROM claims WHERE expires <= ?), next_id)"
-                    " FROM run",
-                    &HR_SQL_REAL(time), &row, err))
-        return false;
-    *id = sqlite3_column_int64(row, 0);
-    hr_sql_value values[] = {HR_SQL_INT(*id), HR_SQL_REAL(time + ttl_s)};
-    return hr_sql_run(sql, "REPLACE INTO claims VALUES (?, ?)", values, err) &&
-           hr_sql_run(sql, "UPDATE run SET next_id = ?1 + 1 WHERE next_id = ?1", values, err);
-}
-
-// Only answers under HR_SQL_READ; under a write lock it also grants.
-static bool try_claim(hr_sql *sql, hr_sql_mode mode, const hr_claim_request *request,
-                      hr_claim *claim, hr_error *err) {
-    bool ok = hr_sql_begin(sql, mode, err);
-    double time = hr_wall_time();
-    hr_store_queue queue;
-    ok = ok && hr_sqlite_read_queue(sql, time, &queue, err);
-    if (ok) {
-        *claim = (hr_claim){hr_store_admit(&queue, request), -1};
-        if (mode != HR_SQL_READ && claim->answer == HR_CLAIM_GRANTED)
-            ok = grant(sql, time, request->ttl_s, &claim->id, err);
-    }
-    return hr_sql_end(sql, ok, err);
-}
-
-bool hr_sqlite_claim(hr_store *store, const hr_claim_request *request, hr_claim *claim,
-                     hr_error *err) {
-    hr_sql *sql = &hr_sqlite_of(store)->sql;
-    return try_claim(sql, HR_SQL_READ, request, claim, err) &&
-           (claim->answer != HR_CLAIM_GRANTED || try_claim(sql, HR_SQL_WRITE, request, claim, err));
-}
-
-bool hr_sqlite_renew(hr_store *store, const int64_t *ids, size_t count, double ttl_s,
-                     hr_error *err) {
-    hr_sql *sql = &hr_sqlite_of(store)->sql;
-    bool ok = hr_sql_begin(sql, HR_SQL_WRITE, err);
-    double time = hr_wall_time();
-    for (size_t i = 0; ok && i < count; i++) {
-        hr_sql_value values[] = {HR_SQL_REAL(time + ttl_s), HR_SQL_INT(ids[i]), HR_SQL_REAL(time)};
-        ok = hr_sql_run(sql, "UPDATE claims SET expires = ? WHERE id = ? AND expires > ?", values,
-                        err);
-    }
-    return hr_sql_end(sql, ok, err);
-}
-
-bool hr_sqlite_release(hr_store *store, int64_t id, hr_error *err) {
-    hr_sql *sql = &hr_sqlite_of(store)->sql;
-    bool ok = hr_sql_begin(sql, HR_SQL_WRITE, err) &&
-              hr_sql_run(sql, "UPDATE claims SET expires = 0 WHERE id = ?", &HR_SQL_INT(id), err);
-    return hr_sql_end(sql, ok, err);
-}
 
 static bool insert_group(hr_sql *sql, const hr_group_header *header, const void *record,
                          size_t size, hr_error *err) {
@@ -132,7 +76,7 @@ static bool add_named(hr_sql *sql, const hr_named_sum *item, hr_error *err) {
 // Sets *first unless the group was delivered before.
 static bool settle_claim(hr_sql *sql, int64_t id, bool *first, hr_error *err) {
     sqlite3_stmt *row;
-    if (!hr_sql_one(sql, "SELECT next_id FROM run", NULL, &row, err))
+    if (!hr_sql_one(sql, "SELECT max(id) FROM claims", NULL, &row, err))
         return false;
     if (id < 0 || id >= sqlite3_column_int64(row, 0))
         return hr_fail(err, "cannot store group %" PRId64 ": %s never granted that id", id,

@@ -10,13 +10,19 @@ enum { NO_STEP = -1 };
 
 bool hr_sqlite_begin_as_learner(hr_sqlite_store *self, hr_sql_mode mode, hr_store_queue *queue,
                                 hr_error *err) {
+    sqlite3_stmt *row;
+    self->sql.urgent = true;
     if (!hr_sql_begin(&self->sql, mode, err) ||
-        !hr_sqlite_read_queue(&self->sql, hr_wall_time(), queue, err))
+        !hr_sqlite_read_queue(&self->sql, hr_wall_time(), queue, err) ||
+        !hr_sql_one(&self->sql, "SELECT shut_epoch FROM run", NULL, &row, err))
         return false;
+    if (sqlite3_column_int64(row, 0) >= self->base.epoch)
+        return hr_fail(err, "another learner has taken over %s, as this one's lease had ended",
+                       self->folder.text);
     return queue->now.epoch == self->base.epoch ||
            hr_fail(err,
                    "another learner has taken over %s (epoch %" PRId64 "; this one has %" PRId64
-                   "); start only one learner for a run",
+                   ")",
                    self->folder.text, queue->now.epoch, self->base.epoch);
 }
 
@@ -29,9 +35,12 @@ static bool roll_back(hr_sql *sql, int64_t checkpoint_step, int64_t *epoch, hr_e
     int64_t last_kept = checkpoint_step < queue.now.step ? checkpoint_step : queue.now.step;
     hr_sql_value run[] = {HR_SQL_INT(*epoch), HR_SQL_INT(checkpoint_step),
                           HR_SQL_INT(HR_RUN_RUNNING)};
-    return hr_sql_run(sql, "UPDATE groups SET stage = 0, fate_step = 0 WHERE fate_step > ?",
-                      &HR_SQL_INT(last_kept), err) &&
+    return hr_sql_run(
+               sql,
+               "UPDATE groups SET stage = 0, fate_step = 0 WHERE fate_step > ? AND fate_step > 0",
+               &HR_SQL_INT(last_kept), err) &&
            hr_sql_run(sql, "UPDATE claims SET expires = 0", NULL, err) &&
+           hr_sql_run(sql, "DELETE FROM line", NULL, err) &&
            hr_sql_run(sql, HR_SQLITE_END_STREAK, NULL, err) &&
            hr_sql_run(sql,
                       "UPDATE run SET epoch = ?, step = ?, state = ?, reason = '',"
@@ -47,8 +56,7 @@ bool hr_sqlite_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *ep
     if (!hr_sql_end(&self->sql, ok, err))
         return false;
     hr_weights_file_sweep(self->folder.text, (hr_weights_version){*epoch, NO_STEP});
-    // Four times an actor's threshold, so that an actor moves the log to the database first.
-    return hr_sql_script(&self->sql, "PRAGMA wal_autocheckpoint = 4000", err);
+    return true;
 }
 
 // Only the learner moves the step, so it cannot change unless the epoch does.
@@ -73,7 +81,7 @@ bool hr_sqlite_publish(hr_store *store, const int64_t *step, const void *weights
         return false;
     version.step = step ? *step : version.step;
     if (!hr_weights_file_write(self->folder.text, version, weights, size, err))
-        return false;
+        return hr_sql_note_errno(&self->sql);
     hr_store_queue queue;
     bool ok = hr_sqlite_begin_as_learner(self, HR_SQL_WRITE, &queue, err) &&
               name_weights(&self->sql, version.step, err);
@@ -88,8 +96,10 @@ static bool advance(hr_sql *sql, const hr_step_commit *commit, hr_error *err) {
                             HR_SQL_INT(commit->step), HR_SQL_INT(HR_STAGE_TAKEN)};
     hr_sql_value run[] = {HR_SQL_INT(commit->step), HR_SQL_REAL(commit->busy_s),
                           HR_SQL_REAL(commit->wall_s)};
-    return hr_sql_run(sql, "UPDATE groups SET stage = ? WHERE fate_step = ? AND stage = ?", fates,
-                      err) &&
+    return hr_sql_run(
+               sql,
+               "UPDATE groups SET stage = ? WHERE fate_step = ? AND fate_step > 0 AND stage = ?",
+               fates, err) &&
            hr_sql_run(sql, "UPDATE run SET step = ?, busy_s = busy_s + ?, wall_s = wall_s + ?", run,
                       err) &&
            (commit->weights_follow ||
@@ -117,13 +127,14 @@ static bool set_stage(hr_sql *sql, int64_t id, int stage, int64_t fate_step, hr_
             hr_sql_fail_damaged(sql, "its index of ready groups is wrong", err));
 }
 
-// Reads the oldest `batch` ready groups, or as many as there are.
-static bool read_oldest(hr_sql *sql, int64_t batch, hr_stored_group *groups, int64_t *count,
-                        hr_error *err) {
+// Reads the oldest `batch` ready groups that are not stale, or as many as there are.
+static bool read_oldest(hr_sql *sql, int64_t least_version, int64_t batch, hr_stored_group *groups,
+                        int64_t *count, hr_error *err) {
     sqlite3_stmt *row;
-    bool ok =
-        hr_sql_first(sql, HR_SQLITE_SELECT_GROUPS "WHERE stage = 0 ORDER BY oldest_version, id",
-                     NULL, &row, err);
+    bool ok = hr_sql_first(sql,
+                           HR_SQLITE_SELECT_GROUPS
+                           "WHERE stage = 0 AND oldest_version >= ? ORDER BY oldest_version, id",
+                           &HR_SQL_INT(least_version), &row, err);
     for (*count = 0; ok && row; ok = hr_sql_next(sql, &row, err)) {
         if (!hr_sqlite_read_group(sql, row, &groups[*count], err))
             return false;
@@ -133,39 +144,30 @@ static bool read_oldest(hr_sql *sql, int64_t batch, hr_stored_group *groups, int
     return ok;
 }
 
-static bool take_oldest(hr_sql *sql, int64_t step, int64_t batch, hr_stored_group *groups,
-                        bool *taken, hr_error *err) {
-    int64_t count = 0;
-    for (bool again = true; again;) {
-        if (!read_oldest(sql, batch, groups, &count, err))
-            return false;
-        again = false;
-        for (int64_t i = 0; i < count; i++) {
-            // No rollback mends a record, so this fate belongs to no step.
-            if (groups[i].damaged && !set_stage(sql, groups[i].header.id, HR_FATE_FAILED, 0, err))
-                return false;
-            again |= groups[i].damaged;
-        }
-    }
-    *taken = count == batch;
-    for (int64_t i = 0; *taken && i < batch; i++)
-        if (!set_stage(sql, groups[i].header.id, HR_STAGE_TAKEN, step, err))
-            return false;
-    return true;
-}
+typedef struct {
+    int64_t batch, max_staleness;
+    hr_stored_group *groups;
+    int64_t count;         // that were read
+    bool has_work, damage; // the second: among those
+} taking;
 
-// Looks without the write lock, because a learner that waits asks all the time.
-static bool has_work(hr_sqlite_store *self, int64_t batch, int64_t max_staleness, bool *work,
-                     hr_error *err) {
+// Needs no write lock, as only the learner changes a ready group. One that waits asks all the time.
+static bool look(hr_sqlite_store *self, taking *take, hr_error *err) {
+    hr_sql *sql = &self->sql;
     hr_store_queue queue = {0};
     sqlite3_stmt *stale = NULL;
-    bool ok =
-        hr_sqlite_begin_as_learner(self, HR_SQL_READ, &queue, err) &&
-        (queue.taken == 0 || hr_fail(err, "commit the last batch before taking another")) &&
-        hr_sql_first(&self->sql, "SELECT 1 FROM groups WHERE stage = 0 AND oldest_version < ?",
-                     &HR_SQL_INT(queue.now.step - max_staleness), &stale, err);
-    *work = stale || queue.ready >= batch;
-    return hr_sql_end(&self->sql, ok, err);
+    bool ok = hr_sqlite_begin_as_learner(self, HR_SQL_READ, &queue, err) &&
+              (queue.taken == 0 || hr_fail(err, "commit the last batch before taking another"));
+    int64_t least_version = queue.now.step - take->max_staleness;
+    ok = ok && hr_sql_first(sql, "SELECT 1 FROM groups WHERE stage = 0 AND oldest_version < ?",
+                            &HR_SQL_INT(least_version), &stale, err);
+    take->has_work = stale || queue.ready >= take->batch || take->damage;
+    ok = ok && (!take->has_work ||
+                read_oldest(sql, least_version, take->batch, take->groups, &take->count, err));
+    take->damage = false;
+    for (int64_t i = 0; ok && take->has_work && i < take->count; i++)
+        take->damage |= take->groups[i].damaged;
+    return hr_sql_end(sql, ok, err);
 }
 
 static bool retire_stale(hr_sql *sql, int64_t step, int64_t max_staleness, hr_error *err) {
@@ -176,21 +178,32 @@ static bool retire_stale(hr_sql *sql, int64_t step, int64_t max_staleness, hr_er
         values, err);
 }
 
+static bool settle(hr_sqlite_store *self, const taking *take, hr_error *err) {
+    hr_sql *sql = &self->sql;
+    hr_store_queue queue;
+    bool ok = hr_sqlite_begin_as_learner(self, HR_SQL_WRITE, &queue, err) &&
+              retire_stale(sql, queue.now.step, take->max_staleness, err);
+    for (int64_t i = 0; ok && i < take->count; i++) {
+        int64_t id = take->groups[i].header.id;
+        // No rollback mends a record, so this fate belongs to no step.
+        if (take->groups[i].damaged)
+            ok = set_stage(sql, id, HR_FATE_FAILED, 0, err);
+        else if (!take->damage && take->count == take->batch)
+            ok = set_stage(sql, id, HR_STAGE_TAKEN, queue.now.step + 1, err);
+    }
+    return hr_sql_end(sql, ok, err);
+}
+
 bool hr_sqlite_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_stored_group *groups,
                     bool *taken, hr_error *err) {
     hr_sqlite_store *self = hr_sqlite_of(store);
-    bool work, full = false;
-    if (!has_work(self, batch, max_staleness, &work, err))
-        return false;
-    if (!work)
-        return true;
-    hr_store_queue queue;
-    bool ok = hr_sqlite_begin_as_learner(self, HR_SQL_WRITE, &queue, err) &&
-              retire_stale(&self->sql, queue.now.step, max_staleness, err) &&
-              take_oldest(&self->sql, queue.now.step + 1, batch, groups, &full, err);
-    ok = hr_sql_end(&self->sql, ok, err);
-    *taken = ok && full;
-    return ok;
+    taking take = {.batch = batch, .max_staleness = max_staleness, .groups = groups};
+    do {
+        if (!look(self, &take, err) || (take.has_work && !settle(self, &take, err)))
+            return false;
+    } while (take.damage);
+    *taken = take.has_work && take.count == batch;
+    return true;
 }
 
 bool hr_sqlite_set_state(hr_store *store, hr_run_state state, const char *reason, hr_error *err) {

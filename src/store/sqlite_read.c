@@ -71,7 +71,7 @@ static bool read_run(hr_sql *sql, hr_store_summary *summary, hr_error *err) {
     if (!hr_sqlite_read_queue(sql, hr_wall_time(), &queue, err) ||
         !hr_sql_one(sql,
                     "SELECT state, reason, produced, lowest_mean, highest_mean, busy_s, wall_s,"
-                    " trimmed, trimmed_step, next_id"
+                    " trimmed, trimmed_step, (SELECT max(id) FROM claims)"
                     " FROM run",
                     NULL, &row, err))
         return false;

@@ -59,7 +59,8 @@ bool hr_sqlite_scan_step(hr_store *store, int64_t step, int64_t from, hr_stored_
     hr_sql_value values[] = {HR_SQL_INT(step), HR_SQL_INT(from), HR_SQL_INT(HR_FATE_TRAINED),
                              HR_SQL_INT(HR_STAGE_TAKEN)};
     return hr_sqlite_scan_with(store,
-                               HR_SQLITE_SELECT_GROUPS "WHERE fate_step = ? AND id >= ?"
+                               HR_SQLITE_SELECT_GROUPS "WHERE fate_step = ? AND fate_step > 0"
+                                                       " AND id >= ?"
                                                        " AND stage IN (?, ?) ORDER BY id LIMIT 1",
                                values, from, group, found, err);
 }

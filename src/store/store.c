@@ -1,20 +1,91 @@
 #include "store/store.h"
 
 #include "base/utf8.h"
+#include "store/redis.h"
 #include "store/sqlite.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
+static bool at_least(int64_t value, int64_t least, const char *name, hr_error *err) {
+    return value >= least ||
+           hr_fail(err, "%s is %" PRId64 ", and must be at least %" PRId64, name, value, least);
+}
+
+static bool is_duration(double seconds, const char *name, hr_error *err) {
+    return (isfinite(seconds) && seconds >= 0) ||
+           hr_fail(err, "%s is %g, and must be a number of seconds", name, seconds);
+}
+
+static bool is_worker(uint64_t id, hr_error *err) {
+    return id != 0 || hr_fail(err, "the id of a worker must not be 0");
+}
+
+static bool is_learner(const hr_store *store, hr_error *err) {
+    return store->epoch > 0 || hr_fail(err, "a learner must begin an epoch first");
+}
+
 bool hr_store_open(hr_store **out, const char *folder, hr_store_access access, hr_error *err) {
     *out = NULL;
-    return hr_sqlite_open(out, folder, access, err);
+    return hr_sqlite_open(out, folder, access, NULL, err);
+}
+
+bool hr_store_open_at(hr_store **out, const hr_store_address *address, hr_store_access access,
+                      hr_error *err) {
+    *out = NULL;
+    if (!is_duration(address->patience_s, "patience_s", err))
+        return false;
+    if (address->url)
+        return hr_redis_open(out, address, access, err);
+    if (!address->folder)
+        return hr_fail(err, "a store needs a folder or a URL");
+    bool makes = access == HR_STORE_READ_WRITE && address->id;
+    return (!makes && !hr_store_exists(address->folder)) ||
+           hr_sqlite_open(out, address->folder, access, address->stop, err);
 }
 
 void hr_store_close(hr_store *store) {
     if (store)
         store->backend->close(store);
+}
+
+// A call that ends here must not pass for one that the backend lost.
+static bool passes(hr_store *store, bool checks) {
+    store->refused = !checks;
+    return checks;
+}
+
+// For a call with nothing to check.
+static const hr_store_backend *backend_of(hr_store *store) {
+    store->refused = false;
+    return store->backend;
+}
+
+bool hr_store_is_cut_off(const hr_store *store) {
+    return !store->refused && store->backend->is_cut_off(store);
+}
+
+const char *hr_store_title(const hr_store *store) {
+    return store->title;
+}
+
+const char *hr_store_id(const hr_store *store) {
+    return store->id;
+}
+
+bool hr_store_take_name(hr_store *store, bool replace, hr_error *err) {
+    return !store->backend->take_name || backend_of(store)->take_name(store, replace, err);
+}
+
+void hr_store_warn_of_risks(hr_store *store) {
+    if (store->backend->warn_of_risks)
+        store->backend->warn_of_risks(store);
+}
+
+const char *hr_role_name(hr_role role) {
+    static const char *const names[] = {"actor", "learner", "standby"};
+    return (size_t)role < HR_COUNT(names) ? names[role] : "unknown";
 }
 
 const char *hr_fate_name(hr_fate fate) {
@@ -39,37 +110,23 @@ hr_claim_answer hr_store_admit(const hr_store_queue *queue, const hr_claim_reque
     return coming < request->lead ? HR_CLAIM_GRANTED : HR_CLAIM_LEAD;
 }
 
-static bool at_least(int64_t value, int64_t least, const char *name, hr_error *err) {
-    return value >= least ||
-           hr_fail(err, "%s is %" PRId64 ", and must be at least %" PRId64, name, value, least);
-}
-
-static bool is_duration(double seconds, const char *name, hr_error *err) {
-    return (isfinite(seconds) && seconds >= 0) ||
-           hr_fail(err, "%s is %g, and must be a number of seconds", name, seconds);
-}
-
-static bool is_learner(const hr_store *store, hr_error *err) {
-    return store->epoch > 0 || hr_fail(err, "a learner must begin an epoch first");
-}
-
 bool hr_store_claim(hr_store *store, const hr_claim_request *request, hr_claim *claim,
                     hr_error *err) {
-    return at_least(request->batch, 1, "batch", err) &&
-           at_least(request->max_staleness, 0, "max_staleness", err) &&
-           at_least(request->weights.step, 0, "the step of the weights", err) &&
-           is_duration(request->ttl_s, "ttl_s", err) &&
+    return passes(store, at_least(request->batch, 1, "batch", err) &&
+                             at_least(request->max_staleness, 0, "max_staleness", err) &&
+                             at_least(request->weights.step, 0, "the step of the weights", err) &&
+                             is_duration(request->ttl_s, "ttl_s", err)) &&
            store->backend->claim(store, request, claim, err);
 }
 
 bool hr_store_renew(hr_store *store, const int64_t *ids, size_t count, double ttl_s,
                     hr_error *err) {
-    return is_duration(ttl_s, "ttl_s", err) &&
+    return passes(store, is_duration(ttl_s, "ttl_s", err)) &&
            (count == 0 || store->backend->renew(store, ids, count, ttl_s, err));
 }
 
 bool hr_store_release(hr_store *store, int64_t id, hr_error *err) {
-    return store->backend->release(store, id, err);
+    return backend_of(store)->release(store, id, err);
 }
 
 static bool check_named(const hr_named_sum *item, hr_error *err) {
@@ -100,7 +157,7 @@ static bool check_header(const hr_group_header *header, hr_error *err) {
 
 bool hr_store_deliver(hr_store *store, const hr_group_header *header, const void *record,
                       size_t size, hr_error *err) {
-    if (!check_header(header, err))
+    if (!passes(store, check_header(header, err)))
         return hr_fail_in(err, "cannot store group %" PRId64, header->id);
     return store->backend->deliver(store, header, size ? record : "", size, err);
 }
@@ -108,11 +165,11 @@ bool hr_store_deliver(hr_store *store, const hr_group_header *header, const void
 bool hr_store_fetch_weights(hr_store *store, hr_weights_version *version, hr_buf *weights,
                             bool *fetched, hr_error *err) {
     *fetched = false;
-    return store->backend->fetch_weights(store, version, weights, fetched, err);
+    return backend_of(store)->fetch_weights(store, version, weights, fetched, err);
 }
 
 bool hr_store_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epoch, hr_error *err) {
-    if (!at_least(checkpoint_step, 0, "the checkpoint's step", err) ||
+    if (!passes(store, at_least(checkpoint_step, 0, "the checkpoint's step", err)) ||
         !store->backend->begin_epoch(store, checkpoint_step, epoch, err))
         return false;
     store->epoch = *epoch;
@@ -124,64 +181,67 @@ void hr_store_join_epoch(hr_store *store, int64_t epoch) {
 }
 
 bool hr_store_publish(hr_store *store, const void *weights, size_t size, hr_error *err) {
-    return is_learner(store, err) &&
+    return passes(store, is_learner(store, err)) &&
            store->backend->publish(store, NULL, size ? weights : "", size, err);
 }
 
 bool hr_store_publish_as(hr_store *store, int64_t step, const void *weights, size_t size,
                          hr_error *err) {
-    return is_learner(store, err) && at_least(step, 0, "the step of the weights", err) &&
+    return passes(store,
+                  is_learner(store, err) && at_least(step, 0, "the step of the weights", err)) &&
            store->backend->publish(store, &step, size ? weights : "", size, err);
 }
 
 bool hr_store_take(hr_store *store, int64_t batch, int64_t max_staleness, hr_stored_group *groups,
                    bool *taken, hr_error *err) {
     *taken = false;
-    return is_learner(store, err) && at_least(batch, 1, "batch", err) &&
-           at_least(max_staleness, 0, "max_staleness", err) &&
+    return passes(store, is_learner(store, err) && at_least(batch, 1, "batch", err) &&
+                             at_least(max_staleness, 0, "max_staleness", err)) &&
            store->backend->take(store, batch, max_staleness, groups, taken, err);
 }
 
 bool hr_store_take_samples(hr_store *store, int64_t samples, bool *taken, hr_error *err) {
     *taken = false;
-    return is_learner(store, err) && at_least(samples, 1, "samples", err) &&
+    return passes(store, is_learner(store, err) && at_least(samples, 1, "samples", err)) &&
            store->backend->take_samples(store, samples, taken, err);
 }
 
 bool hr_store_scan_step(hr_store *store, int64_t step, int64_t from, hr_stored_group *group,
                         bool *found, hr_error *err) {
     *found = false;
-    return store->backend->scan_step(store, step, from, group, found, err);
+    return backend_of(store)->scan_step(store, step, from, group, found, err);
 }
 
 bool hr_store_fail_group(hr_store *store, int64_t id, hr_error *err) {
-    return is_learner(store, err) && store->backend->fail_group(store, id, err);
+    return passes(store, is_learner(store, err)) && store->backend->fail_group(store, id, err);
 }
 
 bool hr_store_read_backlog(hr_store *store, hr_store_backlog *backlog, hr_error *err) {
-    return store->backend->read_backlog(store, backlog, err);
+    return backend_of(store)->read_backlog(store, backlog, err);
 }
 
 bool hr_store_commit(hr_store *store, const hr_step_commit *commit, hr_error *err) {
-    return is_learner(store, err) && is_duration(commit->busy_s, "busy_s", err) &&
-           is_duration(commit->wall_s, "wall_s", err) && store->backend->commit(store, commit, err);
+    return passes(store, is_learner(store, err) && is_duration(commit->busy_s, "busy_s", err) &&
+                             is_duration(commit->wall_s, "wall_s", err)) &&
+           store->backend->commit(store, commit, err);
 }
 
 bool hr_store_sync(hr_store *store, hr_error *err) {
-    return store->backend->sync(store, err);
+    return backend_of(store)->sync(store, err);
 }
 
 bool hr_store_trim(hr_store *store, const hr_trim_request *request, bool *trimmed, hr_error *err) {
     *trimmed = false;
-    return is_learner(store, err) && store->backend->trim(store, request, trimmed, err);
+    return passes(store, is_learner(store, err)) &&
+           store->backend->trim(store, request, trimmed, err);
 }
 
 bool hr_store_limit_log(hr_store *store, int64_t most_bytes, hr_error *err) {
-    return store->backend->limit_log(store, most_bytes, err);
+    return backend_of(store)->limit_log(store, most_bytes, err);
 }
 
 bool hr_store_set_state(hr_store *store, hr_run_state state, const char *reason, hr_error *err) {
-    if ((unsigned)state > HR_RUN_FAILED)
+    if (!passes(store, (unsigned)state <= HR_RUN_FAILED))
         return hr_fail(err, "%d is no state of a run", (int)state);
     hr_buf text = {0};
     if (reason)
@@ -189,34 +249,75 @@ bool hr_store_set_state(hr_store *store, hr_run_state state, const char *reason,
     size_t room = sizeof((hr_store_summary){0}.reason) - 1;
     if (text.size > room)
         hr_buf_truncate(&text, hr_utf8_valid_prefix(text.data, room));
-    bool ok = hr_buf_check(&text, err) && is_learner(store, err) &&
+    bool ok = passes(store, hr_buf_check(&text, err) && is_learner(store, err)) &&
               store->backend->set_state(store, state, hr_buf_text(&text), err);
     hr_buf_free(&text);
     return ok;
 }
 
 bool hr_store_drop_weights(hr_store *store, hr_error *err) {
-    return is_learner(store, err) && store->backend->drop_weights(store, err);
+    return passes(store, is_learner(store, err)) && store->backend->drop_weights(store, err);
+}
+
+static bool check_worker(const hr_worker *worker, hr_error *err) {
+    size_t length = strnlen(worker->name, sizeof worker->name);
+    if (length == sizeof worker->name || hr_utf8_valid_prefix(worker->name, length) != length)
+        return hr_fail(err, "the name of a worker must be up to %zu bytes of UTF-8",
+                       sizeof worker->name - 1);
+    if ((unsigned)worker->role > HR_ROLE_STANDBY)
+        return hr_fail(err, "%d is no role", (int)worker->role);
+    if (!isfinite(worker->rate) || worker->rate < 0)
+        return hr_fail(err, "rate is %g, and must be finite and at least 0", worker->rate);
+    return is_worker(worker->id, err) && at_least(worker->ranks, 0, "ranks", err) &&
+           at_least(worker->version.epoch, 0, "the epoch of the weights", err) &&
+           at_least(worker->version.step, 0, "the step of the weights", err) &&
+           at_least(worker->done, 0, "done", err);
+}
+
+bool hr_store_report(hr_store *store, const hr_worker *worker, hr_error *err) {
+    return passes(store, check_worker(worker, err)) && store->backend->report(store, worker, err);
+}
+
+bool hr_store_list_workers(hr_store *store, hr_worker **workers, size_t *count, hr_error *err) {
+    *workers = NULL;
+    *count = 0;
+    return backend_of(store)->list_workers(store, workers, count, err);
+}
+
+bool hr_store_lease(hr_store *store, uint64_t worker, double ttl_s, bool *held, hr_error *err) {
+    *held = false;
+    return passes(store, is_worker(worker, err) && is_duration(ttl_s, "ttl_s", err)) &&
+           store->backend->lease(store, worker, ttl_s, held, err);
+}
+
+bool hr_store_write_manifest(hr_store *store, const char *text, hr_error *err) {
+    return passes(store, is_learner(store, err)) &&
+           store->backend->write_manifest(store, text, err);
+}
+
+bool hr_store_read_manifest(hr_store *store, hr_buf *text, hr_error *err) {
+    hr_buf_truncate(text, 0);
+    return backend_of(store)->read_manifest(store, text, err);
 }
 
 bool hr_store_summarize(hr_store *store, hr_store_summary *summary, hr_error *err) {
     *summary = (hr_store_summary){0};
-    return store->backend->summarize(store, summary, NULL, err);
+    return backend_of(store)->summarize(store, summary, NULL, err);
 }
 
 bool hr_store_summarize_named(hr_store *store, hr_store_summary *summary, hr_named_sums *named,
                               hr_error *err) {
     *summary = (hr_store_summary){0};
     named->count = 0;
-    return store->backend->summarize(store, summary, named, err);
+    return backend_of(store)->summarize(store, summary, named, err);
 }
 
 bool hr_store_size(hr_store *store, int64_t *bytes, hr_error *err) {
-    return store->backend->size(store, bytes, err);
+    return backend_of(store)->size(store, bytes, err);
 }
 
 bool hr_store_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,
                    hr_error *err) {
     *found = false;
-    return store->backend->scan(store, from, group, found, err);
+    return backend_of(store)->scan(store, from, group, found, err);
 }

@@ -20,7 +20,8 @@ bool hr_store_open(hr_store **out, const char *folder, hr_store_access access, h
 typedef struct {
     const char *folder; // of the run, which holds the store unless there is a `url`
     const char *url;    // redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or NULL
-    // The rest is for a server, which keeps each run under its id. A name leads to one id.
+    // A server keeps each run under its id, and a name leads to one id. SQLite asks only whether
+    // there is an id, and heeds `stop` once it has waited some seconds for a lock.
     const char *name;
     const char *id;             // NULL for whichever run has the name, which is then not made
     const char *weights_folder; // that all hosts share, or NULL to keep weights on the server
@@ -100,7 +101,8 @@ typedef struct {
     double ttl_s;
     // The id of a worker, or 0. One that is refused a place joins a line, and leaves it with its
     // next claim or after HR_LINE_SECONDS without asking. Each in line before the caller counts as
-    // a claim, so places go round all who want them.
+    // a claim, so places go round all who want them. It does not count as asking if only the
+    // caller's old weights are in the way, as it would hold a place that it cannot take.
     uint64_t worker;
 } hr_claim_request;
 
@@ -224,8 +226,8 @@ bool hr_store_report(hr_store *store, const hr_worker *worker, hr_error *err);
 bool hr_store_list_workers(hr_store *store, hr_worker **workers, size_t *count, hr_error *err);
 
 // Gives `worker` the right to be the learner for `ttl_s`, and sets *held, if it has that right
-// already or nobody else's still runs. 0 seconds give it up. To take the lease over also shuts out
-// the present epoch's handles, in the same atomic step, as a new epoch would.
+// already or nobody else's still runs. 0 seconds give it up, and never take it. To take the lease
+// over also shuts out the present epoch's handles, in the same atomic step, as a new epoch would.
 bool hr_store_lease(hr_store *store, uint64_t worker, double ttl_s, bool *held, hr_error *err);
 
 // The manifest is opaque text, by which actors tell whether they fit the run. Only a learner
