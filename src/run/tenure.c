@@ -255,8 +255,7 @@ void hr_tenure_close(hr_tenure *tenure) {
     bool held;
     hr_lease_stop_keeping(&tenure->lease);
     hr_presence_close(tenure->presence);
-    bool gives_up = tenure->has_lease && !atomic_load(&tenure->lease.lost) &&
-                    !hr_store_is_cut_off(tenure->lease.store);
+    bool gives_up = tenure->has_lease && !hr_store_is_cut_off(tenure->lease.store);
     hr_fence_lower(&tenure->fence);
     if (gives_up)
         hr_store_lease(tenure->lease.store, tenure->config->worker, 0, &held, &ignored);
