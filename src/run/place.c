@@ -32,9 +32,13 @@ bool hr_run_open_store(hr_store **out, const hr_run_config *config, hr_store_acc
                        hr_error *err) {
     hr_store_address address = hr_run_address(config);
     *out = NULL;
-    return hr_run_check_store(config, err) && hr_store_open_at(out, &address, access, err) &&
-           (*out || hr_fail(err, "the store of the run %s is gone",
-                            config->store ? address.name : config->run));
+    if (!hr_run_check_store(config, err) || !hr_store_open_at(out, &address, access, err))
+        return false;
+    if (!*out)
+        return hr_fail(err, "the store of the run %s is gone",
+                       config->store ? address.name : config->run);
+    hr_store_bind_to_lease(*out, config->worker);
+    return true;
 }
 
 bool hr_run_open_saved_store(hr_store **out, const char *folder, hr_error *err) {

@@ -47,6 +47,7 @@ typedef struct {
 struct hr_store {
     const hr_store_backend *backend;
     int64_t epoch;          // that this handle began or joined, or 0
+    uint64_t worker;        // if not 0, begin_epoch must find it the last to have held the lease
     const char *title, *id; // the backend's, for as long as the handle
     bool refused;           // store.c ended the last call
 };

@@ -48,10 +48,18 @@ static bool roll_back(hr_sql *sql, int64_t checkpoint_step, int64_t *epoch, hr_e
                       run, err);
 }
 
+static bool check_lease(hr_sqlite_store *self, hr_error *err) {
+    sqlite3_stmt *row;
+    return !self->base.worker ||
+           (hr_sql_one(&self->sql, "SELECT worker FROM lease", NULL, &row, err) &&
+            ((uint64_t)sqlite3_column_int64(row, 0) == self->base.worker ||
+             hr_fail(err, "another learner has taken over %s", self->folder.text)));
+}
+
 bool hr_sqlite_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epoch,
                            hr_error *err) {
     hr_sqlite_store *self = hr_sqlite_of(store);
-    bool ok = hr_sql_begin(&self->sql, HR_SQL_WRITE_SYNCED, err) &&
+    bool ok = hr_sql_begin(&self->sql, HR_SQL_WRITE_SYNCED, err) && check_lease(self, err) &&
               roll_back(&self->sql, checkpoint_step, epoch, err);
     if (!hr_sql_end(&self->sql, ok, err))
         return false;

@@ -176,6 +176,10 @@ bool hr_store_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epo
     return true;
 }
 
+void hr_store_bind_to_lease(hr_store *store, uint64_t worker) {
+    store->worker = worker;
+}
+
 void hr_store_join_epoch(hr_store *store, int64_t epoch) {
     store->epoch = epoch;
 }

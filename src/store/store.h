@@ -140,6 +140,8 @@ bool hr_store_fetch_weights(hr_store *store, hr_weights_version *version, hr_buf
 // Rolls back to the checkpoint, frees all claims, withdraws the weights and sets the state to
 // running. Commit and sync a step before writing its checkpoint, or its groups could train twice.
 bool hr_store_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epoch, hr_error *err);
+// From now on this handle begins an epoch only if `worker` was the last to hold the lease.
+void hr_store_bind_to_lease(hr_store *store, uint64_t worker);
 // Lets another of the learner's threads make these calls, through a handle of its own.
 void hr_store_join_epoch(hr_store *store, int64_t epoch);
 // Publishes weights for the present step, which no commit may change meanwhile. Size 0 means the
