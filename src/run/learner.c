@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "run/curves.h"
+#include "run/manifest.h"
 #include "run/place.h"
 
 #include <inttypes.h>
@@ -94,6 +95,7 @@ bool hr_learner_load(hr_learner *learner, hr_error *err) {
     if (resumed)
         hr_log("resuming from the checkpoint of step %" PRId64, step);
     return hr_store_begin_epoch(learner->store, step, &epoch, err) &&
+           hr_manifest_publish(config, learner->store, err) &&
            (!config->task->window ||
             hr_window_load(&learner->window, learner->store, learner->position, err)) &&
            hr_metrics_open(&learner->metrics, config->run, step, err) &&

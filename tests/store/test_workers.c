@@ -122,6 +122,20 @@ static void a_lease_has_one_holder_and_its_loss_shuts_out(void **state) {
     }
 }
 
+static void an_epoch_begins_only_under_the_lease(void **state) {
+    (void)state;
+    hr_path folder = scratch_folder();
+    hr_store *store = open_store(folder.text, HR_STORE_READ_WRITE);
+    hr_store_bind_to_lease(store, bob);
+    require(lease(store, bob, HOUR));
+    int64_t epoch = begin_epoch(store, 0), next;
+    lease(store, bob, 0);
+    require(lease(store, cyd, HOUR));
+    assert_fails(hr_store_begin_epoch(store, 0, &next, &test_error), "taken over");
+    require(summarize(store).epoch == epoch);
+    hr_store_close(store);
+}
+
 static void the_manifest_outlives_its_epoch(void **state) {
     (void)state;
     hr_path folder = scratch_folder();
@@ -330,6 +344,7 @@ int main(void) {
         cmocka_unit_test(a_report_replaces_the_last_and_keeps_its_place),
         cmocka_unit_test(the_longest_silent_are_forgotten),
         cmocka_unit_test(a_lease_has_one_holder_and_its_loss_shuts_out),
+        cmocka_unit_test(an_epoch_begins_only_under_the_lease),
         cmocka_unit_test(the_manifest_outlives_its_epoch),
         cmocka_unit_test(places_go_in_the_order_of_the_line),
         cmocka_unit_test(the_line_does_not_starve_the_learner),
