@@ -215,7 +215,7 @@ static void share_out(uint64_t seed, int64_t batch, bool synchronous, int64_t *s
     hr_path folder = scratch_folder();
     hr_store *store = start_run(folder.text);
     hr_random random = {seed};
-    hr_claim_request request = {{1, 0}, batch, synchronous ? 0 : PLENTY, batch, HOUR};
+    hr_claim_request request = {{1, 0}, batch, synchronous ? 0 : PLENTY, batch, HOUR, 0};
     int64_t next_id = 0, ids[MAX_BATCH];
     while (request.weights.step < FAIR_STEPS) {
         for (int i = 0; i < CLAIMANTS; i++) {
