@@ -10,6 +10,7 @@ extern const hr_command hr_convert_command, hr_inspect_command, hr_chat_command,
     hr_audit_command, hr_env_check_command;
 
 extern const hr_command hr_config_command;
+extern const hr_command hr_actor_command;
 extern const hr_command hr_learner_command;
 extern const hr_command hr_go_gtp_command;
 extern const hr_command hr_go_positions_command;

@@ -29,21 +29,22 @@ static bool print_group(const hr_task *task, const hr_stored_group *group, hr_er
     return ok;
 }
 
-static bool run(const hr_args *args, hr_error *err) {
-    const hr_task *task;
-    if (!hr_run_task(args->subject, &task, err))
-        return false;
-    if (!hr_store_exists(args->subject))
-        return true;
-    hr_store *store = NULL;
+static bool print_groups(const hr_task *task, hr_store *store, hr_error *err) {
     hr_stored_group group = {0};
-    bool ok = hr_store_open(&store, args->subject, HR_STORE_READ_ONLY, err), found = true;
+    bool ok = true, found = true;
     for (int64_t from = 0; ok && found; from = group.header.id + 1)
         ok = hr_store_scan(store, from, &group, &found, err) &&
              (!found || print_group(task, &group, err));
-    ok = ok && tell_of_trimming(store, err);
     hr_buf_free(&group.record);
-    hr_store_close(store);
+    return ok && tell_of_trimming(store, err);
+}
+
+static bool run(const hr_args *args, hr_error *err) {
+    const hr_task *task;
+    hr_found_run found;
+    bool ok = hr_find_run(&found, &task, args->subject, err) &&
+              (!found.store || print_groups(task, found.store, err));
+    hr_store_close(found.store);
     return ok;
 }
 
@@ -51,6 +52,7 @@ const hr_command hr_episodes_command = {
     .name = "episodes",
     .subject = "RUN",
     .summary = "Print a run's episodes as JSON Lines",
+    .details = "RUN is the run's folder or, for a run on a server, redis://HOST#NAME.",
     .example = "headrace episodes runs/calculator | tail -n 1",
     .flags = {{"json", NULL, "has no effect: the output is JSON already"}},
     .run = run,

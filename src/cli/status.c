@@ -73,6 +73,32 @@ static void print_score(const char *label, const json_t *line) {
     hr_buf_free(&words);
 }
 
+static void print_worker(const json_t *worker, const char *label, const char *unit) {
+    const char *role = hr_json_string_at(worker, "role"), *name = hr_json_string_at(worker, "name");
+    hr_buf line = {0};
+    hr_buf_printf(&line, "%-9s %-7s ", label, role);
+    hr_utf8_append_printable(&line, name, strlen(name), "");
+    if (number(worker, NULL, "ranks") > 1)
+        hr_buf_printf(&line, " (%.0f ranks)", number(worker, NULL, "ranks"));
+    if (strcmp(role, "standby") != 0)
+        hr_buf_printf(&line, "  %.0f %s, %.1f a second; at step %.0f of epoch %.0f;",
+                      number(worker, NULL, "done"), strcmp(role, "actor") == 0 ? unit : "steps",
+                      number(worker, NULL, "rate"), number(worker, NULL, "step"),
+                      number(worker, NULL, "epoch"));
+    printf("%s %s %.1f s ago\n", hr_buf_text(&line),
+           json_is_true(json_object_get(worker, "left")) ? "left" : "seen",
+           number(worker, NULL, "silent_s"));
+    hr_buf_free(&line);
+}
+
+static void print_workers(const json_t *workers, const hr_task *task) {
+    const char *unit = task->window                ? task->window->group_name
+                       : hr_task_has_rewards(task) ? "episodes"
+                                                   : "sequences";
+    for (size_t i = 0; i < json_array_size(workers); i++)
+        print_worker(json_array_get(workers, i), i ? "" : "workers", unit);
+}
+
 static void print_plainly(const json_t *status, const hr_task *task) {
     const char *reason = hr_json_string_at(status, "reason");
     printf("%s at step %.0f%s", hr_json_string_at(status, "state"), number(status, NULL, "step"),
@@ -95,12 +121,16 @@ static void print_plainly(const json_t *status, const hr_task *task) {
     if (number(status, "eval", "failed") > 0)
         printf("unscored  %.0f evaluations failed or were skipped; evals.jsonl says why\n",
                number(status, "eval", "failed"));
+    print_workers(json_object_get(status, "workers"), task);
 }
 
 static bool run(const hr_args *args, hr_error *err) {
     json_t *status;
     const hr_task *task;
-    if (!hr_run_task(args->subject, &task, err) || !hr_run_status(args->subject, &status, err))
+    hr_found_run found;
+    bool known = hr_find_run(&found, &task, args->subject, err);
+    hr_store_close(found.store);
+    if (!known || !hr_run_status(args->subject, &status, err))
         return false;
     if (hr_args_text(args, "json"))
         return hr_print_json(status, err);
@@ -113,6 +143,7 @@ const hr_command hr_status_command = {
     .name = "status",
     .subject = "RUN",
     .summary = "Show a run's state, and what became of its episodes",
+    .details = "RUN is the run's folder or, for a run on a server, redis://HOST#NAME.",
     .example = "headrace status runs/calculator --json",
     .flags = {HR_FLAG_JSON},
     .run = run,

@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 #include "run/checkpoint.h"
 #include "run/folder.h"
+#include "run/lookup.h"
 #include "task/tasks.h"
 
 #define HR_FLAG_CHECKPOINT                                                                         \
@@ -23,18 +24,17 @@ static inline bool hr_args_checkpoint(const hr_args *args, const char *run, hr_r
     return true;
 }
 
-// The task that a run folder holds.
-static inline bool hr_run_task(const char *folder, const hr_task **task, hr_error *err) {
-    hr_run_record record;
-    if (!hr_run_record_load(&record, folder, err))
+// With its task. Close the store even after a failure.
+static inline bool hr_find_run(hr_found_run *run, const hr_task **task, const char *name,
+                               hr_error *err) {
+    if (!hr_run_look_up(run, name, err))
         return false;
-    const char *name = hr_json_string_at(record.identity, "task");
     *task = NULL;
-    for (size_t i = 0; name && hr_tasks[i]; i++)
-        if (strcmp(hr_tasks[i]->name, name) == 0)
+    for (size_t i = 0; hr_tasks[i]; i++)
+        if (strcmp(hr_tasks[i]->name, run->task) == 0)
             *task = hr_tasks[i];
-    json_decref(record.identity);
-    return *task || hr_reject(err, "%s is a run of an unknown task; use a newer Headrace", folder);
+    return *task || hr_reject(err, "%s is a run of an unknown task; use a newer Headrace",
+                              run->folder ? name : hr_store_title(run->store));
 }
 
 #endif

@@ -69,6 +69,18 @@ static bool find_program(hr_command *command, const char *name, hr_error *err) {
                               command->folder.text, name);
 }
 
+// A child runs a model's code, or passes its output on, and has no business with the store.
+static void drop_store_password(char **variables) {
+    static const char start[] = "HEADRACE_STORE_PASSWORD=";
+    size_t kept = 0;
+    for (size_t i = 0; variables[i]; i++)
+        if (strncmp(variables[i], start, strlen(start)) == 0)
+            free(variables[i]);
+        else
+            variables[kept++] = variables[i];
+    variables[kept] = NULL;
+}
+
 bool hr_command_prepare(hr_command *command, const char *const *arguments, const char *folder,
                         hr_error *err) {
     *command = (hr_command){0};
@@ -82,6 +94,8 @@ bool hr_command_prepare(hr_command *command, const char *const *arguments, const
     // Python holds back what it prints to a pipe, so a reply without a flush would never come.
     command->variables = copy_list((const char *const *)environ,
                                    getenv("PYTHONUNBUFFERED") ? NULL : "PYTHONUNBUFFERED=1");
+    if (command->variables)
+        drop_store_password(command->variables);
     return (command->arguments && command->variables) || hr_no_memory(err);
 }
 

@@ -3,24 +3,43 @@
 #include "run/checkpoint.h"
 #include "run/curves.h"
 #include "run/folder.h"
+#include "run/lookup.h"
 #include "run/scores.h"
-#include "store/store.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-static bool summarize(const char *folder, hr_store_summary *summary, json_t *curves,
-                      hr_error *err) {
-    *summary = (hr_store_summary){.state = HR_RUN_STOPPED};
-    if (!hr_store_exists(folder)) // a run that is just starting
-        return true;
-    hr_store *store = NULL;
+// A learner reports several times a lease, and at least once a second.
+static const double least_silence_s = 2;
+
+static bool summarize(hr_store *store, hr_store_summary *summary, json_t *curves, hr_error *err) {
     hr_named_sums named = {0};
-    bool ok = hr_store_open(&store, folder, HR_STORE_READ_ONLY, err) &&
-              hr_store_summarize_named(store, summary, &named, err) &&
+    bool ok = hr_store_summarize_named(store, summary, &named, err) &&
               hr_curves_set(curves, &named, NULL, err);
     hr_named_sums_free(&named);
-    hr_store_close(store);
+    return ok;
+}
+
+static json_t *describe_worker(const hr_worker *worker) {
+    return json_pack("{so ss sI sI sI sI so so sb}", "name",
+                     hr_json_text(worker->name, strnlen(worker->name, sizeof worker->name)), "role",
+                     hr_role_name(worker->role), "ranks", (json_int_t)worker->ranks, "epoch",
+                     (json_int_t)worker->version.epoch, "step", (json_int_t)worker->version.step,
+                     "done", (json_int_t)worker->done, "rate", hr_json_float((float)worker->rate),
+                     "silent_s", hr_json_float((float)worker->silent_s), "left", worker->left);
+}
+
+static bool list_workers(const hr_found_run *run, json_t *list, bool *has_learner, hr_error *err) {
+    hr_worker *workers = NULL;
+    size_t count = 0;
+    bool ok = hr_store_list_workers(run->store, &workers, &count, err);
+    for (size_t i = 0; ok && i < count; i++) {
+        *has_learner |= workers[i].role == HR_ROLE_LEARNER && !workers[i].left &&
+                        workers[i].silent_s < fmax(run->lease_s, least_silence_s);
+        ok = json_array_append_new(list, describe_worker(&workers[i])) == 0 || hr_no_memory(err);
+    }
+    free(workers);
     return ok;
 }
 
@@ -45,18 +64,22 @@ static bool add_scores(const char *folder, json_t *status, hr_error *err) {
     return ok;
 }
 
-bool hr_run_status(const char *folder, json_t **status, hr_error *err) {
-    hr_run_record record;
-    hr_store_summary summary;
-    // The lock is read first: a run records its ending before it lets go.
-    bool live = hr_run_is_locked(folder);
-    json_t *curves = json_object();
-    bool ok = hr_run_record_load(&record, folder, err) && summarize(folder, &summary, curves, err);
-    json_decref(record.identity);
+bool hr_run_status(const char *name, json_t **status, hr_error *err) {
+    hr_found_run run;
+    hr_store_summary summary = {.state = HR_RUN_STOPPED}; // of a run that is just starting
+    // Life is read first: a run records its ending before it lets go.
+    bool locked = !hr_names_served_run(name) && hr_run_is_locked(name), has_learner = false;
+    json_t *curves = json_object(), *workers = json_array();
+    bool ok = hr_run_look_up(&run, name, err) &&
+              (!run.store || (list_workers(&run, workers, &has_learner, err) &&
+                              summarize(run.store, &summary, curves, err)));
+    hr_store_close(run.store);
     if (!ok) {
         json_decref(curves);
+        json_decref(workers);
         return false;
     }
+    bool live = run.folder ? locked : has_learner && summary.state == HR_RUN_RUNNING;
     const char *reason = live ? "" : summary.reason;
     hr_run_state state = live ? HR_RUN_RUNNING : summary.state;
     if (!live && state == HR_RUN_RUNNING) {
@@ -75,10 +98,10 @@ bool hr_run_status(const char *folder, json_t **status, hr_error *err) {
         hr_json_number(summary.wall_s > 0 ? summary.busy_s / summary.wall_s : 0), "cut_share",
         hr_json_number((double)summary.delivered.cut / fmax(1, (double)summary.delivered.scored)),
         "reason", reason[0] ? hr_json_text(reason, strlen(reason)) : json_null());
-    ok = ((json_object_set_new(*status, "curves", curves) == 0 &&
-           json_object_set_new(*status, "trimmed", json_integer(summary.trimmed)) == 0) ||
-          hr_no_memory(err)) &&
-         add_scores(folder, *status, err);
+    json_t *more = json_pack("{so sI so sn}", "curves", curves, "trimmed",
+                             (json_int_t)summary.trimmed, "workers", workers, "eval");
+    ok = (json_object_update_new(*status, more) == 0 || hr_no_memory(err)) &&
+         (!run.folder || add_scores(run.folder, *status, err));
     if (!ok)
         json_decref(*status);
     return ok;

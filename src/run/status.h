@@ -3,7 +3,8 @@
 
 #include "base/json.h"
 
-// What `status --json` prints, during or after a run. The caller owns *status.
-bool hr_run_status(const char *folder, json_t **status, hr_error *err);
+// What `status --json` prints, during or after a run. `name` is as for run/lookup.h. The caller
+// owns *status.
+bool hr_run_status(const char *name, json_t **status, hr_error *err);
 
 #endif

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FORMAT = 1, MAX_RECORD_SIZE = INT32_MAX }; // the second is protobuf's limit
+enum { FORMAT = HR_EPISODE_FORMAT, MAX_RECORD_SIZE = INT32_MAX }; // the second is protobuf's limit
 
 static bool is_utf8(const char *text) {
     size_t size = strlen(text);

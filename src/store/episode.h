@@ -6,6 +6,8 @@
 #include "base/buf.h"
 #include "base/success.h"
 
+enum { HR_EPISODE_FORMAT = 1 };
+
 typedef struct {
     size_t length; // of all four arrays
     const int32_t *tokens;

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 enum { VERSION = 1 };
 
@@ -31,7 +32,8 @@ static json_t *added_entry(const hr_added_token *token) {
         "lstrip", token->lstrip ? json_true() : NULL, "rstrip", token->rstrip ? json_true() : NULL);
 }
 
-static void append_recipe(const hr_tokenizer *tokenizer, hr_buf *out) {
+// NULL if memory ran out.
+static json_t *make_recipe(const hr_tokenizer *tokenizer) {
     json_t *recipe = json_deep_copy(tokenizer->parts), *added = json_object();
     bool ok = json_object_set_new(recipe, "added_tokens", added) == 0;
     for (size_t i = 0; ok && i < tokenizer->added.count; i++) {
@@ -39,9 +41,39 @@ static void append_recipe(const hr_tokenizer *tokenizer, hr_buf *out) {
         ok = json_object_set_new(added, token->content.data, added_entry(token)) == 0;
     }
     if (ok)
-        hr_json_append(out, recipe);
-    out->failed |= !ok;
+        return recipe;
     json_decref(recipe);
+    return NULL;
+}
+
+static void append_recipe(const hr_tokenizer *tokenizer, hr_buf *out) {
+    json_t *recipe = make_recipe(tokenizer);
+    if (recipe)
+        hr_json_append(out, recipe);
+    out->failed |= !recipe;
+    json_decref(recipe);
+}
+
+// A sum, as the order within a hash table depends on how it was filled.
+bool hr_tokenizer_fingerprint(const hr_tokenizer *tokenizer, uint64_t *fingerprint) {
+    const hr_bpe *bpe = &tokenizer->bpe;
+    json_t *recipe = make_recipe(tokenizer);
+    char *text = json_dumps(recipe, JSON_SORT_KEYS | JSON_COMPACT);
+    json_decref(recipe);
+    if (!text)
+        return false;
+    *fingerprint = XXH3_64bits(text, strlen(text));
+    free(text);
+    for (size_t i = 0; i <= bpe->vocab.slot_mask; i++) {
+        hr_vocab_slot slot = bpe->vocab.slots[i];
+        if (slot.spelling.size)
+            *fingerprint += XXH3_64bits_withSeed(bpe->vocab.text.data + slot.spelling.start,
+                                                 slot.spelling.size, (uint64_t)slot.id);
+    }
+    for (size_t i = 0; i <= bpe->merge_mask; i++)
+        if (bpe->merges[i].rank)
+            *fingerprint += XXH3_64bits(&bpe->merges[i], sizeof(hr_bpe_merge));
+    return true;
 }
 
 static void append_vocab(const hr_vocab *vocab, saved_header *header, hr_buf *out) {

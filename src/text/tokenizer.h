@@ -17,6 +17,8 @@ void hr_tokenizer_save(const hr_tokenizer *tokenizer, hr_buf *out);
 bool hr_tokenizer_open_saved(hr_tokenizer **out, const void *saved, size_t size, hr_error *err);
 void hr_tokenizer_close(hr_tokenizer *tokenizer);
 
+// Of its tokens, merges and rules, whichever form it was read from. False if memory ran out.
+bool hr_tokenizer_fingerprint(const hr_tokenizer *tokenizer, uint64_t *fingerprint);
 // A tokenizer.json that needs no config to tokenize the same way. The caller owns *definition.
 bool hr_tokenizer_definition(const hr_tokenizer *tokenizer, json_t **definition, hr_error *err);
 

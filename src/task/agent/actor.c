@@ -46,8 +46,7 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
 
 static bool load(void *actor, hr_error *err) {
     agent_actor *self = actor;
-    return hr_lineup_enroll(&self->player.lineup, self->player.config->run, err) &&
-           hr_model_load(self->player.model, self->player.team, err) &&
+    return hr_model_load(self->player.model, self->player.team, err) &&
            (!self->adapter || hr_weights_allocate(&self->adapter->weights, err)) &&
            hr_player_load(&self->player, self->adapter ? self->adapter->shape.rank : 0, err);
 }
@@ -58,6 +57,11 @@ static void close_actor(void *actor) {
     hr_player_close(&self->player);
     hr_episode_curves_free(&self->curves);
     free(self);
+}
+
+static bool follow(void *actor, json_t *brief, hr_error *err) {
+    hr_rota *rota = &((agent_actor *)actor)->player.lineup.rota;
+    return !rota->phases || hr_rota_follow(rota, brief, err);
 }
 
 static bool set_weights(void *actor, const hr_buf *weights, int64_t step, hr_error *err) {
@@ -146,6 +150,7 @@ const hr_actor_calls hr_agent_actor = {
     .open = open_actor,
     .load = load,
     .close = close_actor,
+    .follow = follow,
     .set_weights = set_weights,
     .has_room = has_room,
     .start = start,

@@ -96,11 +96,11 @@ bool hr_lineup_open_env(const hr_lineup *lineup, hr_env **out, hr_error *err) {
     return hr_env_open(out, &(hr_env_config){.mix = &mix}, err);
 }
 
-bool hr_lineup_enroll(hr_lineup *lineup, const char *run, hr_error *err) {
+bool hr_lineup_enroll(hr_lineup *lineup, const char *run, int64_t next_id, hr_error *err) {
     for (size_t i = 0; i < lineup->count; i++)
         if (plays(lineup, i) && !hr_task_source_enroll(&lineup->sources[i], run, err))
             return false;
-    return !is_mix(lineup) || hr_rota_enroll(&lineup->rota, run, err);
+    return !is_mix(lineup) || hr_rota_enroll(&lineup->rota, run, next_id, err);
 }
 
 bool hr_lineup_get(hr_lineup *lineup, int64_t group, hr_env_start *start, json_t **task,

@@ -23,7 +23,7 @@ void hr_lineup_close(hr_lineup *lineup);
 // One environment that plays all of the lineup.
 bool hr_lineup_open_env(const hr_lineup *lineup, hr_env **out, hr_error *err);
 // Notes in the run's folder what trains, and carries on from its last start.
-bool hr_lineup_enroll(hr_lineup *lineup, const char *run, hr_error *err);
+bool hr_lineup_enroll(hr_lineup *lineup, const char *run, int64_t next_id, hr_error *err);
 
 // Sets the start's entry, seed, split and task. The caller owns *task, which may be NULL.
 bool hr_lineup_get(hr_lineup *lineup, int64_t group, hr_env_start *start, json_t **task,

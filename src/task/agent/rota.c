@@ -1,7 +1,6 @@
 #include "task/agent/rota.h"
 
 #include "run/folder.h"
-#include "store/store.h"
 
 #include <math.h>
 #include <string.h>
@@ -135,16 +134,6 @@ static bool load_note(const char *path, json_t **note, hr_error *err) {
                      path);
 }
 
-static bool first_unclaimed(const char *run, int64_t *group, hr_error *err) {
-    hr_store *store = NULL;
-    hr_store_summary summary = {0};
-    bool ok = hr_store_open(&store, run, HR_STORE_READ_ONLY, err) &&
-              hr_store_summarize(store, &summary, err);
-    hr_store_close(store);
-    *group = summary.next_id;
-    return ok;
-}
-
 // A phase in which no group was claimed is forgotten.
 static bool join(json_t *phases, json_t *present, int64_t from) {
     size_t count = json_array_size(phases);
@@ -157,13 +146,12 @@ static bool join(json_t *phases, json_t *present, int64_t from) {
            json_array_append(phases, present) == 0;
 }
 
-bool hr_rota_enroll(hr_rota *rota, const char *run, hr_error *err) {
+bool hr_rota_enroll(hr_rota *rota, const char *run, int64_t from, hr_error *err) {
     if (!hr_run_exists(run))
         return true;
     hr_path path = hr_path_join(run, "mix.json");
     json_t *note = NULL;
-    int64_t from;
-    bool ok = first_unclaimed(run, &from, err) && load_note(path.text, &note, err) &&
+    bool ok = load_note(path.text, &note, err) &&
               (join(json_object_get(note, "phases"), json_array_get(rota->phases, 0), from) ||
                hr_no_memory(err)) &&
               hr_json_save(path.text, note, err);
@@ -173,4 +161,21 @@ bool hr_rota_enroll(hr_rota *rota, const char *run, hr_error *err) {
     }
     json_decref(note);
     return ok;
+}
+
+bool hr_rota_follow(hr_rota *rota, json_t *phases, hr_error *err) {
+    size_t count = json_array_size(phases);
+    bool fits = count > 0 && are_phases(phases);
+    const char *name;
+    json_t *weight;
+    json_object_foreach(json_object_get(json_array_get(phases, count - 1), "weights"), name,
+                        weight) {
+        fits = fits && entry_named(rota, name) < rota->entry_count;
+    }
+    if (!fits)
+        return hr_reject(err,
+                         "this actor's env.mix is not the run's; give it the learner's config");
+    json_decref(rota->phases);
+    rota->phases = json_incref(phases);
+    return true;
 }

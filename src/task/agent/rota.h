@@ -18,8 +18,11 @@ typedef struct {
 
 // The entries have names, and some has weight. Close it even after a failure.
 bool hr_rota_open(hr_rota *rota, const hr_mix_entry *entries, size_t count, hr_error *err);
-// Takes over the phases of the run's earlier starts, and records the present one.
-bool hr_rota_enroll(hr_rota *rota, const char *run, hr_error *err);
+// Takes over the phases of the run's earlier starts, and records the present one, whose first group
+// is `from`.
+bool hr_rota_enroll(hr_rota *rota, const char *run, int64_t from, hr_error *err);
+// Takes over the phases of the learner's rota.
+bool hr_rota_follow(hr_rota *rota, json_t *phases, hr_error *err);
 void hr_rota_close(hr_rota *rota);
 
 // Gives the entry, and the `index` of its task.

@@ -23,6 +23,8 @@ bool hr_lm_adapter(hr_adapter **out, const hr_run_config *config, const hr_model
                    hr_error *err) {
     const hr_lm_settings *settings = hr_lm_settings_of(config);
     *out = NULL;
+    if (settings->adapter && config->terms)
+        return hr_lm_recorded_adapter(out, model, &(hr_trained){.identity = config->terms}, err);
     if (settings->adapter)
         return hr_origin_lay_out(out, config, model, err);
     if (!settings->lora)

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FORMAT = 1 };
+enum { FORMAT = HR_GO_EPISODE_FORMAT };
 
 static size_t points_of(size_t size) {
     return size * size;

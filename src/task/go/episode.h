@@ -14,6 +14,7 @@ typedef enum {
     HR_GO_TEACHES_POLICY
 } hr_go_lesson;
 
+enum { HR_GO_EPISODE_FORMAT = 1 };
 enum { HR_GO_WHOLE_SHARE = UINT16_MAX };
 
 // Position i is the one before turn i, and position record.count the last. Start from {0}.

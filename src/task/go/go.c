@@ -172,6 +172,7 @@ const hr_task hr_go_task = {
     .window = &hr_go_window,
     .kept = &hr_go_average,
     .group_size = group_size,
+    .terms = hr_go_terms,
     .plan_evaluation = hr_go_plan_evaluation,
     .evaluate = hr_go_evaluate,
     .bears_on_scores = bears_on_scores,

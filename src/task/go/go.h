@@ -43,6 +43,7 @@ extern const hr_window_calls hr_go_window;
 extern const hr_kept_calls hr_go_average;
 extern const hr_actor_calls hr_go_actor;
 
+bool hr_go_terms(const hr_run_config *config, json_t *terms, hr_error *err);
 bool hr_go_plan_evaluation(const hr_run_config *config, hr_team *team, size_t *bytes,
                            hr_error *err);
 bool hr_go_evaluate(const hr_run_config *config, const hr_evaluation *evaluation, json_t **result,

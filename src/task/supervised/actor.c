@@ -2,6 +2,7 @@
 // delivered in that order, so the batches depend on the seed alone.
 #include "base/clock.h"
 #include "base/log.h"
+#include "task/common/terms.h"
 #include "task/supervised/feed.h"
 #include "task/supervised/objective.h"
 
@@ -81,9 +82,10 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
     return ok;
 }
 
+// The run folder is the learner's, which always has an actor of its own.
 static bool load(void *actor, hr_error *err) {
     const row_actor *self = actor;
-    return hr_task_source_enroll(&self->feed.source, self->config->run, err);
+    return self->config->terms || hr_task_source_enroll(&self->feed.source, self->config->run, err);
 }
 
 static void close_actor(void *actor) {
@@ -179,6 +181,18 @@ static bool collect(void *actor, hr_group_header *header, hr_buf *record, bool *
 
 static int64_t steps(void *actor) {
     return ((row_actor *)actor)->steps;
+}
+
+bool hr_supervised_terms(const hr_run_config *config, json_t *terms, hr_error *err) {
+    hr_model *model = NULL;
+    hr_feed feed = {0};
+    bool ok = hr_supervised_open_model(&model, config, hr_lm_settings_of(config)->lora, err) &&
+              hr_feed_open(&feed, config, model, HR_SPLIT_TRAIN, err) &&
+              hr_lm_terms(terms, config, model, feed.chat, err) &&
+              hr_source_terms(terms, &feed.source, err);
+    hr_feed_close(&feed);
+    hr_model_close(model);
+    return ok;
 }
 
 const hr_actor_calls hr_supervised_actor = {

@@ -62,7 +62,7 @@ static int64_t group_size(const hr_run_config *config) {
         .learner = &hr_supervised_learner, .actor = &hr_supervised_actor,                          \
         .group_size = group_size, .plan_evaluation = hr_supervised_plan_evaluation,                \
         .evaluate = hr_supervised_evaluate, .export = hr_lm_export,                                \
-        .describe = hr_supervised_describe,                                                        \
+        .describe = hr_supervised_describe, .terms = hr_supervised_terms,                          \
     }
 
 const hr_task hr_sft_task = SUPERVISED_TASK("sft", NULL);

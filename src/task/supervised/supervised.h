@@ -36,6 +36,7 @@ const hr_objective *hr_objective_of(const hr_run_config *config);
 // The tasks' functions, from the files named after them.
 extern const hr_learner_calls hr_supervised_learner;
 extern const hr_actor_calls hr_supervised_actor;
+bool hr_supervised_terms(const hr_run_config *config, json_t *terms, hr_error *err);
 bool hr_supervised_plan_evaluation(const hr_run_config *config, hr_team *team, size_t *bytes,
                                    hr_error *err);
 bool hr_supervised_evaluate(const hr_run_config *config, const hr_evaluation *evaluation,

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "run/folder.h"
-#include "run/place.h"
+#include "run/lookup.h"
 #include "store/store.h"
 #include "task/go/exchange/corpus.h"
 
@@ -107,26 +107,18 @@ static bool add_group(exporter *self, const hr_stored_group *group, int size, hr
     return true;
 }
 
-static bool check_task(const char *run, hr_error *err) {
-    hr_run_record record;
-    if (!hr_run_record_load(&record, run, err))
-        return false;
-    const char *task = hr_json_string_at(record.identity, "task");
-    bool is_go = task && strcmp(task, "go") == 0;
-    json_decref(record.identity);
-    return is_go || hr_reject(err, "%s is not a run of Go; `headrace episodes` prints it", run);
-}
-
-static bool add_run(exporter *self, const char *run, int size, hr_error *err) {
-    hr_store *store = NULL;
+static bool add_run(exporter *self, const char *name, int size, hr_error *err) {
+    hr_found_run run;
     hr_stored_group group = {0};
-    bool ok = check_task(run, err) && hr_run_open_saved_store(&store, run, err);
-    bool found = store != NULL;
+    bool ok = hr_run_look_up(&run, name, err) &&
+              (strcmp(run.task, "go") == 0 ||
+               hr_reject(err, "%s is not a run of Go; `headrace episodes` prints it", name));
+    bool found = run.store != NULL;
     for (int64_t from = 0; ok && found; from = group.header.id + 1)
-        ok = hr_store_scan(store, from, &group, &found, err) &&
+        ok = hr_store_scan(run.store, from, &group, &found, err) &&
              (!found || (add_group(self, &group, size, err) && flush(self, err)));
     hr_buf_free(&group.record);
-    hr_store_close(store);
+    hr_store_close(run.store);
     return ok;
 }
 
@@ -146,7 +138,8 @@ bool hr_go_export_positions(const char *source, int size, const char *path,
                             hr_go_export_counts *counts, hr_error *err) {
     *counts = (hr_go_export_counts){0};
     exporter self = {.path = path, .counts = counts};
-    bool ok = (hr_run_exists(source) ? add_run : add_corpus)(&self, source, size, err);
+    bool is_run = hr_names_served_run(source) || hr_run_exists(source);
+    bool ok = (is_run ? add_run : add_corpus)(&self, source, size, err);
     hr_buf_free(&self.bytes);
     if (self.begun) {
         hr_error unused;
