@@ -88,6 +88,9 @@ endif()
 file(GLOB sandbox_scripts CONFIGURE_DEPENDS src/env/code/inside/*.py)
 set_source_files_properties(src/env/code/scripts.c PROPERTIES OBJECT_DEPENDS "${sandbox_scripts}"
   COMPILE_DEFINITIONS HR_SANDBOX_FOLDER="${PROJECT_SOURCE_DIR}/src/env/code/inside")
+file(GLOB lua_scripts CONFIGURE_DEPENDS src/store/redis/lua/*.lua)
+set_source_files_properties(src/store/redis/scripts.c PROPERTIES OBJECT_DEPENDS "${lua_scripts}"
+  COMPILE_DEFINITIONS HR_LUA_FOLDER="${PROJECT_SOURCE_DIR}/src/store/redis/lua")
 
 if(HEADRACE_SANITIZE)
   file(GLOB numeric_sources src/kernel/*.c src/kernel/avx2/*.c src/nn/*.c)

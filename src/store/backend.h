@@ -60,4 +60,8 @@ typedef struct {
 
 hr_claim_answer hr_store_admit(const hr_store_queue *queue, const hr_claim_request *request);
 
+static inline bool hr_weights_are_newer(hr_weights_version a, hr_weights_version b) {
+    return a.epoch != b.epoch ? a.epoch > b.epoch : a.step > b.step;
+}
+
 #endif

@@ -117,10 +117,6 @@ static bool read_published(hr_sql *sql, hr_weights_version *version, hr_weights_
     return hr_sql_end(sql, ok, err);
 }
 
-static bool is_newer(hr_weights_version a, hr_weights_version b) {
-    return a.epoch != b.epoch ? a.epoch > b.epoch : a.step > b.step;
-}
-
 bool hr_sqlite_fetch_weights(hr_store *store, hr_weights_version *version, hr_buf *weights,
                              bool *fetched, hr_error *err) {
     hr_sqlite_store *self = hr_sqlite_of(store);
@@ -129,7 +125,7 @@ bool hr_sqlite_fetch_weights(hr_store *store, hr_weights_version *version, hr_bu
         hr_weights_version published, file;
         if (!read_published(&self->sql, &published, &file, err))
             return false;
-        if (!is_newer(published, *version))
+        if (!hr_weights_are_newer(published, *version))
             return true;
         bool missing;
         if (hr_weights_file_read(self->folder.text, file, weights, &missing, err)) {
@@ -137,7 +133,7 @@ bool hr_sqlite_fetch_weights(hr_store *store, hr_weights_version *version, hr_bu
             *fetched = true;
             return true;
         }
-        if (!missing || !is_newer(file, tried))
+        if (!missing || !hr_weights_are_newer(file, tried))
             return false;
         tried = file;
     }

@@ -87,7 +87,7 @@ static inline hr_claim claim_with(hr_store *store, hr_claim_request request) {
 
 // Claims under limits that never refuse.
 static inline int64_t claim_id(hr_store *store) {
-    hr_claim_request request = {{summarize(store).epoch, 0}, 1, INT64_MAX, INT64_MAX, HOUR};
+    hr_claim_request request = {{summarize(store).epoch, 0}, 1, INT64_MAX, INT64_MAX, HOUR, 0};
     hr_claim claim = claim_with(store, request);
     require(claim.answer == HR_CLAIM_GRANTED);
     return claim.id;
@@ -155,9 +155,40 @@ static inline void run_sql(const char *folder, const char *script) {
     sqlite3_close(db);
 }
 
+// One of the keys of the run that `folder` stands for.
+static inline hr_path key_of(const char *folder, const char *name) {
+    return hr_path_format("headrace:{%s}:%s", id_of(folder).text, name);
+}
+
+static inline size_t count_keys(const char *folder, const char *pattern) {
+    return redis_server_command(&test_server, "KEYS %s", key_of(folder, pattern).text)->elements;
+}
+
+// Behind the store's back, if the group is there. The record keeps its size.
+static inline void damage_record(const char *folder, int64_t id) {
+    if (!on_redis()) {
+        run_sql(folder, hr_path_format("UPDATE records SET record = CAST('damaged!' AS BLOB)"
+                                       " WHERE id = %d",
+                                       (int)id)
+                            .text);
+        return;
+    }
+    const char *spoil_checksum =
+        "local group = redis.call('HGET', KEYS[1], ARGV[1]) "
+        "if group then redis.call('HSET', KEYS[1], ARGV[1], group:sub(1, -9) .. 'damaged!') end";
+    redis_server_command(&test_server, "EVAL %s 1 %s %016d", spoil_checksum,
+                         key_of(folder, "groups").text, (int)id);
+}
+
 static inline bool has_file(const char *folder, const char *name) {
     hr_path path = hr_path_join(folder, name);
     return hr_file_exists(path.text);
+}
+
+// Whether the store still keeps those that were published as `version`, such as "1-0".
+static inline bool keeps_weights(const char *folder, const char *version) {
+    return on_redis() ? count_keys(folder, hr_path_format("weights:%s-*", version).text) > 0
+                      : has_file(folder, hr_path_format("weights-%s.bin", version).text);
 }
 
 #endif

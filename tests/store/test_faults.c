@@ -95,7 +95,8 @@ static void idle_calls_neither_write_nor_lock(void **state) {
     writes_left = 0;
     int64_t ids[3];
     require(!take_ids(store, 3, 1, ids));
-    require(claim_with(store, (hr_claim_request){{1, 1}, 1, 9, 2, HOUR}).answer == HR_CLAIM_LEAD);
+    require(claim_with(store, (hr_claim_request){{1, 1}, 1, 9, 2, HOUR, 0}).answer ==
+            HR_CLAIM_LEAD);
     expect_small_run(folder.text);
     require(writes_left == 0);
     writes_left = INT64_MAX;

@@ -75,8 +75,8 @@ static hr_store_summary count(const model *m) {
 static void do_claim(model *m) {
     hr_weights_version held = {m->epoch - !pick(m, 0, 15), m->step - (m->step && !pick(m, 0, 3))};
     bool lasts = pick(m, 0, 9);
-    hr_claim claim = claim_with(
-        m->store, (hr_claim_request){held, m->batch, m->max_staleness, m->lead, lasts ? HOUR : 0});
+    hr_claim claim = claim_with(m->store, (hr_claim_request){held, m->batch, m->max_staleness,
+                                                             m->lead, lasts ? HOUR : 0, 0});
     hr_store_summary s = count(m);
     int64_t places = (m->step - held.step) * m->batch + s.claimed + s.ready + s.taken;
     if (held.epoch != m->epoch) {
@@ -138,8 +138,7 @@ static void do_release_or_renew(model *m) {
 
 static void do_damage(model *m) {
     int64_t id = m->granted - 1;
-    hr_path script = hr_path_format("UPDATE records SET record = x'00' WHERE id = %d", (int)id);
-    run_sql(m->folder, script.text);
+    damage_record(m->folder, id);
     m->groups[id].damaged = m->groups[id].delivered;
 }
 
@@ -222,7 +221,7 @@ static void do_trim(model *m) {
         bool recent = !group->fate_step && group->header.oldest_version >= request.played_before;
         if (bytes < request.bytes && !group->trimmed && !needed && !recent) {
             group->trimmed = true;
-            bytes += group->damaged ? 1 : 8;
+            bytes += 8;
         }
     }
     require(trimmed == (bytes > 0));
@@ -312,5 +311,5 @@ static void the_store_agrees_with_the_model(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_store_agrees_with_the_model)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_on_both_stores(tests);
 }

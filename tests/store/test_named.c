@@ -74,7 +74,10 @@ static void names_are_bounded_and_checked(void **state) {
     assert_fails(deliver_named(store, id, &given), "UTF-8");
     given.items[0] = (hr_named_sum){"x", NAN, 1};
     assert_fails(deliver_named(store, id, &given), "finite");
-    run_sql(folder.text, "UPDATE named_sums SET name = CAST(x'00ff' AS TEXT) WHERE name = '1'");
+    if (on_redis())
+        redis_server_command(&test_server, "HSET %s 1 short", key_of(folder.text, "named").text);
+    else
+        run_sql(folder.text, "UPDATE named_sums SET name = CAST(x'00ff' AS TEXT) WHERE name = '1'");
     hr_store_summary summary;
     assert_fails(hr_store_summarize_named(store, &summary, &totals, &test_error), "damaged");
     hr_named_sums_free(&totals);
@@ -87,5 +90,5 @@ int main(void) {
         cmocka_unit_test(each_group_counts_once_through_repeats_epochs_and_trimming),
         cmocka_unit_test(names_are_bounded_and_checked),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_on_both_stores(tests);
 }

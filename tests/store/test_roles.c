@@ -67,8 +67,8 @@ static void *act(void *argument) {
     hr_random random = {(uint64_t)r->seeds++};
     hr_error err;
     hr_store *store;
-    insist(hr_store_open(&store, r->folder.text, HR_STORE_READ_WRITE, &err), &err);
-    hr_claim_request request = {{0}, BATCH, r->max_staleness, 2 * BATCH, HOUR};
+    insist(open_store_under_test(&store, r->folder.text, HR_STORE_READ_WRITE, &err), &err);
+    hr_claim_request request = {{0}, BATCH, r->max_staleness, 2 * BATCH, HOUR, 0};
     hr_buf weights = {0};
     while (!r->over) {
         bool fetched;
@@ -93,7 +93,7 @@ static void learn(run *r) {
     hr_store *store;
     hr_weights_version version = {.step = r->checkpoint};
     uint64_t words[WEIGHT_WORDS];
-    insist(hr_store_open(&store, r->folder.text, HR_STORE_READ_WRITE, &err) &&
+    insist(open_store_under_test(&store, r->folder.text, HR_STORE_READ_WRITE, &err) &&
                hr_store_begin_epoch(store, version.step, &version.epoch, &err),
            &err);
     make_weights(words, version);
@@ -191,10 +191,14 @@ static void check_run(run *r) {
 static void finish_and_check(run *r) {
     run_roles(r);
     check_run(r);
-    hr_path pattern = hr_path_join(r->folder.text, "weights-*");
-    glob_t files;
-    require(glob(pattern.text, 0, NULL, &files) == 0 && files.gl_pathc == 1);
-    globfree(&files);
+    if (on_redis()) {
+        require(count_keys(r->folder.text, "weights:*") == 1);
+    } else {
+        hr_path pattern = hr_path_join(r->folder.text, "weights-*");
+        glob_t files;
+        require(glob(pattern.text, 0, NULL, &files) == 0 && files.gl_pathc == 1);
+        globfree(&files);
+    }
     munmap(r, sizeof *r);
 }
 
@@ -258,5 +262,5 @@ int main(void) {
         cmocka_unit_test(handles_can_make_one_store_at_once),
         cmocka_unit_test(kill_9_loses_nothing),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_on_both_stores(tests);
 }

@@ -8,13 +8,13 @@ static void a_new_store_is_empty_and_admits_nothing(void **state) {
     (void)state;
     hr_path root = scratch_folder(), folder = hr_path_join(root.text, "runs/a b?c=1#d%20'é");
     hr_store *store = open_store(folder.text, HR_STORE_READ_WRITE);
-    require(has_file(folder.text, "store.db"));
+    require(has_file(folder.text, "store.db") != on_redis());
     hr_store_summary summary = summarize(store);
     assert_string_equal(hr_run_state_name(summary.state), "stopped");
     require(summary.epoch == 0 && summary.step == 0 && summary.ledger.produced == 0);
     require(isnan(summary.lowest_mean) && isnan(summary.highest_mean));
     expect_weights(store, 0, 0, NULL);
-    require(claim_with(store, (hr_claim_request){{0}, 1, 1, 1, 1}).answer == HR_CLAIM_OLD_EPOCH);
+    require(claim_with(store, (hr_claim_request){{0}, 1, 1, 1, 1, 0}).answer == HR_CLAIM_OLD_EPOCH);
     assert_fails(try_commit(store, 1, NULL), "begin an epoch");
     hr_store_close(store);
 }
@@ -23,7 +23,7 @@ static void a_synchronous_step_admits_one_batch(void **state) {
     (void)state;
     hr_path folder = scratch_folder();
     hr_store *store = start_run(folder.text);
-    hr_claim_request request = {{1, 0}, 2, 0, PLENTY, HOUR};
+    hr_claim_request request = {{1, 0}, 2, 0, PLENTY, HOUR, 0};
     require(claim_with(store, request).id == 0);
     require(claim_with(store, request).id == 1);
     require(claim_with(store, request).answer == HR_CLAIM_CEILING);
@@ -45,7 +45,7 @@ static void a_lapsed_claim_is_reissued_and_delivered_once(void **state) {
     (void)state;
     hr_path folder = scratch_folder();
     hr_store *store = start_run(folder.text);
-    require(claim_with(store, (hr_claim_request){{1, 0}, 1, 9, 9, 0}).id == 0);
+    require(claim_with(store, (hr_claim_request){{1, 0}, 1, 9, 9, 0, 0}).id == 0);
     assert_ok(hr_store_renew(store, (int64_t[]){0, 77}, 2, HOUR, &test_error));
     require(summarize(store).claimed == 0);
     require(claim_id(store) == 0);
@@ -56,7 +56,7 @@ static void a_lapsed_claim_is_reissued_and_delivered_once(void **state) {
     hr_store_close(store);
 }
 
-static void weights_follow_the_steps_and_old_files_go(void **state) {
+static void weights_follow_the_steps_and_old_ones_go(void **state) {
     (void)state;
     hr_path folder = scratch_folder(), own = hr_path_join(folder.text, "weights-1-0.bin.mine");
     assert_ok(hr_file_write(own.text, "", 0, &test_error));
@@ -66,7 +66,7 @@ static void weights_follow_the_steps_and_old_files_go(void **state) {
     assert_ok(try_commit(store, 1, "one"));
     assert_ok(try_commit(store, 2, NULL));
     expect_weights(store, 1, 2, "one");
-    require(has_file(folder.text, "weights-1-1.bin") && !has_file(folder.text, "weights-1-0.bin"));
+    require(keeps_weights(folder.text, "1-1") && !keeps_weights(folder.text, "1-0"));
 
     hr_weights_version held = {1, 2};
     hr_buf weights = {0};
@@ -77,13 +77,13 @@ static void weights_follow_the_steps_and_old_files_go(void **state) {
 
     begin_epoch(store, 1);
     expect_weights(store, 0, 0, NULL);
-    require(!has_file(folder.text, "weights-1-1.bin"));
+    require(!keeps_weights(folder.text, "1-1"));
     assert_ok(hr_store_publish(store, "back", 4, &test_error));
     assert_ok(hr_store_fetch_weights(store, &held, &weights, &fetched, &test_error));
     require(fetched && held.epoch == 2 && held.step == 1 && strcmp(weights.data, "back") == 0);
     assert_ok(hr_store_drop_weights(store, &test_error));
     expect_weights(store, 0, 0, NULL);
-    require(!has_file(folder.text, "weights-2-1.bin") && hr_file_exists(own.text));
+    require(!keeps_weights(folder.text, "2-1") && hr_file_exists(own.text));
     hr_buf_free(&weights);
     hr_store_close(store);
 }
@@ -109,7 +109,7 @@ static size_t file_size(const char *folder, const char *name) {
     return (size_t)info.st_size;
 }
 
-static void trimming_keeps_the_files_small(void **state) {
+static void trimming_keeps_the_store_small(void **state) {
     (void)state;
     enum { RECORD = 30000, LIMIT = 300000 };
     static const char record[RECORD];
@@ -129,8 +129,14 @@ static void trimming_keeps_the_files_small(void **state) {
         }
         assert_ok(hr_store_limit_log(store, RECORD, &test_error));
         require(bytes <= LIMIT && bytes > LIMIT - 2 * RECORD);
-        require(file_size(folder.text, "store.db") == (size_t)bytes);
-        require(file_size(folder.text, "store.db-wal") == 0);
+        if (on_redis()) {
+            hr_path records = key_of(folder.text, "records");
+            require(redis_server_command(&test_server, "XLEN %s", records.text)->integer ==
+                    bytes / RECORD);
+        } else {
+            require(file_size(folder.text, "store.db") == (size_t)bytes);
+            require(file_size(folder.text, "store.db-wal") == 0);
+        }
     }
     hr_store_close(store);
 }
@@ -165,6 +171,72 @@ static void a_checkpoint_ahead_of_the_store_frees_the_taken_groups(void **state)
     begin_epoch(store, 5);
     hr_store_summary summary = summarize(store);
     require(summary.step == 5 && summary.taken == 0 && summary.ready == 1);
+    hr_store_close(store);
+}
+
+static void deliver_samples(hr_store *store, int64_t samples) {
+    hr_group_header header = plain_header(claim_id(store), HR_VERDICT_USABLE, HR_NO_VERSION);
+    header.sampled_tokens = samples;
+    assert_ok(hr_store_deliver(store, &header, &header.id, sizeof header.id, &test_error));
+}
+
+// As bits.
+static unsigned ids_of_step(hr_store *store, int64_t step) {
+    hr_stored_group group = {0};
+    unsigned ids = 0;
+    bool found = true;
+    for (int64_t from = 0; found; from = group.header.id + 1) {
+        assert_ok(hr_store_scan_step(store, step, from, &group, &found, &test_error));
+        require(!found || holds_its_id(&group));
+        ids |= (unsigned)found << group.header.id;
+    }
+    hr_buf_free(&group.record);
+    return ids;
+}
+
+static void a_window_takes_by_samples_and_reads_by_steps(void **state) {
+    (void)state;
+    hr_path folder = scratch_folder();
+    hr_store *store = start_run(folder.text);
+    for (int64_t samples = 1; samples <= 5; samples++)
+        deliver_samples(store, samples);
+    bool taken;
+    assert_ok(hr_store_take_samples(store, 16, &taken, &test_error));
+    require(!taken);
+    assert_ok(hr_store_take_samples(store, 4, &taken, &test_error));
+    require(taken && ids_of_step(store, 1) == 7);
+    assert_fails(hr_store_take_samples(store, 1, &taken, &test_error), "commit the last batch");
+    assert_ok(try_commit(store, 1, NULL));
+    assert_ok(hr_store_take_samples(store, 4, &taken, &test_error));
+    assert_ok(hr_store_fail_group(store, 1, &test_error));
+    assert_ok(try_commit(store, 2, NULL));
+    require(ids_of_step(store, 1) == 5 && ids_of_step(store, 2) == 8 && !ids_of_step(store, 3));
+    assert_ok(hr_store_publish_as(store, 1, "one", 3, &test_error));
+    expect_weights(store, 1, 1, "one");
+    hr_store_backlog backlog;
+    assert_ok(hr_store_read_backlog(store, &backlog, &test_error));
+    require(backlog.step == 2 && backlog.samples == 5);
+    begin_epoch(store, 0);
+    assert_ok(hr_store_read_backlog(store, &backlog, &test_error));
+    require(backlog.step == 0 && backlog.samples == 13);
+    require(summarize(store).ledger.failed == GROUP_SIZE);
+    hr_store_close(store);
+}
+
+static void sums_keep_every_digit(void **state) {
+    (void)state;
+    hr_path folder = scratch_folder();
+    hr_store *store = start_run(folder.text);
+    const double rewards[] = {1e-300, 0.1, 1.0 / 3, -1e-17};
+    double sum = 0;
+    for (int i = 0; i < 4; i++) {
+        hr_group_header header = plain_header(claim_id(store), HR_VERDICT_NO_SIGNAL, 0);
+        header.sampled_tokens = (INT64_C(1) << 50) + 1;
+        sum += header.reward_sum = rewards[i];
+        assert_ok(hr_store_deliver(store, &header, NULL, 0, &test_error));
+        hr_group_sums sums = summarize(store).delivered;
+        require(sums.reward_sum == sum && sums.sampled_tokens == (i + 1) * header.sampled_tokens);
+    }
     hr_store_close(store);
 }
 
@@ -219,13 +291,15 @@ int main(void) {
         cmocka_unit_test(a_new_store_is_empty_and_admits_nothing),
         cmocka_unit_test(a_synchronous_step_admits_one_batch),
         cmocka_unit_test(a_lapsed_claim_is_reissued_and_delivered_once),
-        cmocka_unit_test(weights_follow_the_steps_and_old_files_go),
+        cmocka_unit_test(weights_follow_the_steps_and_old_ones_go),
         cmocka_unit_test(weights_that_follow_keep_their_own_step),
-        cmocka_unit_test(trimming_keeps_the_files_small),
+        cmocka_unit_test(trimming_keeps_the_store_small),
         cmocka_unit_test(a_replaced_learner_changes_nothing),
         cmocka_unit_test(a_checkpoint_ahead_of_the_store_frees_the_taken_groups),
+        cmocka_unit_test(a_window_takes_by_samples_and_reads_by_steps),
+        cmocka_unit_test(sums_keep_every_digit),
         cmocka_unit_test(a_reason_stays_text_and_is_cut_between_characters),
         cmocka_unit_test(wrong_calls_are_refused),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_on_both_stores(tests);
 }
