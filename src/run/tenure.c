@@ -136,7 +136,8 @@ static bool read_state(hr_tenure *tenure, vigil *watch, hr_error *err) {
     hr_store_summary summary;
     if (!hr_store_summarize(tenure->lease.store, &summary, err))
         return false;
-    watch->finished = summary.state == HR_RUN_FINISHED && watch->saw_unfinished;
+    watch->finished = summary.state == HR_RUN_FINISHED && watch->saw_unfinished &&
+                      (tenure->has_lease || !hr_fence_has_live_writer(tenure->config->run));
     watch->saw_unfinished |= summary.state != HR_RUN_FINISHED;
     if (watch->finished)
         hr_log("finished at step %" PRId64 "; the run is in %s", summary.step, tenure->config->run);
