@@ -2,6 +2,7 @@
 
 #include "env/secrets.h"
 #include "run/task.h"
+#include "store/redis.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -147,27 +148,27 @@ static bool apply_tables(hr_run_config *config, const char *path, hr_error *err)
 }
 
 // A variable that is not set is for hr_run_check_store to report.
-static void locate_store(hr_run_config *config) {
+static bool locate_store(hr_run_config *config, hr_error *err) {
     hr_buf url = {0};
     hr_error ignored;
-    if (config->store)
-        config->store_url = hr_path_format(
-            "%s", hr_secrets_expand_url(&url, config->store, &ignored) ? hr_buf_text(&url)
-                                                                       : config->store);
+    bool expanded = config->store && hr_secrets_expand_url(&url, config->store, &ignored);
+    config->store_url = hr_path_format("%s", expanded ? hr_buf_text(&url) : "");
     hr_buf_free(&url);
     const char *slash = strrchr(config->run, '/');
     config->store_name = hr_path_format("%s", config->fleet.name ? config->fleet.name
                                               : slash            ? slash + 1
                                                                  : config->run);
+    return !expanded || hr_redis_check_url(config->store_url.text, err) ||
+           hr_fail_in(err, "%s: store", config->path.text);
 }
 
 bool hr_run_config_open(hr_run_config *config, const char *path, const char *const *overrides,
                         size_t override_count, const hr_task *const *tasks, hr_error *err) {
     *config = (hr_run_config){.tasks = tasks, .path = hr_path_format("%s", path)};
     if (!hr_settings_open(&config->settings, path, overrides, override_count, err) ||
-        !find_task(config, path, err) || !apply_tables(config, path, err))
+        !find_task(config, path, err) || !apply_tables(config, path, err) ||
+        !locate_store(config, err))
         return false;
-    locate_store(config);
     if (config->steps == 0 && config->minutes == 0)
         config->steps = DEFAULT_STEPS;
     if (config->task->settle)
