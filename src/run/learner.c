@@ -400,6 +400,8 @@ static bool train(hr_learner *learner, const atomic_bool *stop, hr_progress *pro
             break;
         bool taken;
         if (!tend_helpers(learner, err) || !take_batch(learner, &taken, hopeless, err) ||
+            !hr_republish_if_starved(&learner->republisher, taken, &learner->recorder,
+                                     learner->store, err) ||
             (taken && !take_step(learner, progress, err)))
             return false;
         if (!taken) {

@@ -5,6 +5,7 @@
 
 #include "run/progress.h"
 #include "run/recorder.h"
+#include "run/republish.h"
 #include "run/window.h"
 
 #include <stdatomic.h>
@@ -23,6 +24,7 @@ typedef struct {
     hr_recorder recorder;
     hr_evaluator evaluator;
     hr_pruner pruner;
+    hr_republisher republisher;
     hr_run_position position;
     char ending[512]; // why the run finished early, if it did
     bool finished;

@@ -44,6 +44,7 @@ static bool publish(hr_recorder *recorder, int64_t step, hr_error *err) {
     if (!serialize(recorder, recorder->kept ? &recorder->saved_kept : &recorder->saved_parameters,
                    err))
         return false;
+    recorder->published_step = step;
     if (!recorder->gate)
         return hr_store_publish_as(recorder->store, step, bytes->data, bytes->size, err);
     hr_gate_offer(recorder->gate, bytes, step);

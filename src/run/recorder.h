@@ -30,6 +30,7 @@ typedef struct {
     hr_chore chore;
     hr_store *store;
     hr_buf published;
+    int64_t published_step;
     hr_recording job;
     // What the job saves: views of the learner's state, or of `copy`.
     hr_weights saved_parameters, saved_kept;
