@@ -78,6 +78,17 @@ static void tell_of_waiting(const stint *self) {
         hr_log("waiting for a learner to start the run %s", title_of(self->config).text);
 }
 
+// The task first, as another's config may not even name the files that its terms need.
+static bool check_terms(stint *self, hr_error *err) {
+    json_t *task = json_pack("{ss}", "task", self->config->task->name);
+    self->config->terms = self->manifest.terms;
+    bool ok = hr_manifest_check(&self->manifest, task, err) &&
+              (self->terms || hr_manifest_make_terms(&self->terms, self->config, err)) &&
+              hr_manifest_check(&self->manifest, self->terms, err);
+    json_decref(task);
+    return ok;
+}
+
 // A store that has never answered is a mistake, and one that has may come back.
 static bool await_run(stint *self, bool has_answered, hr_error *err) {
     double answered_at = hr_now(), wait_s = first_wait_s;
@@ -98,6 +109,8 @@ static bool await_run(stint *self, bool has_answered, hr_error *err) {
         has_answered = true;
         failing = false;
         answered_at = hr_now();
+        if (self->manifest.json && !check_terms(self, err))
+            return false;
         if (self->manifest.json && summary.state != HR_RUN_FINISHED)
             return true;
         if (self->manifest.json && !expects_more(self)) {
@@ -121,24 +134,13 @@ static bool check_memory(const stint *self, size_t bytes, size_t available, hr_e
                                               : "rollout.cache_tokens or rollout.quant");
 }
 
-// Another task's keys would be refused one by one, so the task is compared first.
-static bool check_terms(stint *self, hr_error *err) {
-    json_t *task = json_pack("{ss}", "task", self->config->task->name);
-    bool ok = hr_manifest_check(&self->manifest, task, err) &&
-              hr_manifest_make_terms(&self->terms, self->config, err) &&
-              hr_manifest_check(&self->manifest, self->terms, err);
-    json_decref(task);
-    return ok;
-}
-
 static bool join(stint *self, hr_error *err) {
     hr_run_config *config = self->config;
     hr_actor *actor = &self->actor;
     size_t bytes, available = hr_memory_available();
     hr_manifest_follow(&self->manifest, config);
     snprintf(config->id, sizeof config->id, "%s", self->manifest.id);
-    config->terms = self->manifest.terms;
-    if (!check_terms(self, err) || !hr_actor_open(actor, config, self->team, &bytes, err) ||
+    if (!hr_actor_open(actor, config, self->team, &bytes, err) ||
         !check_memory(self, bytes, available, err))
         return false;
     actor->terms = self->terms;
@@ -209,7 +211,7 @@ static bool play(stint *self, hr_error *err) {
             self->checked_at = hr_now();
         }
     }
-    if (!ok && !self->actor.courier.cut_off)
+    if (!ok && !hr_store_is_cut_off(self->actor.courier.store))
         check_name(self);
     hr_actor_leave(&self->actor);
     hr_log("left the run, having delivered %" PRId64 " groups", self->actor.courier.groups);

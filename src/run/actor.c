@@ -14,7 +14,8 @@ static const double idle_wait_s = 0.004;
 // The share of its time that a working actor spends on asking a server for news, and by which an
 // idle one may lengthen its wait.
 static const double asking_share = 0.05;
-static const double longest_busy_gap_s = 0.5, longest_idle_gap_s = 0.05, least_refetch_s = 0.1;
+static const double longest_busy_gap_s = 0.5, longest_idle_gap_s = 0.05;
+static const double longest_synchronous_gap_s = 0.008, least_refetch_s = 0.1;
 
 static void start_pace(hr_actor *actor) {
     const hr_run_config *config = &actor->followed;
@@ -223,13 +224,16 @@ static bool heed_backlog(hr_actor *actor, hr_error *err) {
     return true;
 }
 
-// SQLite answers in microseconds, so only an actor that has long been idle spares it.
+// SQLite answers in microseconds. A server is asked seldom enough not to slow the decoding, and
+// less and less often by an idle actor, of which there may be many.
 static void plan_next_look(hr_actor *actor, double began_at) {
     double now = hr_now();
-    double busy_gap = actor->config->store ? (now - began_at) / asking_share : 0;
-    actor->look_at =
-        now + (actor->busy ? fmin(busy_gap, longest_busy_gap_s)
-                           : fmin(asking_share * (now - actor->worked_at), longest_idle_gap_s));
+    double longest_idle_s = actor->followed.max_staleness || actor->config->task->window
+                                ? longest_idle_gap_s
+                                : longest_synchronous_gap_s;
+    double gap_s = actor->busy ? fmin((now - began_at) / asking_share, longest_busy_gap_s)
+                               : fmin((now - actor->worked_at) * asking_share, longest_idle_s);
+    actor->look_at = actor->config->store ? now + gap_s : 0;
 }
 
 static bool look(hr_actor *actor, double began_at, hr_error *err) {
@@ -274,8 +278,8 @@ bool hr_actor_take_turn(hr_actor *actor, hr_error *err) {
         return false;
     if (worked)
         actor->worked_at = hr_now();
-    else if (actor->busy && actor->playing_count == 0)
-        actor->look_at = 0; // with nothing to play, asking costs it nothing
+    else if (actor->busy) // with no work, asking costs it nothing
+        actor->look_at = fmin(actor->look_at, actor->worked_at + idle_wait_s);
     set_busy(actor, worked);
     actor->has_worked |= worked;
     return deliver_groups(actor, err);

@@ -98,20 +98,9 @@ static bool keep(hr_courier *courier, const hr_group_header *header, const hr_bu
            (!saved || tell_of_group(courier, "spooled", header, err));
 }
 
-bool hr_courier_send(hr_courier *courier, const hr_group_header *header, const hr_buf *record,
-                     hr_error *err) {
-    if (courier->cut_off)
-        return keep(courier, header, record, err);
-    double began_at = hr_now();
-    if (hr_store_deliver(courier->store, header, record->data, record->size, err))
-        return count_delivery(courier, header, err);
-    return hr_store_is_cut_off(courier->store) && keep(courier, header, record, err) &&
-           bear_with(courier, began_at, err);
-}
-
 // A server that has lost its last writes does not know the id, and would refuse it for ever.
-static bool deliver_spooled(void *context, const hr_group_header *header, const void *record,
-                            size_t size, bool *hopeless, hr_error *err) {
+static bool deliver(void *context, const hr_group_header *header, const void *record, size_t size,
+                    bool *hopeless, hr_error *err) {
     hr_courier *courier = context;
     hr_store_summary summary;
     if (hr_store_deliver(courier->store, header, record, size, err))
@@ -121,11 +110,25 @@ static bool deliver_spooled(void *context, const hr_group_header *header, const 
     return false;
 }
 
+bool hr_courier_send(hr_courier *courier, const hr_group_header *header, const hr_buf *record,
+                     hr_error *err) {
+    if (courier->cut_off)
+        return keep(courier, header, record, err);
+    double began_at = hr_now();
+    bool hopeless = false;
+    if (deliver(courier, header, record->data, record->size, &hopeless, err))
+        return true;
+    if (hopeless)
+        hr_log("a finished group is dropped: %s", err->message);
+    return hopeless || (hr_store_is_cut_off(courier->store) && keep(courier, header, record, err) &&
+                        bear_with(courier, began_at, err));
+}
+
 bool hr_courier_begin_round(hr_courier *courier, hr_error *err) {
     if (!courier->cut_off && hr_now() < courier->drained_at + drain_interval_s)
         return true;
     courier->drained_at = hr_now();
-    return hr_spool_drain(&courier->spool, deliver_spooled, courier, err);
+    return hr_spool_drain(&courier->spool, deliver, courier, err);
 }
 
 bool hr_courier_end_round(hr_courier *courier, bool ok, double began_at, hr_error *err) {
