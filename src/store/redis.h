@@ -2,7 +2,6 @@
 #ifndef HR_STORE_REDIS_H
 #define HR_STORE_REDIS_H
 
-#include "base/file.h"
 #include "store/store.h"
 
 // hr_store_open_at for an address with a URL.
@@ -10,7 +9,5 @@ bool hr_redis_open(hr_store **out, const hr_store_address *address, hr_store_acc
                    hr_error *err);
 // Looks only at the text. No message repeats a password.
 bool hr_redis_check_url(const char *url, hr_error *err);
-// Without the password, even if the URL is malformed.
-hr_path hr_redis_public_url(const char *url);
 
 #endif

@@ -119,7 +119,7 @@ static bool set_address(hr_redis_store *self, const hr_store_address *address, h
         return hr_reject(err, HR_REDIS_PASSWORD_VARIABLE " may have up to %zu bytes",
                          sizeof url->password - 1);
     const char *name = address->name ? address->name : "";
-    self->title = hr_path_format("%s#%s", hr_redis_public_url(address->url).text, name);
+    self->title = hr_path_format("%s/#%s", hr_redis_url_show(url).text, name);
     self->name_key = hr_path_format("headrace:name:%s", name);
     uint64_t token;
     if (getrandom(&token, sizeof token, 0) != sizeof token)

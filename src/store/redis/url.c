@@ -12,21 +12,6 @@
 
 enum { DEFAULT_PORT = 6379 };
 
-static const char *after_scheme(const char *text) {
-    size_t length = strspn(text, NAME_CHARACTERS "+");
-    return strncmp(text + length, "://", 3) == 0 ? text + length + 3 : text;
-}
-
-// The last @ ends the password, whatever else is in it. Some programs put one in a query.
-hr_path hr_redis_public_url(const char *url) {
-    const char *start = after_scheme(url), *at = strrchr(start, '@');
-    const char *host = at ? at + 1 : start;
-    const char *colon = at ? memchr(start, ':', (size_t)(at - start)) : NULL;
-    int user = colon ? (int)(colon - start) : 0;
-    return hr_path_format("%.*s%s%.*s", (int)(start - url) + user, url, user ? "@" : "",
-                          (int)strcspn(host, "?"), host);
-}
-
 static bool decode(char *out, size_t room, const char *text, const char *end) {
     for (; text < end; room--) {
         char c = *text++;
@@ -77,7 +62,8 @@ bool hr_redis_url_parse(hr_redis_url *url, const char *text, hr_error *err) {
                               "stunnel on each host, and name it with redis://");
     if (!has_scheme(text, "redis://") && !has_scheme(text, "valkey://"))
         return hr_reject(err, "the store's URL must be " FORM);
-    text = after_scheme(text);
+    text = strchr(text, ':') + strlen("://");
+    // The last @ ends the password, whatever else is in it.
     const char *at = strrchr(text, '@');
     if (at) {
         const char *colon = memchr(text, ':', (size_t)(at - text));
@@ -95,6 +81,14 @@ bool hr_redis_url_parse(hr_redis_url *url, const char *text, hr_error *err) {
     if (*text == '/' && *++text && !read_number(&text, 0, INT_MAX, &url->database))
         return hr_reject(err, "the database in the store's URL must be a number, such as /0");
     return !*text || hr_reject(err, "the store's URL has more than " FORM);
+}
+
+hr_path hr_redis_url_show(const hr_redis_url *url) {
+    bool bracketed = strchr(url->host, ':');
+    hr_path server =
+        hr_path_format("redis://%s%s%s%s%s:%d", url->user, url->user[0] ? "@" : "",
+                       bracketed ? "[" : "", url->host, bracketed ? "]" : "", url->port);
+    return url->database ? hr_path_format("%s/%d", server.text, url->database) : server;
 }
 
 bool hr_redis_check_url(const char *url, hr_error *err) {

@@ -2,7 +2,7 @@
 #ifndef HR_STORE_REDIS_URL_H
 #define HR_STORE_REDIS_URL_H
 
-#include "base/error.h"
+#include "base/file.h"
 
 #define HR_REDIS_PASSWORD_VARIABLE "HEADRACE_STORE_PASSWORD"
 
@@ -13,5 +13,7 @@ typedef struct {
 } hr_redis_url;
 
 bool hr_redis_url_parse(hr_redis_url *url, const char *text, hr_error *err);
+// Without the password.
+hr_path hr_redis_url_show(const hr_redis_url *url);
 
 #endif
