@@ -15,6 +15,11 @@ enum { LINE_LIMIT = 4096 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char status_line[512];
+static _Atomic bool muted;
+
+void hr_log_mute(bool mute) {
+    muted = mute;
+}
 
 bool hr_log_is_live(void) {
     const char *term = getenv("TERM");
@@ -36,6 +41,8 @@ static void draw_status(void) {
 }
 
 void hr_log(const char *format, ...) {
+    if (muted)
+        return;
     char text[LINE_LIMIT];
     va_list args;
     va_start(args, format);

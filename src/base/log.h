@@ -7,6 +7,8 @@
 // Prints one line. Control characters are escaped, as the text may come from a model or a tool, and
 // URLs lose their passwords.
 void hr_log(const char *format, ...) HR_PRINTF(1);
+// While it is set, hr_log prints nothing.
+void hr_log_mute(bool mute);
 
 // Whether standard error is a terminal that can redraw a line.
 bool hr_log_is_live(void);

@@ -40,6 +40,8 @@ bool hr_run_training(const hr_args *args, bool learner_only, hr_error *err) {
                                  (size_t)args->override_count, hr_tasks, err) &&
               hr_args_threads(args, &options.threads, err) && hr_ranks_join(&config, err);
     if (ok) {
+        if (!hr_args_text(args, "threads"))
+            options.threads = hr_ranks_cores(&config);
         ok = take_part(args, &config, &options, err);
         if (!hr_ranks_leave(&config, ok ? NULL : err))
             err->message[0] = '\0';

@@ -31,6 +31,7 @@ bool hr_is_blank_folder(const char *path) {
 
 typedef struct {
     const hr_tensor *tensor;
+    int first; // of the panels
     float *tiles;
     uint64_t seed;
     double deviation;
@@ -41,9 +42,9 @@ typedef struct {
 static void draw_panel(void *context, int panel, int thread) {
     (void)thread;
     const draw *job = context;
-    int cols = job->tensor->cols, first = panel * HR_PANEL;
+    int cols = job->tensor->cols, first = (job->first + panel) * HR_PANEL;
     for (int row = first; row < hr_min(first + HR_PANEL, job->tensor->rows); row++) {
-        float *values = job->tiles + (size_t)first * cols + (row - first);
+        float *values = job->tiles + (size_t)panel * HR_PANEL * cols + (row - first);
         hr_random random = {hr_random_key(job->seed, (uint64_t)row)};
         for (int col = 0; col < cols && row != job->zero_row; col += 2) {
             double radius = job->deviation * sqrt(-2 * log(1 - hr_random_uniform(&random)));
@@ -70,25 +71,52 @@ static bool read_config(const hr_model *model, double *deviation, int64_t *pad, 
                      model->package.path.text);
 }
 
-bool hr_blank_fill(hr_model *model, hr_team *team, hr_error *err) {
+typedef struct {
+    const hr_model *model;
+    hr_team *team;
     double deviation;
     int64_t pad;
-    if (!read_config(model, &deviation, &pad, err))
-        return false;
-    for (size_t i = 0; i < model->weights.count; i++) {
-        const hr_tensor *tensor = &model->weights.tensors[i];
-        float *values = (float *)(model->weights.data + tensor->offset);
-        if (tensor->rows == 0) {
-            bool one = strstr(tensor->name, ".weight") && !model->config.family->norms_add_one;
-            for (int col = 0; col < tensor->cols; col++)
-                values[col] = one;
-            continue;
-        }
-        // GPT-2 shrinks what each block adds to the stream.
-        double shrink = strstr(tensor->name, ".c_proj.") ? sqrt(2.0 * model->config.layers) : 1;
-        draw job = {tensor, values, hr_random_key(model->seed, i), deviation / shrink,
-                    (int)i == model->embedding ? pad : -1};
-        hr_team_run(team, hr_tensor_panels(tensor), draw_panel, &job);
+} drawer;
+
+static bool draw_panels(void *context, const hr_tensor *tensor, int first, int count, uint8_t *out,
+                        hr_error *err) {
+    (void)err;
+    const drawer *self = context;
+    const hr_model *model = self->model;
+    size_t index = (size_t)(tensor - model->weights.tensors);
+    float *values = (float *)out;
+    if (tensor->rows == 0) {
+        bool one = strstr(tensor->name, ".weight") && !model->config.family->norms_add_one;
+        for (int col = 0; col < tensor->cols; col++)
+            values[col] = one;
+        return true;
     }
+    // GPT-2 shrinks what each block adds to the stream.
+    double shrink = strstr(tensor->name, ".c_proj.") ? sqrt(2.0 * model->config.layers) : 1;
+    draw job = {tensor,
+                first,
+                values,
+                hr_random_key(model->seed, index),
+                self->deviation / shrink,
+                (int)index == model->embedding ? self->pad : -1};
+    hr_team_run(self->team, count, draw_panel, &job);
     return true;
+}
+
+bool hr_blank_fill(hr_model *model, hr_team *team, hr_error *err) {
+    drawer self = {.model = model, .team = team};
+    bool ok = read_config(model, &self.deviation, &self.pad, err);
+    for (size_t i = 0; ok && i < model->weights.count; i++) {
+        const hr_tensor *tensor = &model->weights.tensors[i];
+        ok = draw_panels(&self, tensor, 0, hr_tensor_panels(tensor),
+                         model->weights.data + tensor->offset, err);
+    }
+    return ok;
+}
+
+bool hr_blank_stream(const hr_model *model, hr_team *team, hr_piece_fn *take, void *taker,
+                     hr_error *err) {
+    drawer self = {.model = model, .team = team};
+    return read_config(model, &self.deviation, &self.pad, err) &&
+           hr_weights_stream(&model->weights, draw_panels, &self, take, taker, err);
 }

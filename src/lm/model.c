@@ -173,6 +173,14 @@ bool hr_model_load(hr_model *model, hr_team *team, hr_error *err) {
     return model->sharing ? hr_sharing_load(model, fill, team, err) : fill(model, team, err);
 }
 
+bool hr_model_stream(const hr_model *model, hr_team *team, hr_piece_fn *take, void *taker,
+                     hr_error *err) {
+    if (!model->source)
+        return hr_blank_stream(model, team, take, taker, err);
+    return hr_model_verify(model, team, err) &&
+           hr_tile_pieces(&model->weights, model->source, team, take, taker, err);
+}
+
 void hr_model_close(hr_model *model) {
     if (!model || (model->sharing && !hr_sharing_leave(model)))
         return;

@@ -64,6 +64,9 @@ size_t hr_model_own_bytes(const hr_model *model);
 // With no file behind it, for a caller that allocates and fills the weights itself.
 bool hr_model_create(hr_model **out, const hr_lm_config *config, hr_type type, hr_error *err);
 bool hr_model_load(hr_model *model, hr_team *team, hr_error *err);
+// Gives what loading would a piece at a time, for a caller that keeps only some.
+bool hr_model_stream(const hr_model *model, hr_team *team, hr_piece_fn *take, void *taker,
+                     hr_error *err);
 // Checks the file's weights against its checksums, if it has any. Loading does this too.
 bool hr_model_verify(const hr_model *model, hr_team *team, hr_error *err);
 void hr_model_close(hr_model *model);

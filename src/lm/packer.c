@@ -33,6 +33,10 @@ static int shared_rows(const hr_packed_sequence *a, const hr_packed_sequence *b)
     return shared;
 }
 
+int hr_packer_rows(const hr_packed_sequence *sequence, const hr_packed_sequence *before) {
+    return row_count(sequence) - (before ? shared_rows(sequence, before) : 0);
+}
+
 static int compare(double a, double b) {
     return (a > b) - (a < b);
 }

@@ -32,6 +32,8 @@ typedef struct {
 bool hr_packer_open(hr_packer *packer, int bucket, hr_error *err);
 void hr_packer_close(hr_packer *packer);
 
+// The rows that a sequence adds to a batch after `before`, which may be NULL.
+int hr_packer_rows(const hr_packed_sequence *sequence, const hr_packed_sequence *before);
 // Sorts the sequences, and cuts each after its last target. None may then be longer than the
 // bucket plus one, as the last token needs no row.
 void hr_packer_start(hr_packer *packer, hr_packed_sequence *sequences, size_t count);

@@ -57,7 +57,8 @@ void hr_pass_set_gradient(hr_pass *pass, float *gradient);
 typedef double hr_balance_weight(void *context, double loss);
 void hr_pass_set_balance(hr_pass *pass, hr_balance_weight *weight, void *context);
 
-// The batch must stay as it is until the last of the calls below.
+// The batch must stay as it is until the last of the calls below. One with no rows only goes
+// through the hooks.
 void hr_pass_forward(hr_pass *pass, const hr_batch *batch);
 // [count, vocab] for these rows of the batch, valid until the next call.
 hr_view hr_pass_logits(hr_pass *pass, const int32_t *rows, int count);

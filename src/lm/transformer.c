@@ -205,12 +205,22 @@ static void embed_row(const void *context, int row) {
         memset(hr_row(pass->d_stream, row), 0, hidden * sizeof(float));
 }
 
+static void skip_layer(const hr_pass *pass, int layer, bool backward) {
+    hr_pass_acquire_layer(pass, layer);
+    hr_pass_release(pass, layer, backward);
+}
+
 void hr_pass_forward(hr_pass *pass, const hr_batch *batch) {
     const hr_lm_config *config = &pass->model->config;
     hr_team *team = pass->workers.team;
     pass->batch = batch;
-    hr_pass_fit_layers(pass, batch->rows);
     hr_balance_clear(&pass->balance);
+    if (batch->rows == 0) {
+        for (int layer = 0; layer < config->layers; layer++)
+            skip_layer(pass, layer, false);
+        return;
+    }
+    hr_pass_fit_layers(pass, batch->rows);
     hr_team_enter(team);
     hr_for_rows(team, batch->rows, 4 * config->hidden, embed_row,
                 &(embed_job){pass, hr_pass_acquire_outer(pass)});
@@ -256,6 +266,10 @@ void hr_pass_backward(hr_pass *pass) {
     int last = pass->model->config.layers - 1;
     hr_team_enter(pass->workers.team);
     for (int layer = last; layer >= 0; layer--) {
+        if (pass->batch->rows == 0) {
+            skip_layer(pass, layer, true);
+            continue;
+        }
         layer_work work = begin_layer(pass, layer);
         if (pass->plan.mode == HR_PASS_TRAIN_RECOMPUTE && layer < last) {
             attention_forward(&work);

@@ -114,6 +114,8 @@ double hr_optimizer_step(hr_optimizer *optimizer, hr_team *team, float *paramete
     double squares = 0;
     for (int i = 0; i < chunks; i++)
         squares += optimizer->chunk_squares[i];
+    if (optimizer->total_squares)
+        squares = optimizer->total_squares(optimizer->context, squares);
     double norm = sqrt(squares), clip = optimizer->settings.clip;
     update_job job = {optimizer, NULL, rate, clip > 0 ? (float)fmin(1, clip / (norm + 1e-6)) : 1};
     if (isfinite(norm)) {

@@ -25,6 +25,9 @@ typedef struct {
     int64_t updates;
     double *chunk_squares;
     hr_arena arena;
+    // For several processes that step together: from this one's sum of squares, the gradient's.
+    double (*total_squares)(void *context, double own); // or NULL
+    void *context;
 } hr_optimizer;
 
 size_t hr_optimizer_bytes(const hr_optimizer_settings *settings, size_t count);

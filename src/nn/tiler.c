@@ -118,7 +118,35 @@ bool hr_tile_all(const hr_weights *weights, void *data, hr_source *source, hr_te
     return ok;
 }
 
+static bool make_panels(void *context, const hr_tensor *tensor, int first, int count, uint8_t *out,
+                        hr_error *err) {
+    return hr_tiler_fill(context, tensor, first, count, out, err);
+}
+
+bool hr_tile_pieces(const hr_weights *weights, hr_source *source, hr_team *team, hr_piece_fn *take,
+                    void *taker, hr_error *err) {
+    hr_tiler tiler;
+    bool ok = hr_tiler_open(&tiler, weights, source, team, err) &&
+              hr_weights_stream(weights, make_panels, &tiler, take, taker, err);
+    hr_tiler_close(&tiler);
+    return ok;
+}
+
+typedef struct {
+    const hr_spread *spread;
+    void *data;
+} spread_buffer;
+
+static bool store_piece(void *context, size_t offset, const void *bytes, size_t size,
+                        hr_error *err) {
+    const spread_buffer *to = context;
+    return to->spread->store(to->spread->context, to->data, offset, bytes, size, err);
+}
+
 bool hr_weights_read(const hr_weights *weights, void *data, hr_safetensors *file, hr_team *team,
                      hr_error *err) {
-    return hr_tile_all(weights, data, hr_safetensors_source(file), team, err);
+    hr_source *source = hr_safetensors_source(file);
+    return weights->spread.held ? hr_tile_pieces(weights, source, team, store_piece,
+                                                 &(spread_buffer){&weights->spread, data}, err)
+                                : hr_tile_all(weights, data, source, team, err);
 }

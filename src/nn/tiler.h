@@ -25,5 +25,8 @@ bool hr_tiler_fill(hr_tiler *tiler, const hr_tensor *tensor, int first, int coun
 // Fills `data`, a buffer of the weights' layout, or fails and leaves it as it was.
 bool hr_tile_all(const hr_weights *weights, void *data, hr_source *source, hr_team *team,
                  hr_error *err);
+// The same tiles, a piece at a time.
+bool hr_tile_pieces(const hr_weights *weights, hr_source *source, hr_team *team, hr_piece_fn *take,
+                    void *taker, hr_error *err);
 
 #endif

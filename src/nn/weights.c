@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 int hr_weights_add(hr_weights *weights, hr_tensor shape, const char *name_format, ...) {
     if (!hr_grow(&weights->tensors, &weights->capacity, weights->count + 1, sizeof shape)) {
@@ -28,10 +29,10 @@ void hr_weights_align(hr_weights *weights, size_t alignment) {
 bool hr_weights_allocate(hr_weights *weights, hr_error *err) {
     if (weights->failed)
         return hr_no_memory(err);
-    hr_arena_take(&weights->arena, weights->size, 1);
+    hr_arena_take(&weights->arena, hr_weights_held(weights), 1);
     if (!hr_arena_allocate(&weights->arena, err))
         return false;
-    weights->data = hr_arena_take(&weights->arena, weights->size, 1);
+    weights->data = hr_arena_take(&weights->arena, hr_weights_held(weights), 1);
     return true;
 }
 
@@ -53,6 +54,27 @@ hr_matrix hr_tensor_matrix(const hr_tensor *tensor, const void *data) {
                        .rows = tensor->rows,
                        .cols = tensor->cols,
                        .data = (const uint8_t *)data + tensor->offset};
+}
+
+bool hr_weights_stream(const hr_weights *weights, hr_panels_fn *make, void *maker,
+                       hr_piece_fn *take, void *taker, hr_error *err) {
+    hr_buf piece = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < weights->count; i++) {
+        const hr_tensor *tensor = &weights->tensors[i];
+        size_t panel = hr_tensor_panel_bytes(tensor);
+        int panels = hr_tensor_panels(tensor), step = hr_tensor_piece(tensor);
+        for (int first = 0; ok && first < panels; first += step) {
+            int count = hr_min(step, panels - first);
+            hr_buf_truncate(&piece, 0);
+            char *room = hr_buf_extend(&piece, count * panel);
+            ok = (room || hr_no_memory(err)) &&
+                 make(maker, tensor, first, count, memset(room, 0, piece.size), err) &&
+                 take(taker, tensor->offset + first * panel, room, piece.size, err);
+        }
+    }
+    hr_buf_free(&piece);
+    return ok;
 }
 
 bool hr_weights_find(const hr_weights *weights, const hr_tensor *tensor, hr_source *source,

@@ -20,6 +20,18 @@ typedef struct {
     char text[sizeof((hr_tensor *)0)->name];
 } hr_tensor_name;
 
+// For weights that are spread over several processes. Each buffer of their layout then holds only
+// this one's share, and files are read and written through the two functions.
+typedef struct {
+    size_t held; // bytes of a buffer; 0 if the weights are whole
+    // Gives a stretch of the whole, which lasts until the next call, or NULL.
+    const void *(*fetch)(void *context, const void *data, size_t offset, size_t size,
+                         hr_error *err);
+    bool (*store)(void *context, void *data, size_t offset, const void *bytes, size_t size,
+                  hr_error *err);
+    void *context;
+} hr_spread;
+
 // Start from {0}, add the tensors, then allocate.
 typedef struct {
     hr_tensor *tensors;
@@ -31,6 +43,7 @@ typedef struct {
     // For writing such files; may be NULL. It changes `saved` if the name differs, and
     // returns whether that is the name of a stack.
     bool (*saved_name)(const char *name, hr_tensor_name *saved);
+    hr_spread spread;
     hr_arena arena;
     uint8_t *data;
 } hr_weights;
@@ -50,6 +63,16 @@ static inline size_t hr_tensor_bytes(const hr_tensor *tensor) {
     return hr_tensor_panels(tensor) * hr_tensor_panel_bytes(tensor);
 }
 
+// The bytes of `data`.
+static inline size_t hr_weights_held(const hr_weights *weights) {
+    return weights->spread.held ? weights->spread.held : weights->size;
+}
+
+// How many of a tensor's panels make a piece of a few megabytes.
+static inline int hr_tensor_piece(const hr_tensor *tensor) {
+    return hr_max(1, (int)((4 << 20) / hr_tensor_panel_bytes(tensor)));
+}
+
 // Returns the tensor's index. `shape` gives all but the name and the offset.
 int hr_weights_add(hr_weights *weights, hr_tensor shape, const char *name_format, ...) HR_PRINTF(3);
 // The next tensor will start at a multiple of `alignment`.
@@ -62,6 +85,15 @@ size_t hr_weights_value_count(const hr_weights *weights);
 
 // `data` is weights->data, or another buffer of that layout.
 hr_matrix hr_tensor_matrix(const hr_tensor *tensor, const void *data);
+
+// Writes `count` panels from `first` on, over zeros.
+typedef bool hr_panels_fn(void *context, const hr_tensor *tensor, int first, int count,
+                          uint8_t *out, hr_error *err);
+typedef bool hr_piece_fn(void *context, size_t offset, const void *bytes, size_t size,
+                         hr_error *err);
+// Makes the tensors a piece at a time, and hands each piece on.
+bool hr_weights_stream(const hr_weights *weights, hr_panels_fn *make, void *maker,
+                       hr_piece_fn *take, void *taker, hr_error *err);
 
 // The source's tensor of the same name, or its slice of a stack, which must have the same shape.
 bool hr_weights_find(const hr_weights *weights, const hr_tensor *tensor, hr_source *source,

@@ -90,17 +90,42 @@ static bool put_header(const sink *out, const hr_weights *weights, hr_error *err
     return ok || hr_no_memory(err);
 }
 
+// A piece of the tensor, from this panel on, or NULL.
+static const uint8_t *piece_at(const hr_weights *weights, const void *data, const hr_tensor *tensor,
+                               int panel, hr_error *err) {
+    const hr_spread *spread = &weights->spread;
+    size_t offset = tensor->offset + panel * hr_tensor_panel_bytes(tensor);
+    int count = hr_min(hr_tensor_piece(tensor), hr_tensor_panels(tensor) - panel);
+    return spread->held ? spread->fetch(spread->context, data, offset,
+                                        count * hr_tensor_panel_bytes(tensor), err)
+                        : (const uint8_t *)data + offset;
+}
+
+static bool put_vector(const sink *out, const hr_weights *weights, const hr_tensor *tensor,
+                       const void *data, hr_error *err) {
+    const uint8_t *values = piece_at(weights, data, tensor, 0, err);
+    if (values)
+        put_values(out, (const float *)values, (size_t)tensor->cols, 1);
+    return values != NULL;
+}
+
 static bool put_matrix(const sink *out, const hr_weights *weights, int index, const void *data,
                        hr_error *err) {
     const hr_tensor *tensor = &weights->tensors[index];
-    hr_matrix matrix = hr_tensor_matrix(tensor, data);
+    hr_matrix piece = {.type = tensor->type, .cols = tensor->cols};
+    int piece_rows = hr_tensor_piece(tensor) * HR_PANEL;
     size_t cols = (size_t)tensor->cols;
     float *rows = malloc((tensor->transposed ? tensor->rows : 1) * cols * sizeof *rows);
     if (!rows)
         return hr_no_memory(err);
     for (int row = 0; row < tensor->rows; row++) {
+        if (row % piece_rows == 0 &&
+            !(piece.data = piece_at(weights, data, tensor, row / HR_PANEL, err))) {
+            free(rows);
+            return false;
+        }
         float *values = rows + (tensor->transposed ? row * cols : 0);
-        hr_matrix_read_row(&matrix, row, values);
+        hr_matrix_read_row(&piece, row % piece_rows, values);
         if (out->options->edit_row)
             out->options->edit_row(out->options->context, index, row, values);
         if (!tensor->transposed)
@@ -137,8 +162,7 @@ static bool put_all(const sink *out, const hr_weights *weights, const void *data
         if (saved.slices)
             ok = put_stack(out, weights, (int)i, &saved, data, err);
         else if (tensor->rows == 0)
-            put_values(out, (const float *)((const uint8_t *)data + tensor->offset),
-                       (size_t)tensor->cols, 1);
+            ok = put_vector(out, weights, tensor, data, err);
         else
             ok = put_matrix(out, weights, (int)i, data, err);
     }

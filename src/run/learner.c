@@ -17,29 +17,37 @@ enum { MOST_SKIPPED_IN_A_ROW = 10 };
 static const double first_pause_s = 0.00005, longest_pause_s = 0.004;
 static const double pruning_interval_s = 0.5, mastered_share = 0.9;
 
-static size_t parameter_count(const hr_learner *learner) {
-    return learner->parameters->size / sizeof(float);
+static bool meet_ranks(hr_learner *learner, hr_error *err) {
+    const hr_run_config *config = learner->config;
+    // The flag is that of a signal handler, and only the loop's view of it is constant.
+    hr_comm_relay_stop(config->comm, (atomic_bool *)config->stop);
+    if (!hr_replica_meet(&learner->replica, err))
+        return false;
+    if (config->comm)
+        hr_log("%d ranks share each step%s", hr_comm_count(config->comm),
+               learner->replica.parameters->spread.held ? ", and split the weights" : "");
+    return true;
 }
 
 bool hr_learner_open(hr_learner *learner, const hr_run_config *config, hr_team *team, size_t *bytes,
                      hr_error *err) {
     *learner = (hr_learner){.config = config, .team = team};
     const hr_learner_calls *calls = config->task->learner;
-    if (!calls->open(&learner->task, config, team, bytes, err))
+    if (!hr_replica_open(&learner->replica, config, team, bytes, err) || !meet_ranks(learner, err))
         return false;
-    learner->parameters = calls->parameters(learner->task);
-    learner->kept = config->task->kept ? config->task->kept->tensors(learner->task) : NULL;
+    void *task = learner->replica.task;
+    const hr_weights *parameters = learner->replica.parameters;
+    learner->kept = config->task->kept ? config->task->kept->tensors(task) : NULL;
     if (config->task->window)
-        *bytes += hr_window_open(&learner->window, config, learner->task);
+        *bytes += hr_window_open(&learner->window, config, task);
     size_t published = calls->published_type
-                           ? parameter_count(learner) *
-                                 hr_panel_bytes(calls->published_type(learner->task), 1) / HR_PANEL
+                           ? parameters->size / sizeof(float) *
+                                 hr_panel_bytes(calls->published_type(task), 1) / HR_PANEL
                            : 0;
-    // The published weights are held as they are written, and again as the actor fetched them. A
-    // gate holds its two players.
-    *bytes += hr_optimizer_bytes(&config->optimizer, parameter_count(learner)) +
-              (config->window.gate_every ? 4 : 2) * published +
-              hr_recorder_bytes(config, learner->parameters, learner->kept);
+    // The published weights are held as they are written, and again as an actor in this process
+    // fetched them. A gate holds its two players.
+    size_t copies = (config->comm ? 1 : 2) + (config->window.gate_every ? 2 : 0);
+    *bytes += copies * published + hr_recorder_bytes(config, parameters, learner->kept);
     return true;
 }
 
@@ -50,15 +58,16 @@ static bool start_helpers(hr_learner *learner, int64_t epoch, bool resumed, hr_e
     learner->gate = (hr_gate){.config = config, .evaluator = &learner->evaluator};
     learner->recorder = (hr_recorder){
         .config = config,
-        .parameters = learner->parameters,
+        .parameters = learner->replica.parameters,
         .kept = learner->kept,
-        .optimizer = &learner->optimizer,
+        .optimizer = &learner->replica.optimizer,
         .metrics = &learner->metrics,
         .evaluator = &learner->evaluator,
         .pruner = &learner->pruner,
         .gate = config->window.gate_every ? &learner->gate : NULL,
         .checkpoint_step = resumed ? learner->position.step : HR_NO_STEP,
-        .published_type = calls->published_type ? calls->published_type(learner->task) : HR_F32};
+        .published_type =
+            calls->published_type ? calls->published_type(learner->replica.task) : HR_F32};
     hr_team_unpin(learner->team);
     return hr_evaluator_load(&learner->evaluator, learner->position.step, err) &&
            hr_pruner_start(&learner->pruner, &learner->evaluator, epoch, err) &&
@@ -71,25 +80,25 @@ static bool publish_start(hr_learner *learner, hr_error *err) {
     if (learner->recorder.gate)
         return true;
     if (!calls->published_type ||
-        (learner->position.step == 0 && calls->starts_untrained(learner->task)))
+        (learner->position.step == 0 && calls->starts_untrained(learner->replica.task)))
         return hr_store_publish(learner->store, NULL, 0, err);
     return hr_recorder_submit(&learner->recorder,
                               (hr_recording){learner->position, .publish = true}, err) &&
            hr_chore_wait(&learner->recorder.chore, err);
 }
 
-bool hr_learner_load(hr_learner *learner, hr_error *err) {
+static bool load(hr_learner *learner, hr_error *err) {
     const hr_run_config *config = learner->config;
     learner->groups = calloc((size_t)config->batch, sizeof *learner->groups);
     if (!learner->groups)
         return hr_no_memory(err);
     bool resumed;
     if (!hr_run_open_store(&learner->store, config, HR_STORE_READ_WRITE, err) ||
-        !config->task->learner->load(learner->task, err) ||
-        !hr_optimizer_open(&learner->optimizer, &config->optimizer, parameter_count(learner),
-                           err) ||
-        !hr_checkpoint_resume(config->run, &learner->position, learner->parameters, learner->kept,
-                              &learner->optimizer, learner->team, &resumed, err))
+        !hr_replica_load(&learner->replica, err) ||
+        !hr_checkpoint_resume(config->run, &learner->position, learner->replica.parameters,
+                              learner->kept, &learner->replica.optimizer, learner->team, &resumed,
+                              err) ||
+        !hr_replica_align(&learner->replica, err))
         return false;
     int64_t step = learner->position.step, epoch;
     if (resumed)
@@ -100,6 +109,13 @@ bool hr_learner_load(hr_learner *learner, hr_error *err) {
             hr_window_load(&learner->window, learner->store, learner->position, err)) &&
            hr_metrics_open(&learner->metrics, config->run, step, err) &&
            start_helpers(learner, epoch, resumed, err) && publish_start(learner, err);
+}
+
+bool hr_learner_load(hr_learner *learner, hr_error *err) {
+    if (load(learner, err))
+        return true;
+    hr_replica_give_up(&learner->replica, err);
+    return false;
 }
 
 void hr_learner_close(hr_learner *learner) {
@@ -119,9 +135,7 @@ void hr_learner_close(hr_learner *learner) {
     hr_evaluator_close(&learner->evaluator);
     hr_metrics_close(&learner->metrics);
     hr_store_close(learner->store);
-    hr_optimizer_close(&learner->optimizer);
-    if (learner->task)
-        learner->config->task->learner->close(learner->task);
+    hr_replica_close(&learner->replica);
 }
 
 // The learner keeps its core from step to step, and lends it out only while it waits.
@@ -201,14 +215,21 @@ static bool await_recorder(hr_learner *learner, double *waited_s, hr_error *err)
     return ok;
 }
 
-static bool add_gradient(hr_learner *learner, int update, json_t *metrics, hr_error *err) {
-    const hr_task *task = learner->config->task;
-    size_t count = (size_t)learner->config->batch;
-    float *gradient = learner->optimizer.gradient;
-    return task->window ? task->window->compute(learner->task, hr_window_draw(&learner->window),
-                                                count, update, gradient, metrics, err)
-                        : task->learner->compute(learner->task, learner->groups, count, update,
-                                                 gradient, metrics, err);
+// The recorder fetches split parameters from the other ranks, which can do one thing at a time.
+static bool make_update(hr_learner *learner, hr_update update, json_t *metrics, double *waited_s,
+                        double *norm, hr_error *err) {
+    hr_replica *replica = &learner->replica;
+    if (learner->config->task->window)
+        update.draws = hr_window_draw(&learner->window);
+    return (!replica->parameters->spread.held || await_recorder(learner, waited_s, err)) &&
+           hr_replica_compute(replica, &update, metrics, err) &&
+           await_recorder(learner, waited_s, err) &&
+           hr_replica_apply(replica, update.rate, norm, err);
+}
+
+static void measure_exchange(const hr_learner *learner, json_t *metrics) {
+    set_number(metrics, "exchange_s", learner->replica.exchange.active_s);
+    set_number(metrics, "exchange_wait_s", learner->replica.exchange.waited_s);
 }
 
 static bool compute(hr_learner *learner, json_t *metrics, hr_step_commit *commit, hr_error *err) {
@@ -220,15 +241,12 @@ static bool compute(hr_learner *learner, json_t *metrics, hr_step_commit *commit
     int applied = 0;
     // An update that is not finite changes nothing, and ends the batch.
     for (; ok && applied < config->updates; applied++) {
-        ok =
-            add_gradient(learner, applied, metrics, err) && await_recorder(learner, &waited_s, err);
-        if (ok)
-            norm = hr_optimizer_step(&learner->optimizer, learner->team,
-                                     (float *)learner->parameters->data, rate);
+        hr_update update = {.groups = learner->groups, .update = applied, .rate = rate};
+        ok = make_update(learner, update, metrics, &waited_s, &norm, err);
         if (!isfinite(norm))
             break;
         if (ok && learner->kept)
-            config->task->kept->follow(learner->task, learner->optimizer.updates);
+            config->task->kept->follow(learner->replica.task, learner->replica.optimizer.updates);
     }
     double end = hr_now();
     *commit = (hr_step_commit){
@@ -240,6 +258,8 @@ static bool compute(hr_learner *learner, json_t *metrics, hr_step_commit *commit
     set_number(metrics, "grad_norm", norm);
     set_number(metrics, "lr", rate);
     set_number(metrics, "disk_wait_s", waited_s);
+    if (config->comm)
+        measure_exchange(learner, metrics);
     json_object_set_new(metrics, "skipped", json_boolean(commit->skipped));
     if (config->task->window)
         measure_window(learner, metrics);
@@ -373,7 +393,8 @@ static bool tend_helpers(hr_learner *learner, hr_error *err) {
         learner->last_pruning = hr_now();
         hr_chore_ask(&learner->pruner.chore);
     }
-    return hr_chore_check(&learner->recorder.chore, err) &&
+    return hr_comm_check(learner->config->comm, err) &&
+           hr_chore_check(&learner->recorder.chore, err) &&
            hr_chore_check(&learner->gate.chore, err) && hr_chore_check(&learner->pruner.chore, err);
 }
 
@@ -423,8 +444,10 @@ bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *p
                          .evaluate = learner->finished && learner->config->eval_every};
     // After a failure the parameters may be ahead of the store, and must not be saved.
     if (!ok || !hr_recorder_submit(&learner->recorder, last, err) ||
-        !hr_chore_wait(&learner->recorder.chore, err))
+        !hr_chore_wait(&learner->recorder.chore, err)) {
+        hr_replica_give_up(&learner->replica, err);
         return false;
+    }
     if (learner->skipped_in_a_row == MOST_SKIPPED_IN_A_ROW)
         return hr_fail(
             err,

@@ -5,6 +5,7 @@
 
 #include "run/progress.h"
 #include "run/recorder.h"
+#include "run/replica.h"
 #include "run/republish.h"
 #include "run/window.h"
 
@@ -13,9 +14,8 @@
 typedef struct {
     const hr_run_config *config;
     hr_team *team;
-    void *task;
-    hr_weights *parameters, *kept; // the second may be NULL
-    hr_optimizer optimizer;
+    hr_replica replica;
+    hr_weights *kept; // or NULL
     hr_store *store;
     hr_metrics metrics;
     hr_stored_group *groups; // a queue's batch

@@ -1,27 +1,70 @@
 #include "run/ranks.h"
 
+#include "base/log.h"
+#include "run/replica.h"
+
 bool hr_ranks_join(hr_run_config *config, hr_error *err) {
-    (void)err;
-    config->comm = NULL;
-    return true;
+    return hr_comm_open(&config->comm, err);
 }
 
 int hr_ranks_own(const hr_run_config *config) {
-    (void)config;
-    return 0;
+    return hr_comm_rank(config->comm);
 }
 
 int hr_ranks_count(const hr_run_config *config) {
-    (void)config;
-    return 1;
+    return hr_comm_count(config->comm);
 }
 
-bool hr_ranks_follow(hr_run_config *config, int threads, const atomic_bool *stop, hr_error *err) {
-    (void)config, (void)threads, (void)stop;
-    return hr_fail(err, "a lone learner has no leader");
+int hr_ranks_cores(const hr_run_config *config) {
+    return hr_comm_cores(config->comm);
 }
 
+static bool check_memory(const hr_run_config *config, size_t bytes, size_t available,
+                         hr_error *err) {
+    int ranks = hr_comm_count_on_host(config->comm);
+    return bytes <= available / (size_t)ranks ||
+           hr_fail(err,
+                   "its host has %d of the ranks, which need %.1f GiB of memory each, but only "
+                   "%.1f are free; %sstart fewer on a host, or choose a smaller model",
+                   ranks, hr_gibibytes(bytes), hr_gibibytes(available),
+                   config->shard ? "" : "set learn.shard=true, ");
+}
+
+bool hr_ranks_follow(hr_run_config *config, int threads, atomic_bool *stop, hr_error *err) {
+    hr_pool *pool = NULL;
+    hr_replica replica = {0};
+    size_t bytes, available = hr_memory_available();
+    hr_comm_relay_stop(config->comm, stop);
+    hr_log_mute(true); // the leader says the same
+    bool ok = hr_pool_open(&pool, threads, -1, err) &&
+              hr_replica_open(&replica, config, hr_pool_team(pool, 0), &bytes, err) &&
+              check_memory(config, bytes, available, err) && hr_replica_follow(&replica, err);
+    hr_log_mute(false);
+    if (!ok)
+        hr_comm_report(config->comm, err);
+    hr_replica_close(&replica);
+    hr_pool_close(pool);
+    return ok;
+}
+
+// The leader prints the failures of all. A follower gets here with one only if the leader did not
+// answer, or if it came before any work, when the leader has it too.
 bool hr_ranks_leave(hr_run_config *config, const hr_error *failure) {
-    (void)config;
+    hr_comm *comm = config->comm;
+    int rank = hr_comm_rank(comm);
+    if (comm && failure) {
+        if (rank > 0) {
+            hr_comm_report(comm, failure);
+            hr_log("error: rank %d: %s", rank, failure->message);
+        } else {
+            hr_log("error: %s", failure->message);
+        }
+        hr_comm_abort(comm, failure->status);
+        return false;
+    }
+    if (comm && rank == 0)
+        hr_replica_dismiss(comm);
+    hr_comm_close(comm);
+    config->comm = NULL;
     return failure != NULL;
 }

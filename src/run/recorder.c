@@ -12,7 +12,7 @@ size_t hr_recorder_bytes(const hr_run_config *config, const hr_weights *paramete
     size_t state = hr_optimizer_bytes(&config->optimizer, parameters->size / sizeof(float)) +
                    (kept ? kept->size : 0);
     bool brief = config->task->window || !hr_task_has_rewards(config->task);
-    return brief && state <= MOST_COPIED_BYTES ? state : 0;
+    return brief && !parameters->spread.held && state <= MOST_COPIED_BYTES ? state : 0;
 }
 
 // While the arena is being measured, nothing is copied.

@@ -28,7 +28,7 @@ static bool open_pools(hr_roles *roles, int threads, hr_error *err) {
 
 static void announce_batch(const hr_roles *roles) {
     const hr_run_config *config = roles->config;
-    double millions = (double)hr_weights_value_count(roles->learner.parameters) / 1e6;
+    double millions = (double)hr_weights_value_count(roles->learner.replica.parameters) / 1e6;
     int64_t group_size = config->task->group_size(config);
     if (config->task->window)
         hr_log("%" PRId64 " %s a step (%" PRId64 " batches of %" PRId64
@@ -52,8 +52,9 @@ static bool check_memory(const hr_roles *roles, size_t learner, size_t actor, si
         hr_buf_printf(&parts, ", actor %.2f", hr_gibibytes(actor));
     if (roles->config->eval_every || roles->config->window.gate_every)
         hr_buf_printf(&parts, ", evaluation %.2f", hr_gibibytes(evaluation));
-    hr_log("%.2f GiB of memory planned (learner %.2f%s); %d threads, %s kernels",
-           hr_gibibytes(total), hr_gibibytes(learner), hr_buf_text(&parts),
+    hr_log("%.2f GiB of memory planned%s (learner %.2f%s); %d threads, %s kernels",
+           hr_gibibytes(total), roles->config->comm ? " on rank 0" : "", hr_gibibytes(learner),
+           hr_buf_text(&parts),
            hr_team_threads(roles->actor_team) +
                (roles->pools[1] ? hr_team_threads(roles->learner_team) : 0),
            hr_kernels.name);
@@ -101,7 +102,7 @@ bool hr_roles_open(hr_roles *roles, hr_run_config *config, const hr_train_option
 json_t *hr_roles_identity(const hr_roles *roles) {
     const hr_task *task = roles->config->task;
     json_t *identity = json_pack("{s:s}", "task", task->name);
-    if (json_object_update_new(identity, task->learner->identity(roles->learner.task)) == 0)
+    if (json_object_update_new(identity, task->learner->identity(roles->learner.replica.task)) == 0)
         return identity;
     json_decref(identity);
     return NULL;

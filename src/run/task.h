@@ -22,7 +22,9 @@ typedef struct {
     json_t *(*identity)(void *learner);
     // Adds to `gradient`, and sets "loss" and whatever else is of interest in `metrics`. A batch
     // is given learn.updates times, with a step of the optimizer after each; `update` counts from
-    // 0. NULL for a task with a window.
+    // 0. NULL for a task with a window. With config->comm every rank gets the whole batch, adds the
+    // gradient of its own share, and sets the metrics of the whole. The loop sums the gradients,
+    // unless the parameters are spread; hr_comm_sum_from lets it begin early.
     bool (*compute)(void *learner, const hr_stored_group *groups, size_t count, int update,
                     float *gradient, json_t *metrics, hr_error *err);
     // The type in which actors get the parameters. NULL if they need none.

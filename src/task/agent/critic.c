@@ -11,11 +11,15 @@ bool hr_critic_open(hr_critic *critic, hr_trainee *trainee, hr_error *err) {
     hr_tensor weight = {.type = HR_F32, .cols = trainee->model->config.hidden};
     critic->weight = hr_weights_add(all, weight, "value_head.weight");
     critic->bias = hr_weights_add(all, (hr_tensor){.type = HR_F32, .cols = 1}, "value_head.bias");
+    if (hr_trainee_extend(trainee, all))
+        critic->shards = &trainee->shards;
     return !all->failed || hr_no_memory(err);
 }
 
 // The second copy is gone before the optimizer asks for its memory, which is larger.
 bool hr_critic_load(hr_critic *critic, hr_error *err) {
+    if (critic->shards)
+        return true;
     if (!hr_weights_allocate(&critic->parameters, err))
         return false;
     memcpy(critic->parameters.data, critic->policy->data, critic->policy->size);
@@ -28,12 +32,16 @@ void hr_critic_close(hr_critic *critic) {
     hr_weights_free(&critic->parameters);
 }
 
-static hr_vector vector_at(const hr_weights *parameters, int index, float *gradient) {
-    size_t first = parameters->tensors[index].offset / sizeof(float);
-    return (hr_vector){(const float *)parameters->data + first, gradient + first};
+static hr_vector vector_at(const hr_critic *critic, int index, hr_stage_memory head) {
+    size_t offset = critic->parameters.tensors[index].offset - critic->policy->size;
+    return (hr_vector){(const float *)(head.weights + offset), (float *)(head.gradient + offset)};
 }
 
 hr_value_head hr_critic_head(const hr_critic *critic, float *gradient) {
-    return (hr_value_head){vector_at(&critic->parameters, critic->weight, gradient),
-                           vector_at(&critic->parameters, critic->bias, gradient)};
+    size_t start = critic->policy->size;
+    hr_stage_memory head = critic->shards ? hr_shards_extra(critic->shards)
+                                          : (hr_stage_memory){critic->parameters.data + start,
+                                                              (uint8_t *)gradient + start};
+    return (hr_value_head){vector_at(critic, critic->weight, head),
+                           vector_at(critic, critic->bias, head)};
 }

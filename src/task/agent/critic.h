@@ -9,6 +9,7 @@
 typedef struct {
     hr_weights parameters;
     hr_weights *policy; // the trainee's
+    hr_shards *shards;  // which hold the parameters if they are split, or NULL
     int weight, bias;
 } hr_critic;
 
@@ -18,7 +19,7 @@ bool hr_critic_open(hr_critic *critic, hr_trainee *trainee, hr_error *err);
 bool hr_critic_load(hr_critic *critic, hr_error *err);
 void hr_critic_close(hr_critic *critic);
 
-// `gradient` has the layout of critic->parameters.
+// `gradient` has the layout of critic->parameters. Split ones have a gradient of their own.
 hr_value_head hr_critic_head(const hr_critic *critic, float *gradient);
 
 #endif

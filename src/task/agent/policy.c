@@ -37,6 +37,8 @@ struct hr_policy {
     size_t sequence_count;
     token_note *notes;
     float *scratch; // a number for each target of a batch
+    double *ratios; // for each episode, on their way to the other ranks
+    size_t ratio_capacity;
     size_t sequence_capacity, strand_capacity, lesson_capacity, note_capacity, scratch_capacity;
     hr_policy_stats step; // what is known before any pass
     int update;
@@ -59,6 +61,7 @@ void hr_policy_close(hr_policy *policy) {
     free(policy->strands);
     free(policy->notes);
     free(policy->scratch);
+    free(policy->ratios);
     free(policy);
 }
 
@@ -203,16 +206,26 @@ static bool has_branches(const hr_policy *policy) {
 }
 
 // A sequence lies whole in one batch, where its ratio costs only a run of the head. An episode's
-// branches may lie in several, so they need forward passes of their own.
+// branches may lie in several, on several ranks, so they need forward passes of their own.
 static bool measure_across_batches(hr_policy *policy, hr_error *err) {
     hr_packer *packer = &policy->trainee->packer;
-    hr_packer_start(packer, policy->sequences, policy->sequence_count);
-    bool ok;
-    while ((ok = hr_packer_next(packer, err)) && packer->batch.rows > 0) {
+    hr_deal *deal = &policy->trainee->deal;
+    size_t episodes = (size_t)policy->step.episodes;
+    if (!hr_grow(&policy->ratios, &policy->ratio_capacity, episodes, sizeof *policy->ratios))
+        return hr_no_memory(err);
+    bool ok = hr_deal_start(deal, packer, policy->sequences, policy->sequence_count, err);
+    while (ok && deal->left > 0 && (ok = hr_deal_next(deal, packer, err))) {
         hr_pass_forward(policy->trainee->pass, &packer->batch);
         measure_episode_ratios(policy, packer);
     }
-    return ok;
+    if (!ok)
+        return false;
+    for (size_t i = 0; i < episodes; i++)
+        policy->ratios[i] = policy->lessons[i].log_ratio;
+    hr_comm_sum(deal->comm, policy->ratios, episodes);
+    for (size_t i = 0; i < episodes; i++)
+        policy->lessons[i].log_ratio = policy->ratios[i];
+    return true;
 }
 
 // GAE from one sampled token to the next, with the episode's whole reward after the last. A value
@@ -295,6 +308,16 @@ static void train_batch(hr_policy *policy, float *gradient, hr_policy_stats *sta
     stats->batches++;
 }
 
+static void add_other_ranks(hr_comm *comm, hr_policy_stats *stats) {
+    double rows = (double)stats->rows;
+    double *parts[] = {
+        &stats->loss,    &stats->weight, &stats->capped, &stats->clipped,    &stats->gap,
+        &stats->entropy, &stats->kl,     &stats->value,  &stats->value_loss, &rows};
+    hr_comm_sum_each(comm, parts, HR_COUNT(parts));
+    stats->rows = (int64_t)rows;
+    stats->largest_gap = hr_comm_max(comm, stats->largest_gap);
+}
+
 static bool report(const hr_method *method, const hr_policy_stats *stats, json_t *metrics,
                    hr_error *err) {
     const struct {
@@ -332,14 +355,18 @@ bool hr_policy_gradient(hr_policy *policy, float *gradient, hr_policy_stats *sta
     for (int64_t i = 0; i < stats->episodes; i++)
         policy->lessons[i].log_ratio = 0;
     hr_pass_set_gradient(policy->trainee->pass, gradient);
-    hr_trainee_begin_step(policy->trainee, (size_t)stats->trained_tokens, metrics);
+    hr_trainee_begin_step(policy->trainee, (size_t)stats->trained_tokens, gradient);
     if (needs_episode_ratios(policy) && has_branches(policy) &&
         !measure_across_batches(policy, err))
         return false;
-    hr_packer_start(packer, policy->sequences, policy->sequence_count);
-    bool ok;
-    while ((ok = hr_packer_next(packer, err)) && packer->batch.rows > 0)
+    hr_deal *deal = &policy->trainee->deal;
+    bool ok = hr_deal_start(deal, packer, policy->sequences, policy->sequence_count, err);
+    while (ok && deal->left > 0 && (ok = hr_deal_next(deal, packer, err)))
         train_batch(policy, gradient, stats);
     policy->update++;
-    return ok && report(policy->method, stats, metrics, err);
+    if (!ok)
+        return false;
+    add_other_ranks(deal->comm, stats);
+    hr_trainee_end_step(policy->trainee, metrics);
+    return report(policy->method, stats, metrics, err);
 }

@@ -2,7 +2,8 @@
 #ifndef HR_TASK_COMMON_TRAINEE_H
 #define HR_TASK_COMMON_TRAINEE_H
 
-#include "lm/packer.h"
+#include "task/common/deal.h"
+#include "task/common/shards.h"
 #include "task/common/trained.h"
 
 // A model that only scores the trainee's batches: its reference, or a teacher.
@@ -10,6 +11,8 @@ typedef struct {
     hr_model *model;
     hr_adapter *adapter; // or NULL
     hr_pass *pass;
+    hr_shards shards; // unless the model is the trainee's too
+    hr_weight_hooks hooks;
 } hr_frozen;
 
 typedef struct {
@@ -30,11 +33,14 @@ typedef struct {
     hr_pass_plan plan;
     hr_pass *pass;
     hr_packer packer;
+    hr_deal deal;     // its comm is NULL unless the trainee is one of several ranks
+    hr_shards shards; // with learn.shard on several ranks
+    hr_weight_hooks hooks;
+    float *gradient;
     hr_frozen frozen;
     struct {
         double coefficient, loss;
         size_t targets;
-        json_t *metrics; // NULL until a step begins
     } balance;
 } hr_trainee;
 
@@ -45,15 +51,21 @@ bool hr_trainee_load(hr_trainee *trainee, hr_error *err);
 void hr_trainee_close(hr_trainee *trainee);
 
 hr_weights *hr_trainee_parameters(hr_trainee *trainee);
+// Before loading, for parameters that have more tensors after those. Returns whether they are
+// split; then the trainee loads them, and hr_shards_extra has the added ones.
+bool hr_trainee_extend(hr_trainee *trainee, hr_weights *parameters);
 // By config key, what a resumed run may not change. The caller owns the object.
 json_t *hr_trainee_identity(const hr_trainee *trainee);
-// A loss makes this one call in `compute`, before its first hr_pass_backward, with the number of
-// targets that the packer will give it over the whole step. For a mixture of experts, each
+// A loss makes these two calls in `compute`, around its batches, which it takes from the deal.
+// `targets` are those of the whole step, on all ranks. For a mixture of experts, each
 // hr_pass_backward then adds the gradient of the balancing loss, weighted by the packer's present
-// share of those targets, and keeps "balance_loss" in `metrics` up to date.
-void hr_trainee_begin_step(hr_trainee *trainee, size_t targets, json_t *metrics);
+// share of those targets, and the end sets "balance_loss" in `metrics`.
+void hr_trainee_begin_step(hr_trainee *trainee, size_t targets, float *gradient);
+void hr_trainee_end_step(hr_trainee *trainee, json_t *metrics);
 // Opens the passes and the packer anew, for batches of `rows`. Loading does this; records stored
 // before rollout.max_length was lowered may need it again.
 bool hr_trainee_open_passes(hr_trainee *trainee, int rows, hr_pass_mode mode, hr_error *err);
+// For that call, from trainee_ranks.c.
+void hr_trainee_set_hooks(hr_trainee *trainee);
 
 #endif

@@ -1,4 +1,6 @@
 // Trains on positions drawn from the window, and keeps a moving average of the weights.
+#include "base/log.h"
+#include "comm/comm.h"
 #include "run/folder.h"
 #include "task/go/go.h"
 #include "task/go/open.h"
@@ -42,6 +44,8 @@ static bool open_learner(void **out, const hr_run_config *config, hr_team *team,
     if (!hr_go_open_start(&self->network, config, err) ||
         !hr_go_network_plan(&self->average, self->network.shape, err))
         return false;
+    if (config->shard && config->comm)
+        hr_log("a Go network is small, so every rank holds all of it, whatever learn.shard says");
     self->origin = origin_of(self);
     *bytes =
         2 * self->network.weights.size + hr_go_trainer_bytes(&self->network, hr_team_threads(team));
@@ -120,15 +124,37 @@ static void report(json_t *metrics, const char *key, double *sum, double value, 
     json_object_set_new(metrics, key, hr_json_float((float)(*sum / (update + 1))));
 }
 
+static hr_go_losses scaled(hr_go_losses losses, double scale) {
+    return (hr_go_losses){losses.policy * scale, losses.value * scale, losses.reply * scale,
+                          losses.lead * scale, losses.ownership * scale};
+}
+
+// Each rank takes a run of the draws, whose means count by their share of the batch.
+static double run_batch(learner *self, const hr_draw *draws, size_t count, float *gradient,
+                        hr_go_losses *losses) {
+    hr_comm *comm = self->config->comm;
+    size_t rank = (size_t)hr_comm_rank(comm), ranks = (size_t)hr_comm_count(comm);
+    size_t first = count * rank / ranks, own = count * (rank + 1) / ranks - first;
+    double share = (double)own / (double)count, loss = 0;
+    hr_go_losses coefficients = scaled(self->settings->weights, share);
+    self->draws = draws + first;
+    *losses = (hr_go_losses){0};
+    if (own > 0)
+        loss = hr_go_trainer_run(self->trainer, (const float *)self->network.weights.data, (int)own,
+                                 draw, self, &coefficients, gradient, losses);
+    *losses = scaled(*losses, share);
+    double *parts[] = {&loss,          &losses->policy, &losses->value,
+                       &losses->reply, &losses->lead,   &losses->ownership};
+    hr_comm_sum_each(comm, parts, HR_COUNT(parts));
+    return loss;
+}
+
 static bool compute(void *opaque, const hr_draw *draws, size_t count, int update, float *gradient,
                     json_t *metrics, hr_error *err) {
     (void)err;
     learner *self = opaque;
-    self->draws = draws;
     hr_go_losses losses, *sums = &self->losses;
-    double loss =
-        hr_go_trainer_run(self->trainer, (const float *)self->network.weights.data, (int)count,
-                          draw, self, &self->settings->weights, gradient, &losses);
+    double loss = run_batch(self, draws, count, gradient, &losses);
     report(metrics, "loss", &self->loss, loss, update);
     report(metrics, "policy_loss", &sums->policy, losses.policy, update);
     report(metrics, "value_loss", &sums->value, losses.value, update);

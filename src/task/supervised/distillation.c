@@ -82,7 +82,7 @@ static bool score_batch(hr_lesson *lesson, hr_error *err) {
 }
 
 static bool run(hr_lesson *lesson, hr_error *err) {
-    return hr_lesson_batches(lesson, lesson->sequences, lesson->count, score_batch, err);
+    return hr_lesson_batches(lesson, score_batch, err);
 }
 
 static void need(const hr_run_config *config, hr_trainee_needs *needs) {

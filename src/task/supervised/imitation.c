@@ -21,8 +21,7 @@ static bool score_batch(hr_lesson *lesson, hr_error *err) {
 }
 
 static bool run(hr_lesson *lesson, hr_error *err) {
-    return hr_lesson_batches(lesson, lesson->sequences, lesson->count,
-                             lesson->training ? train_batch : score_batch, err);
+    return hr_lesson_batches(lesson, lesson->training ? train_batch : score_batch, err);
 }
 
 static void report(const hr_lesson *lesson, json_t *metrics) {

@@ -64,9 +64,11 @@ static bool compute(void *learner, const hr_stored_group *groups, size_t count, 
                                      err) &&
              count_skipped(&self->groups[i], &skipped, err) &&
              hr_lesson_add(&self->lesson, &self->groups[i], err);
-    hr_trainee_begin_step(&self->trainee, (size_t)self->lesson.sums.trained_tokens, metrics);
+    hr_trainee_begin_step(&self->trainee, (size_t)self->lesson.sums.trained_tokens, gradient);
     ok = ok && hr_lesson_run(&self->lesson, gradient, err);
     if (ok) {
+        hr_lesson_add_other_ranks(&self->lesson);
+        hr_trainee_end_step(&self->trainee, metrics);
         hr_lesson_report(&self->lesson, metrics);
         json_object_set_new(metrics, "skipped_rows", json_integer(skipped));
     }

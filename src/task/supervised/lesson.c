@@ -73,6 +73,17 @@ bool hr_lesson_run(hr_lesson *lesson, float *gradient, hr_error *err) {
     return ok;
 }
 
+void hr_lesson_add_other_ranks(hr_lesson *lesson) {
+    hr_lesson_sums *sums = &lesson->sums;
+    double computed = (double)sums->computed_tokens, correct = (double)sums->correct;
+    double *parts[] = {
+        &sums->loss, &sums->cross_entropy, &sums->chosen_reward, &sums->rejected_reward, &computed,
+        &correct};
+    hr_comm_sum_each(lesson->trainee->deal.comm, parts, HR_COUNT(parts));
+    sums->computed_tokens = (int64_t)computed;
+    sums->correct = (int64_t)correct;
+}
+
 void hr_lesson_report(const hr_lesson *lesson, json_t *metrics) {
     const hr_lesson_sums *sums = &lesson->sums;
     hr_objective_of(lesson->trainee->config)->report(lesson, metrics);
@@ -93,14 +104,15 @@ void *hr_lesson_scratch(hr_lesson *lesson, size_t count, size_t item_size) {
     return room ? memset(room, 0, count * item_size) : NULL;
 }
 
-bool hr_lesson_batches(hr_lesson *lesson, hr_packed_sequence *sequences, size_t count,
-                       hr_batch_score *score, hr_error *err) {
+bool hr_lesson_batches(hr_lesson *lesson, hr_batch_score *score, hr_error *err) {
     hr_trainee *trainee = lesson->trainee;
     hr_packer *packer = &trainee->packer;
-    hr_packer_start(packer, sequences, count);
-    while (hr_packer_next(packer, err)) {
-        if (packer->batch.rows == 0)
-            return true;
+    trainee->deal.pairs = hr_objective_of(trainee->config)->form == HR_PAIR;
+    if (!hr_deal_start(&trainee->deal, packer, lesson->sequences, lesson->count, err))
+        return false;
+    while (trainee->deal.left > 0) {
+        if (!hr_deal_next(&trainee->deal, packer, err))
+            return false;
         lesson->sums.computed_tokens += packer->batch.rows;
         hr_pass_forward(trainee->pass, &packer->batch);
         if (trainee->frozen.pass)
@@ -110,7 +122,7 @@ bool hr_lesson_batches(hr_lesson *lesson, hr_packed_sequence *sequences, size_t 
         if (lesson->training)
             hr_pass_backward(trainee->pass);
     }
-    return false;
+    return true;
 }
 
 void hr_set_mean(json_t *metrics, const char *key, double sum, int64_t count) {

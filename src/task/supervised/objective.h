@@ -49,15 +49,17 @@ bool hr_supervised_open_model(hr_model **out, const hr_run_config *config, bool 
 bool hr_lesson_add(hr_lesson *lesson, const hr_episode_group *group, hr_error *err);
 // Runs the objective on the rows added since the last call. Without a gradient it only scores.
 bool hr_lesson_run(hr_lesson *lesson, float *gradient, hr_error *err);
+// After a step on several ranks, each of which has the whole batch's rows and tokens already.
+void hr_lesson_add_other_ranks(hr_lesson *lesson);
 void hr_lesson_report(const hr_lesson *lesson, json_t *metrics);
 void hr_lesson_free(hr_lesson *lesson);
 
 // For objectives. Room for `count` items, zeroed, or NULL.
 void *hr_lesson_scratch(hr_lesson *lesson, size_t count, size_t item_size);
-// Packs these sequences, and calls `score` between each batch's forward and backward pass.
+// Packs this rank's share of the sequences, and calls `score` between each batch's forward and
+// backward pass.
 typedef bool hr_batch_score(hr_lesson *lesson, hr_error *err);
-bool hr_lesson_batches(hr_lesson *lesson, hr_packed_sequence *sequences, size_t count,
-                       hr_batch_score *score, hr_error *err);
+bool hr_lesson_batches(hr_lesson *lesson, hr_batch_score *score, hr_error *err);
 void hr_set_mean(json_t *metrics, const char *key, double sum, int64_t count);
 
 #endif

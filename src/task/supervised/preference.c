@@ -79,35 +79,9 @@ static bool score_batch(hr_lesson *lesson, hr_error *err) {
     return true;
 }
 
-// A sequence's last token needs no row.
-static int rows_of(const hr_packed_sequence pair[2]) {
-    int shared = 0, most = hr_min(pair[0].length, pair[1].length) - 1;
-    while (shared < most && pair[0].tokens[shared] == pair[1].tokens[shared])
-        shared++;
-    return pair[0].length + pair[1].length - 2 - shared;
-}
-
-static bool has_room(const hr_packer *packer, int rows, const hr_packed_sequence pair[2]) {
-    return rows + rows_of(pair) <= packer->batch.capacity &&
-           (!packer->enough || rows < packer->enough);
-}
-
 static bool run(hr_lesson *lesson, hr_error *err) {
-    if (!hr_lesson_scratch(lesson, lesson->count, sizeof(answer)))
-        return hr_no_memory(err);
-    hr_packed_sequence *next = lesson->sequences, *end = next + lesson->count;
-    while (next < end) {
-        hr_packed_sequence *first = next;
-        int rows = rows_of(next);
-        for (next += 2; next < end && has_room(&lesson->trainee->packer, rows, next); next += 2)
-            rows += rows_of(next);
-        // The packer never splits a group that fits.
-        for (hr_packed_sequence *sequence = first; sequence < next; sequence++)
-            sequence->group = first->group;
-        if (!hr_lesson_batches(lesson, first, (size_t)(next - first), score_batch, err))
-            return false;
-    }
-    return true;
+    return (hr_lesson_scratch(lesson, lesson->count, sizeof(answer)) || hr_no_memory(err)) &&
+           hr_lesson_batches(lesson, score_batch, err);
 }
 
 static void need(const hr_run_config *config, hr_trainee_needs *needs) {

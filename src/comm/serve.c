@@ -1,0 +1,126 @@
+// The comm's thread. MPI advances only within its calls and would spin in those that block, so this
+// polls: at once while bytes move, and ever more seldom while they do not.
+#include "base/clock.h"
+#include "comm/comm_state.h"
+#include "nn/view.h"
+
+#include <math.h>
+#include <string.h>
+#include <time.h>
+
+static const double working_poll_s = 20e-6; // a poll that takes longer has moved bytes
+static const double eager_s = 30e-6, pause_share = 0.02, longest_pause_s = 0.02;
+static const double notice_interval_s = 0.05;
+
+// Under the lock.
+static void trade_notices(hr_comm *comm) {
+    static const hr_error stop_notice = {.status = HR_OK};
+    if (comm->place.rank > 0 && !comm->stop_sent && comm->stop && atomic_load(comm->stop)) {
+        hr_wire_send_notice(&stop_notice);
+        comm->stop_sent = true;
+    }
+    if (comm->place.rank > 0 && !comm->failure_sent && comm->failure.status != HR_OK) {
+        hr_wire_send_notice(&comm->failure);
+        comm->failure_sent = true;
+    }
+    hr_error notice;
+    int sender = hr_wire_take_notice(&notice);
+    if (sender >= 0 && notice.status != HR_OK) {
+        hr_error_set(&comm->failure, notice.status, "rank %d: %s", sender, notice.message);
+        comm->closing = true;
+    }
+    comm->stop_heard |= sender >= 0 && notice.status == HR_OK;
+    if (comm->stop_heard && comm->stop)
+        atomic_store(comm->stop, true);
+}
+
+// False if the comm was abandoned meanwhile.
+static bool await_transfers(hr_comm *comm) {
+    double moved_at = hr_now(), noticed_at = moved_at;
+    for (;;) {
+        double start = hr_now();
+        if (hr_wire_poll())
+            return true;
+        double now = hr_now();
+        // The first poll after a long sleep is slow for other reasons.
+        if (now - start > working_poll_s + pause_share * pause_share * (start - moved_at))
+            moved_at = now;
+        if (now > noticed_at + notice_interval_s) {
+            noticed_at = now;
+            pthread_mutex_lock(&comm->lock);
+            trade_notices(comm);
+            bool closing = comm->closing;
+            pthread_mutex_unlock(&comm->lock);
+            if (closing)
+                return false;
+        }
+        if (now > moved_at + eager_s)
+            hr_sleep(fmin(longest_pause_s, eager_s + pause_share * (now - moved_at)));
+    }
+}
+
+static void start_piece(const hr_operation *job, size_t first, size_t at, size_t ranks) {
+    size_t left = job->size - at, block = job->piece / ranks;
+    if (job->kind == HR_WIRE_GATHER)
+        hr_wire_start(job->kind, job->held + at / ranks, job->whole + at, (int)block);
+    else if (job->kind == HR_WIRE_TRANSPOSE)
+        hr_wire_start(job->kind, job->whole + at, job->scratch + (at - first), (int)block);
+    else
+        hr_wire_start(job->kind, NULL, job->whole + at,
+                      (int)(left < job->piece ? left : job->piece));
+}
+
+static void add_blocks(const hr_operation *job, size_t first, size_t end, size_t ranks) {
+    size_t block = job->piece / ranks;
+    for (size_t at = first; at < end; at += block)
+        hr_add_scaled((float *)(job->held + at / job->piece * block),
+                      (const float *)(job->scratch + (at - first)), 1,
+                      (int)(block / sizeof(float)));
+    memset(job->whole + first, 0, end - first);
+}
+
+static bool perform(hr_comm *comm, const hr_operation *job) {
+    size_t ranks = (size_t)comm->place.count;
+    for (size_t at = 0; at < job->size;) {
+        size_t first = at;
+        for (int i = 0; i < job->at_once && at < job->size; i++, at += job->piece)
+            start_piece(job, first, at, ranks);
+        if (!await_transfers(comm))
+            return false;
+        if (job->kind == HR_WIRE_TRANSPOSE)
+            add_blocks(job, first, at, ranks);
+    }
+    return true;
+}
+
+static void idle(hr_comm *comm) {
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    long nanoseconds = until.tv_nsec + (long)(notice_interval_s * 1e9);
+    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    pthread_cond_timedwait(&comm->asked, &comm->lock, &until);
+}
+
+void *hr_comm_serve(void *argument) {
+    hr_comm *comm = argument;
+    pthread_mutex_lock(&comm->lock);
+    while (!comm->closing) {
+        if (comm->done == comm->issued) {
+            idle(comm);
+            trade_notices(comm);
+            continue;
+        }
+        hr_operation job = comm->queue[comm->done % HR_COMM_QUEUE];
+        pthread_mutex_unlock(&comm->lock);
+        double start = hr_now();
+        bool performed = perform(comm, &job);
+        pthread_mutex_lock(&comm->lock);
+        comm->times.active_s += hr_now() - start;
+        comm->done += performed;
+        pthread_cond_broadcast(&comm->answered);
+    }
+    comm->ended = true;
+    pthread_cond_broadcast(&comm->answered);
+    pthread_mutex_unlock(&comm->lock);
+    return NULL;
+}
