@@ -34,16 +34,22 @@ static void trade_notices(hr_comm *comm) {
         atomic_store(comm->stop, true);
 }
 
+static double thread_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
 // False if the comm was abandoned meanwhile.
 static bool await_transfers(hr_comm *comm) {
     double moved_at = hr_now(), noticed_at = moved_at;
     for (;;) {
-        double start = hr_now();
+        double start = thread_time();
         if (hr_wire_poll())
             return true;
         double now = hr_now();
         // The first poll after a long sleep is slow for other reasons.
-        if (now - start > working_poll_s + pause_share * pause_share * (start - moved_at))
+        if (thread_time() - start > working_poll_s + pause_share * pause_share * (now - moved_at))
             moved_at = now;
         if (now > noticed_at + notice_interval_s) {
             noticed_at = now;

@@ -42,6 +42,8 @@ static bool find_place(hr_wire_place *place, const cpu_set_t *own_cores) {
 
 bool hr_wire_open(hr_wire_place *place, const cpu_set_t *own_cores, hr_error *err) {
     int level = MPI_THREAD_SINGLE;
+    // Its caller sleeps between polls, and a yield within one would only delay the exchange.
+    setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
     EXEMPT_LEAKS();
     bool ok =
         (MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level) == MPI_SUCCESS &&

@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from conftest import run as run_program
 from support import row_runs, tiny_models
 from support.go_runs import GoRun

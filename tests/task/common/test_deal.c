@@ -51,5 +51,5 @@ static void no_cuts_would_be_more_even(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(no_cuts_would_be_more_even)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, compute_setup, compute_teardown);
 }
