@@ -51,6 +51,9 @@ def parse_arguments() -> argparse.Namespace:
         metavar="NAME",
         help="gnugo (the default), or katago-VISITS",
     )
+    parser.add_argument(
+        "--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for the training"
+    )
     parser.add_argument("--katago", nargs=2, metavar=("PROGRAM", "NETWORK"))
     parser.add_argument("--games", type=positive, default=100, help="default: 100")
     parser.add_argument("--seed", type=int, default=1, help="of the training (default: 1)")
@@ -100,6 +103,7 @@ def network_after(args: argparse.Namespace, minutes: int, folder: Path) -> Path:
                 f"run={run}",
                 f"seed={args.seed}",
                 f"learn.minutes={minutes}",
+                *args.set,
             ]
         )
         shutil.rmtree(export, ignore_errors=True)

@@ -1,6 +1,7 @@
 #include "nn/optimizer.h"
 
 #include "kernel/kernel.h"
+#include "nn/muon.h"
 
 #include <math.h>
 
@@ -10,14 +11,29 @@ static int chunk_count(size_t count) {
     return (int)((count + CHUNK - 1) / CHUNK);
 }
 
+static void lay_out_muon(hr_optimizer *optimizer) {
+    const hr_weights *layout = optimizer->settings.layout;
+    optimizer->muon_scratch = hr_arena_take(&optimizer->arena, layout->count, sizeof(float *));
+    for (size_t i = 0; i < layout->count; i++) {
+        if (!layout->tensors[i].for_muon)
+            continue;
+        float *scratch = hr_arena_take(&optimizer->arena,
+                                       hr_muon_scratch_floats(&layout->tensors[i]), sizeof(float));
+        if (optimizer->muon_scratch)
+            optimizer->muon_scratch[i] = scratch;
+    }
+}
+
 static void lay_out(hr_optimizer *optimizer) {
     const hr_optimizer_settings *settings = &optimizer->settings;
-    optimizer->moment_count = settings->kind == HR_ADAMW ? 2 : settings->momentum > 0;
+    optimizer->moment_count = settings->kind == HR_SGD ? settings->momentum > 0 : 2;
     optimizer->gradient = hr_arena_take(&optimizer->arena, optimizer->count, sizeof(float));
     for (int i = 0; i < optimizer->moment_count; i++)
         optimizer->moments[i] = hr_arena_take(&optimizer->arena, optimizer->count, sizeof(float));
     optimizer->chunk_squares =
         hr_arena_take(&optimizer->arena, chunk_count(optimizer->count), sizeof(double));
+    if (settings->kind == HR_MUON)
+        lay_out_muon(optimizer);
 }
 
 size_t hr_optimizer_bytes(const hr_optimizer_settings *settings, size_t count) {
@@ -108,6 +124,23 @@ static void update_chunk(void *context, int chunk, int thread) {
     memset(job->optimizer->gradient + first, 0, count * sizeof(float));
 }
 
+static void update_tensor(void *context, int index, int thread) {
+    (void)thread;
+    const update_job *job = context;
+    const hr_optimizer *optimizer = job->optimizer;
+    const hr_tensor *tensor = &optimizer->settings.layout->tensors[index];
+    size_t first = tensor->offset / sizeof(float);
+    if (tensor->for_muon)
+        hr_muon_apply(&(hr_muon_update){tensor, job->parameters + first,
+                                        optimizer->moments[0] + first, optimizer->gradient + first,
+                                        job->clip_scale, (float)job->rate,
+                                        (float)optimizer->settings.weight_decay},
+                      optimizer->muon_scratch[index]);
+    else
+        adamw(job, first, (int)(hr_tensor_bytes(tensor) / sizeof(float)));
+    memset(optimizer->gradient + first, 0, hr_tensor_bytes(tensor));
+}
+
 double hr_optimizer_step(hr_optimizer *optimizer, hr_team *team, float *parameters, double rate) {
     int chunks = chunk_count(optimizer->count);
     hr_team_run(team, chunks, square_chunk, optimizer);
@@ -120,6 +153,9 @@ double hr_optimizer_step(hr_optimizer *optimizer, hr_team *team, float *paramete
         job.parameters = parameters;
         optimizer->updates++;
     }
-    hr_team_run(team, chunks, update_chunk, &job);
+    if (job.parameters && optimizer->settings.kind == HR_MUON)
+        hr_team_run(team, (int)optimizer->settings.layout->count, update_tensor, &job);
+    else
+        hr_team_run(team, chunks, update_chunk, &job);
     return norm;
 }

@@ -1,18 +1,21 @@
-// AdamW and SGD as PyTorch defines them, over a flat buffer of f32 parameters.
+// AdamW and SGD as PyTorch defines them, over a flat buffer of f32 parameters. Muon trains the
+// tensors that are marked for it, and leaves the rest to AdamW.
 #ifndef HR_NN_OPTIMIZER_H
 #define HR_NN_OPTIMIZER_H
 
 #include "base/memory.h"
 #include "base/pool.h"
+#include "nn/weights.h"
 
-typedef enum { HR_ADAMW, HR_SGD } hr_optimizer_kind;
+typedef enum { HR_ADAMW, HR_SGD, HR_MUON } hr_optimizer_kind;
 
 typedef struct {
     hr_optimizer_kind kind;
     double beta1, beta2, epsilon; // AdamW
     double momentum;              // SGD
     double weight_decay;
-    double clip; // the largest norm of the gradient; 0 is off
+    double clip;              // the largest norm of the gradient; 0 is off
+    const hr_weights *layout; // of the parameters; only Muon needs it
 } hr_optimizer_settings;
 
 // Owns the gradient and the moments.
@@ -24,6 +27,7 @@ typedef struct {
     int moment_count;
     int64_t updates;
     double *chunk_squares;
+    float **muon_scratch; // by tensor
     hr_arena arena;
 } hr_optimizer;
 

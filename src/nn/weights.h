@@ -11,6 +11,7 @@ typedef struct {
     hr_type type;
     int rows, cols;    // a vector has 0 rows
     bool transposed;   // files hold it as [cols, rows]
+    bool for_muon;     // an inner matrix of whole panels, which that optimizer may train
     int slice, slices; // files may hold it as one of these equal runs of a stack's rows
     int depth;         // the matrices in that stack
     size_t offset;

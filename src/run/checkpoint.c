@@ -17,7 +17,8 @@ static const char weights_file[] = "weights.safetensors", manifest_file[] = "che
 static const char parameters_file[] = "parameters.safetensors";
 static const char *const moment_files[][2] = {
     [HR_ADAMW] = {"adamw-mean.safetensors", "adamw-square.safetensors"},
-    [HR_SGD] = {"sgd-momentum.safetensors"}};
+    [HR_SGD] = {"sgd-momentum.safetensors"},
+    [HR_MUON] = {"muon-mean.safetensors", "muon-square.safetensors"}};
 
 static hr_path folder_of(const char *run, int64_t step, const char *suffix) {
     return hr_path_format("%s/checkpoints/step-%06" PRId64 "%s", run, step, suffix);

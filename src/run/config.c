@@ -9,7 +9,8 @@ enum { DEFAULT_STEPS = 100 };
 
 #define FIELD(name) offsetof(hr_run_config, name)
 
-static const char *const optimizers[] = {[HR_ADAMW] = "adamw", [HR_SGD] = "sgd", NULL};
+static const char *const optimizers[] = {
+    [HR_ADAMW] = "adamw", [HR_SGD] = "sgd", [HR_MUON] = "muon", NULL};
 static const char *const schedules[] = {
     [HR_SCHEDULE_CONSTANT] = "constant", [HR_SCHEDULE_COSINE] = "cosine", NULL};
 
@@ -153,6 +154,10 @@ bool hr_run_config_open(hr_run_config *config, const char *path, const char *con
     if (config->shard)
         return hr_reject(err, "%s: learn.shard needs MPI ranks, which this build lacks; remove it",
                          path);
+    if (config->optimizer.kind == HR_MUON && !config->task->suits_muon)
+        return hr_reject(
+            err, "%s: learn.optimizer is muon, which the task %s cannot use; choose adamw or sgd",
+            path, config->task->name);
     if (config->steps == 0 && config->minutes == 0)
         config->steps = DEFAULT_STEPS;
     if (config->task->settle)
@@ -184,6 +189,12 @@ bool hr_run_config_owns(const hr_run_config *config, const char *key) {
 
 bool hr_task_has_rewards(const hr_task *task) {
     return task->learner->published_type != NULL;
+}
+
+hr_optimizer_settings hr_run_optimizer(const hr_run_config *config, const hr_weights *parameters) {
+    hr_optimizer_settings settings = config->optimizer;
+    settings.layout = parameters;
+    return settings;
 }
 
 static double progress_after(const hr_run_config *config, int64_t skipped_steps, int64_t steps_done,

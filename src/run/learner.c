@@ -35,7 +35,8 @@ bool hr_learner_open(hr_learner *learner, const hr_run_config *config, hr_team *
                            : 0;
     // The published weights are held as they are written, and again as the actor fetched them. A
     // gate holds its two players.
-    *bytes += hr_optimizer_bytes(&config->optimizer, parameter_count(learner)) +
+    hr_optimizer_settings optimizer = hr_run_optimizer(config, learner->parameters);
+    *bytes += hr_optimizer_bytes(&optimizer, parameter_count(learner)) +
               (config->window.gate_every ? 4 : 2) * published +
               hr_recorder_bytes(config, learner->parameters, learner->kept);
     return true;
@@ -82,10 +83,10 @@ bool hr_learner_load(hr_learner *learner, hr_error *err) {
     if (!learner->groups)
         return hr_no_memory(err);
     bool resumed;
+    hr_optimizer_settings optimizer = hr_run_optimizer(config, learner->parameters);
     if (!hr_store_open(&learner->store, config->run, HR_STORE_READ_WRITE, err) ||
         !config->task->learner->load(learner->task, err) ||
-        !hr_optimizer_open(&learner->optimizer, &config->optimizer, parameter_count(learner),
-                           err) ||
+        !hr_optimizer_open(&learner->optimizer, &optimizer, parameter_count(learner), err) ||
         !hr_checkpoint_resume(config->run, &learner->position, learner->parameters, learner->kept,
                               &learner->optimizer, learner->team, &resumed, err))
         return false;

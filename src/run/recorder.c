@@ -7,8 +7,9 @@ enum { MOST_COPIED_BYTES = 256 << 20 };
 // The optimizer's gradient is not saved, and is as large as the parameters, which are.
 size_t hr_recorder_bytes(const hr_run_config *config, const hr_weights *parameters,
                          const hr_weights *kept) {
-    size_t state = hr_optimizer_bytes(&config->optimizer, parameters->size / sizeof(float)) +
-                   (kept ? kept->size : 0);
+    hr_optimizer_settings optimizer = hr_run_optimizer(config, parameters);
+    size_t state =
+        hr_optimizer_bytes(&optimizer, parameters->size / sizeof(float)) + (kept ? kept->size : 0);
     bool brief = config->task->window || !hr_task_has_rewards(config->task);
     return brief && state <= MOST_COPIED_BYTES ? state : 0;
 }

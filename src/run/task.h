@@ -133,6 +133,7 @@ struct hr_task {
     const hr_actor_calls *actor;
     const hr_window_calls *window; // NULL for a queue
     const hr_kept_calls *kept;     // may be NULL
+    bool suits_muon;               // it marks tensors for that optimizer
     int64_t (*group_size)(const hr_run_config *config);
     // The memory that an evaluation needs beside the open roles.
     bool (*plan_evaluation)(const hr_run_config *config, hr_team *team, size_t *bytes,

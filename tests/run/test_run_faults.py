@@ -28,6 +28,7 @@ from support.runs import edit_json
         (["eval.every=-1"], "eval.every"),
         (["learn.max_disk=10"], "such as 10GB"),
         (["learn.shard=true"], "learn.shard"),
+        (["learn.optimizer=muon"], "muon, which the task agent cannot use"),
         (["store=elsewhere"], "store"),
         (["--threads=0"], "--threads"),
         (["learn.steps", "3"], "key=value"),

@@ -1,7 +1,7 @@
 // optimizer_steps REQUEST.json: prints the gradient's norm at each step, and the last parameters.
 //
 // The request has the optimizer's settings, parameters, and steps of {rate, gradient}.
-// A null in a gradient stands for NaN.
+// A null in a gradient stands for NaN. With muon_rows, the parameters are the tiles of one matrix.
 #include "base/json.h"
 #include "base/log.h"
 #include "kernel/kernel.h"
@@ -63,6 +63,13 @@ int main(int argc, char **argv) {
               hr_kernels_init(&err) && hr_json_load(argv[1], &request, &err);
     hr_optimizer_settings settings = read_settings(request);
     size_t count = json_array_size(json_object_get(request, "parameters"));
+    int rows = (int)number(request, "muon_rows");
+    hr_tensor matrix = {.rows = rows, .cols = (int)count / hr_max(rows, 1), .for_muon = true};
+    hr_weights layout = {.tensors = &matrix, .count = 1};
+    if (rows) {
+        settings.kind = HR_MUON;
+        settings.layout = &layout;
+    }
     ok = ok && hr_pool_open(&pool, 2, -1, &err) &&
          hr_optimizer_open(&optimizer, &settings, count, &err) &&
          run_steps(&optimizer, hr_pool_team(pool, 0), request, &err);

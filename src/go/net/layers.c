@@ -107,8 +107,8 @@ bool hr_go_network_plan(hr_go_network *network, hr_go_shape shape, hr_error *err
     for (int i = 0; i < hr_go_layer_count(&shape); i++) {
         hr_go_layer_plan plan = hr_go_layer_plan_of(&shape, i);
         int cols = plan.kind == HR_GO_CONV ? 9 * plan.in : plan.in;
-        hr_weights_add(&network->weights, (hr_tensor){.rows = plan.out, .cols = cols}, "%s.weight",
-                       plan.name);
+        hr_tensor weight = {.rows = plan.out, .cols = cols, .for_muon = plan.kind == HR_GO_CONV};
+        hr_weights_add(&network->weights, weight, "%s.weight", plan.name);
         hr_weights_add(&network->weights, (hr_tensor){.cols = plan.out}, "%s.bias", plan.name);
     }
     return !network->weights.failed || hr_no_memory(err);

@@ -71,19 +71,13 @@ static const hr_setting rows[] = {
 static const hr_setting_rows own_rows = {rows, HR_COUNT(rows)};
 
 static const hr_default defaults[] = {
-    {"learn.batch", "64"},
-    {"learn.updates", "16"},
-    {"learn.lr", "2.0e-3"},
-    {"learn.warmup", "4"},
-    {"learn.beta2", "0.99"},
-    {"learn.weight_decay", "0.02"},
-    {"learn.grad_clip", "4.0"},
-    {"learn.window", "250000"},
-    {"learn.window_fill", "2000"},
-    {"learn.window_growth", "0.3"},
-    {"learn.checkpoint_every", "100"},
-    {"eval.every", "100"},
-    {0},
+    {"learn.batch", "64"},          {"learn.updates", "16"},
+    {"learn.optimizer", "muon"},    {"learn.lr", "2.0e-3"},
+    {"learn.warmup", "4"},          {"learn.beta2", "0.99"},
+    {"learn.weight_decay", "0.02"}, {"learn.grad_clip", "4.0"},
+    {"learn.window", "250000"},     {"learn.window_fill", "2000"},
+    {"learn.window_growth", "0.3"}, {"learn.checkpoint_every", "100"},
+    {"eval.every", "100"},          {0},
 };
 
 static const char *const shape_keys[] = {"network.architecture", "network.blocks",
@@ -171,6 +165,7 @@ const hr_task hr_go_task = {
     .actor = &hr_go_actor,
     .window = &hr_go_window,
     .kept = &hr_go_average,
+    .suits_muon = true,
     .group_size = group_size,
     .plan_evaluation = hr_go_plan_evaluation,
     .evaluate = hr_go_evaluate,
