@@ -17,9 +17,13 @@ bool hr_go_record_add(hr_go_record *record, hr_go_color color, int move, hr_erro
     return true;
 }
 
+hr_go_color hr_go_leader(float lead) {
+    return lead > 0 ? HR_GO_BLACK : lead < 0 ? HR_GO_WHITE : HR_GO_EMPTY;
+}
+
 void hr_go_record_score(hr_go_record *record, float lead) {
     record->ending = HR_GO_BY_SCORE;
-    record->winner = lead > 0 ? HR_GO_BLACK : lead < 0 ? HR_GO_WHITE : HR_GO_EMPTY;
+    record->winner = hr_go_leader(lead);
     record->margin = fabsf(lead);
 }
 

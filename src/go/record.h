@@ -34,6 +34,8 @@ typedef struct {
 } hr_go_record;
 
 bool hr_go_record_add(hr_go_record *record, hr_go_color color, int move, hr_error *err);
+// By Black's lead; HR_GO_EMPTY for a draw.
+hr_go_color hr_go_leader(float lead);
 // Ends the game by score, with Black's lead.
 void hr_go_record_score(hr_go_record *record, float lead);
 void hr_go_record_free(hr_go_record *record);

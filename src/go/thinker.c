@@ -86,6 +86,11 @@ static bool equip(hr_go_thinker *thinker, int size, hr_error *err) {
     return true;
 }
 
+hr_go_preferences hr_go_playing_preferences(const hr_go_shape *shape) {
+    return (hr_go_preferences){.lead_share = shape->architecture == HR_GO_FAST ? lead_share : 0,
+                               .spare_eyes = true};
+}
+
 bool hr_go_thinker_open(hr_go_thinker **out, const hr_go_network *network,
                         hr_go_thinker_options options, hr_team *team, hr_error *err) {
     hr_go_thinker *thinker = *out = calloc(1, sizeof *thinker);
@@ -96,8 +101,7 @@ bool hr_go_thinker_open(hr_go_thinker **out, const hr_go_network *network,
     thinker->options = options;
     if (!options.memory)
         thinker->options.memory = default_memory;
-    thinker->preferences.spare_eyes = true;
-    thinker->preferences.lead_share = network->shape.architecture == HR_GO_FAST ? lead_share : 0;
+    thinker->preferences = hr_go_playing_preferences(&network->shape);
     if (!equip(thinker, network->shape.size, err)) {
         free(thinker);
         *out = NULL;

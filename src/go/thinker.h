@@ -12,6 +12,9 @@ typedef struct {
     uint64_t seed;
 } hr_go_thinker_options;
 
+// For a game that is played to win, and not to learn from.
+hr_go_preferences hr_go_playing_preferences(const hr_go_shape *shape);
+
 // The network and the team must outlive it.
 bool hr_go_thinker_open(hr_go_thinker **out, const hr_go_network *network,
                         hr_go_thinker_options options, hr_team *team, hr_error *err);

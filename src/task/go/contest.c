@@ -1,6 +1,8 @@
 #include "task/go/contest.h"
 
 #include "base/random.h"
+#include "go/record.h"
+#include "go/thinker.h"
 #include "task/go/hall.h"
 #include "task/go/referee.h"
 
@@ -10,7 +12,7 @@
 enum { SEATS_A_THREAD = 32, BISECTIONS = 60 };
 
 // Openings stray further than the policy would, or a sharp one would repeat a few games.
-static const float opening_temperature = 1.5F, lead_share = 0.1F, resign_value = 0.88F;
+static const float opening_temperature = 1.5F, resign_value = 0.88F;
 static const double elo_unit = 400 / M_LN10, widest_rating = 1e5;
 
 typedef struct {
@@ -90,7 +92,7 @@ static void searched(void *context, int index, hr_move_report *moves, int count)
     int8_t owners[HR_GO_MAX_POINTS];
     float lead;
     if (hr_go_is_finished(board, true, owners, &lead))
-        end_game(self, index, lead > 0 ? HR_GO_WHITE : lead < 0 ? HR_GO_BLACK : HR_GO_EMPTY);
+        end_game(self, index, hr_go_leader(-lead));
     else if (loser || board->move_count == hr_go_most_turns(board->size))
         end_game(self, index, loser);
     else
@@ -98,11 +100,10 @@ static void searched(void *context, int index, hr_move_report *moves, int count)
 }
 
 static bool open_hall(match *self, const hr_go_contest *contest, size_t *bytes, hr_error *err) {
-    bool fast = contest->network->shape.architecture == HR_GO_FAST;
     hr_go_hall_plan plan = {
         .network = contest->network,
         .team = contest->team,
-        .preferences = {.lead_share = fast ? lead_share : 0, .spare_eyes = true},
+        .preferences = hr_go_playing_preferences(&contest->network->shape),
         .seats = hr_min(contest->games, SEATS_A_THREAD * hr_team_threads(contest->team)),
         .visits = contest->visits,
         .searched = searched,

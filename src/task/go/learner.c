@@ -23,14 +23,23 @@ typedef struct {
     hr_go_losses losses;
 } learner;
 
-// A run may have trained on since, so only a file is known by its weights.
-static json_t *origin_of(const learner *self) {
+// A run may have trained on since, so it is known by when it began, and a file by its weights.
+static bool find_origin(learner *self, hr_error *err) {
     const char *model = self->settings->model;
     const hr_weights *weights = &self->network.weights;
-    if (!model || hr_run_exists(model))
-        return json_string(model ? "a run" : "unset");
-    return json_sprintf("the network %016" PRIx64,
-                        (uint64_t)XXH3_64bits(weights->data, weights->size));
+    if (!model) {
+        self->origin = json_string("unset");
+    } else if (hr_run_exists(model)) {
+        hr_run_record record;
+        if (!hr_run_record_load(&record, model, err))
+            return false;
+        json_decref(record.identity);
+        self->origin = json_sprintf("the run begun at %.3f", record.started);
+    } else {
+        self->origin = json_sprintf("the network %016" PRIx64,
+                                    (uint64_t)XXH3_64bits(weights->data, weights->size));
+    }
+    return self->origin || hr_no_memory(err);
 }
 
 static bool open_learner(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
@@ -42,10 +51,9 @@ static bool open_learner(void **out, const hr_run_config *config, hr_team *team,
     if (!hr_go_open_start(&self->network, config, err) ||
         !hr_go_network_plan(&self->average, self->network.shape, err))
         return false;
-    self->origin = origin_of(self);
     *bytes =
         2 * self->network.weights.size + hr_go_trainer_bytes(&self->network, hr_team_threads(team));
-    return self->origin || hr_no_memory(err);
+    return find_origin(self, err);
 }
 
 static bool load(void *opaque, hr_error *err) {

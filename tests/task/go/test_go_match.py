@@ -100,6 +100,8 @@ def test_networks_repeat_their_games_on_any_threads_and_search_wins(match, headr
         assert result["size"] == 5 and result["score"] >= 0.75
     games = [list(map(moves_of, sorted((tmp_path / threads).glob("*.sgf")))) for threads in "12"]
     assert games[0] == games[1]
+    log = headrace("go", "match", *players[:2], "--games=1", "--visits=1").stderr
+    assert "was trained with komi 0.5, and the match has 25" in log
 
 
 def test_go_alone_lists_its_commands(headrace):

@@ -98,6 +98,9 @@ def test_an_export_holds_the_average_and_starts_another_run(rated, go, tmp_path)
             assert "model" in run.train(f"model={tmp_path / 'half'}", status=2)
         assert run.weights() == (run.checkpoint() / "parameters.safetensors").read_bytes()
         assert tiny_models.read_safetensors(run.checkpoint() / "weights.safetensors") == average
+    assert "the run begun at" in run.train(
+        f"model={tmp_path / 'from 1' / run.folder.name}", status=2
+    )
     assert "remove network.blocks" in run.train("network.blocks=2", status=2)
     assert (
         "no GGUF" in rated.headrace("export", rated.folder, "--to", out, "--gguf", status=2).stderr

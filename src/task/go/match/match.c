@@ -65,6 +65,12 @@ static bool open_entrants(match *self, hr_error *err) {
         options->size = HR_GO_MAX_SIZE;
     if (isnan(options->komi))
         options->komi = fair_komi(options->size);
+    for (int i = 0; i < 2; i++) {
+        const hr_go_shape *shape = &self->entrants[i].network.shape;
+        if (shape->size == options->size && fabs(shape->komi - options->komi) > 1)
+            hr_log("%s was trained with komi %g, and the match has %g; --komi changes that",
+                   options->players[i], shape->komi, options->komi);
+    }
     return true;
 }
 
