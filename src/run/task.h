@@ -137,6 +137,7 @@ struct hr_task {
     const hr_actor_calls *actor;
     const hr_window_calls *window; // NULL for a queue
     const hr_kept_calls *kept;     // may be NULL
+    bool suits_muon;               // it marks tensors for that optimizer
     int64_t (*group_size)(const hr_run_config *config);
     // Adds, by config key, what an actor must share with the learner. A file counts by its content.
     // It loads no weights and starts no environment. May be NULL.
