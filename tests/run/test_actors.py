@@ -100,6 +100,7 @@ def test_an_actor_is_compared_with_the_run_by_content(toy):
 
     other = tiny_models.write_model(run.home / "other", family="qwen2")
     edit_json(copy("template") / "tokenizer_config.json", chat_template="{{ messages }}")
+    edit_json(copy("stretched") / "config.json", rms_norm_eps=0.25)
     definition = json.loads((run.model / "tokenizer.json").read_text())
     definition["model"]["vocab"] |= {"a": ord("b"), "b": ord("a")}
     tiny_models.write_json(copy("swapped") / "tokenizer.json", definition)
@@ -108,6 +109,7 @@ def test_an_actor_is_compared_with_the_run_by_content(toy):
         f"model={run.home / 'template'}": "chat_template is",
         f"model={run.home / 'swapped'}": "tokenizer is",
         f"data={run.home / run.write_rows('other.jsonl', ROWS[1:6])}": 'data is "5 rows',
+        f"model={run.home / 'stretched'}": "model's config is",
         "seed=2": "seed is 2, and the run's is 1",
         "learn.lora_rank=2": "learn.lora_rank is 2, and the run's is 4",
         "rollout.group_size=3": "rollout.group_size is 3, and the run's is 4",
@@ -248,7 +250,7 @@ def test_go_is_played_elsewhere_and_read_by_its_url(headrace, tmp_path, redis):
         learner = start("learner").says(READY)
         wait_until(lambda: status()["state"] == "running", learner)
         assert "go.komi is 2.5, and the run's is 1.5" in start("actor", "go.komi=2.5").ends(2)
-        actors = [start("actor", *elsewhere(place)) for _ in range(2)]
+        actors = [start("actor", *elsewhere(place), *more) for more in ([], ["model=gone"])]
         for role in (learner, *actors):
             role.ends()
     games = run.check_records(6)

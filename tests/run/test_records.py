@@ -18,7 +18,11 @@ def test_status_episodes_and_metrics(toy, headrace):
     run = toy({"learn.max_staleness": 0, "rollout.quant": "f32"})
     done = headrace("train", run.config, "--json")
     episodes, status = run.check_records(4), run.status()
-    assert json.loads(done.stdout) == status
+    assert json.loads(done.stdout) | {"workers": status["workers"]} == status
+    assert [(w["role"], w["left"]) for w in status["workers"]] == [
+        ("learner", True),
+        ("actor", True),
+    ]
     assert status["state"] == "finished"
     assert set(status["episodes"]) == {"produced", *FATES}
     learner = status["learner"]

@@ -28,6 +28,14 @@ static bool check_all_held_out_rows(const hr_agent_settings *settings, hr_error 
     return true;
 }
 
+// A server's weights arrive beside the last ones.
+static size_t fetched_bytes(const agent_actor *self) {
+    const hr_run_config *config = self->player.config;
+    const hr_weights *own = self->adapter ? &self->adapter->weights : &self->player.model->weights;
+    bool wide = self->adapter || hr_agent_rollout_type(hr_agent_settings_of(config)) == HR_F32;
+    return hr_weights_value_count(own) * (wide ? 4 : 2) * (config->store ? 2 : 1);
+}
+
 static bool open_actor(void **out, const hr_run_config *config, hr_team *team, size_t *bytes,
                        hr_error *err) {
     agent_actor *self = *out = calloc(1, sizeof *self);
@@ -41,6 +49,7 @@ static bool open_actor(void **out, const hr_run_config *config, hr_team *team, s
         return false;
     self->method.max_length = self->player.plan.max_length;
     *bytes += self->adapter ? self->adapter->weights.size : 0;
+    *bytes += config->terms ? fetched_bytes(self) : 0; // beside a learner, that plans them
     return true;
 }
 

@@ -51,9 +51,11 @@ bool hr_agent_terms(const hr_run_config *config, json_t *terms, hr_error *err) {
     const hr_agent_settings *settings = hr_agent_settings_of(config);
     hr_chat_options options = {settings->lm.chat_template, settings->lm.template_args,
                                config->started};
+    // A learner has this model open already, and an actor would be told twice of its type.
+    hr_type type = config->terms ? HR_AS_STORED : hr_agent_rollout_type(settings);
     hr_model *model = NULL;
     hr_chat *chat = NULL;
-    bool ok = hr_lm_open(&model, config, hr_agent_rollout_type(settings), settings->lm.lora, err) &&
+    bool ok = hr_lm_open(&model, config, type, settings->lm.lora, err) &&
               hr_package_chat(&model->package, &chat, &options, err) &&
               hr_lm_terms(terms, config, model, chat, err) && add_keys(terms, config, err) &&
               add_lineup(terms, config, err);

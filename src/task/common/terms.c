@@ -30,6 +30,19 @@ static json_t *describe_template(const hr_chat *chat) {
     return json_sprintf("one with fingerprint %016" PRIx64, fingerprint);
 }
 
+// What changes the computation, and does not show in the weights.
+static json_t *describe_config(const hr_lm_config *config) {
+    const hr_scales *scales = &config->scales;
+    const float factors[] = {scales->embedding, scales->attention, scales->residual,
+                             scales->logits};
+    return json_pack("{so so so si si so so}", "rope_theta", hr_json_float(config->rope.theta),
+                     "rope_factor", hr_json_float(config->rope.factor), "epsilon",
+                     hr_json_float(config->epsilon), "heads", config->shape.heads, "sliding_window",
+                     config->window, "scales", hr_json_floats(factors, HR_COUNT(factors)),
+                     "eos_token_id",
+                     hr_json_integers(config->stop.ids, (size_t)config->stop.count));
+}
+
 // An actor that joins gets a starting adapter's shape from the run, and its values as weights.
 static bool add_identity(json_t *terms, const hr_run_config *config, const hr_model *model,
                          hr_error *err) {
@@ -54,9 +67,10 @@ bool hr_lm_terms(json_t *terms, const hr_run_config *config, const hr_model *mod
         !hr_lm_max_length(settings, model, &max_length, err))
         return false;
     json_t *more =
-        json_pack("{so so sO? si si}", "tokenizer", describe_tokenizer(chat), "chat_template",
-                  describe_template(chat), "template_args", settings->template_args,
-                  "rollout.max_length", max_length, "format of records", HR_EPISODE_FORMAT);
+        json_pack("{so so so sO? si si}", "model's config", describe_config(&model->config),
+                  "tokenizer", describe_tokenizer(chat), "chat_template", describe_template(chat),
+                  "template_args", settings->template_args, "rollout.max_length", max_length,
+                  "format of records", HR_EPISODE_FORMAT);
     return json_object_update_new(terms, more) == 0 || hr_no_memory(err);
 }
 

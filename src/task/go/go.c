@@ -130,6 +130,10 @@ static bool open_model(hr_go_network *network, const hr_run_config *config, hr_e
 bool hr_go_open_start(hr_go_network *network, const hr_run_config *config, hr_error *err) {
     const hr_go_settings *settings = config->task_settings;
     *network = (hr_go_network){0};
+    // An actor on another host gets the values as published weights.
+    if (settings->model && config->terms && !hr_file_exists(settings->model) &&
+        !hr_folder_exists(settings->model))
+        return hr_go_open_blank(network, config->terms, err);
     if (settings->model)
         return open_model(network, config, err);
     hr_go_shape shape = {.architecture = settings->architecture,

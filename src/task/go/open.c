@@ -54,7 +54,7 @@ bool hr_go_read_published(const hr_go_network *network, float *values, const hr_
     return ok;
 }
 
-static bool open_blank(hr_go_network *network, const json_t *identity, hr_error *err) {
+bool hr_go_open_blank(hr_go_network *network, const json_t *identity, hr_error *err) {
     *network = (hr_go_network){0};
     hr_go_shape shape = {0};
     return read_shape(identity, &shape, err) && hr_go_network_plan(network, shape, err) &&
@@ -63,13 +63,13 @@ static bool open_blank(hr_go_network *network, const json_t *identity, hr_error 
 
 bool hr_go_open_published(hr_go_network *network, const json_t *identity, const hr_buf *weights,
                           hr_error *err) {
-    return open_blank(network, identity, err) &&
+    return hr_go_open_blank(network, identity, err) &&
            hr_go_read_published(network, (float *)network->weights.data, weights, err);
 }
 
 bool hr_go_open_trained(hr_go_network *network, const hr_trained *trained, hr_error *err) {
     hr_safetensors *file = NULL;
-    bool ok = open_blank(network, trained->identity, err) &&
+    bool ok = hr_go_open_blank(network, trained->identity, err) &&
               hr_safetensors_open(&file, trained->weights.text, err) &&
               read_values(network, (float *)network->weights.data, file, err);
     hr_safetensors_close(file);

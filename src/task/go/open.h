@@ -13,6 +13,8 @@ bool hr_go_open_network(hr_go_network *network, const char *net, hr_error *err);
 bool hr_go_open_trained(hr_go_network *network, const hr_trained *trained, hr_error *err);
 bool hr_go_open_published(hr_go_network *network, const json_t *identity, const hr_buf *weights,
                           hr_error *err);
+// The network of a run's identity, with values of 0.
+bool hr_go_open_blank(hr_go_network *network, const json_t *identity, hr_error *err);
 // Into `values`, which has the network's layout.
 bool hr_go_read_published(const hr_go_network *network, float *values, const hr_buf *weights,
                           hr_error *err);

@@ -5,13 +5,25 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
-static uint64_t add_item(uint64_t checksum, const hr_go_item *item) {
+// Records stay in their files, so only some are read.
+enum { SAMPLED_RECORDS = 1024 };
+
+static bool add_item(uint64_t *checksum, const hr_go_item *item, bool sampled, hr_error *err) {
     const hr_go_record *game = item->game;
-    uint64_t sizes[] = {game ? game->count : 0, game ? 0 : item->offset, game ? 0 : item->bytes};
-    checksum = XXH3_64bits_withSeed(sizes, sizeof sizes, checksum);
+    uint64_t size = game ? game->count : item->bytes;
+    *checksum = XXH3_64bits_withSeed(&size, sizeof size, *checksum);
     for (size_t i = 0; game && i < game->count; i++)
-        checksum = XXH3_64bits_withSeed(&game->turns[i].move, sizeof game->turns[i].move, checksum);
-    return checksum;
+        *checksum =
+            XXH3_64bits_withSeed(&game->turns[i].move, sizeof game->turns[i].move, *checksum);
+    if (game || !sampled)
+        return true;
+    hr_go_example example;
+    if (!hr_go_item_example(item, &example, err))
+        return false;
+    size_t points = (size_t)example.size * (size_t)example.size;
+    *checksum = XXH3_64bits_withSeed(example.past, points * sizeof *example.past, *checksum);
+    *checksum = XXH3_64bits_withSeed(&example.result, sizeof example.result, *checksum);
+    return true;
 }
 
 static bool add_data(json_t *terms, const hr_run_config *config, const hr_go_shape *shape,
@@ -21,7 +33,8 @@ static bool add_data(json_t *terms, const hr_run_config *config, const hr_go_sha
     uint64_t checksum = 0;
     bool ok = !settings->data || hr_go_data_open(&data, config, shape, false, true, err);
     for (size_t i = 0; ok && i < data.count; i++)
-        checksum = add_item(checksum, &data.corpus.items[data.members[i]]);
+        ok = add_item(&checksum, &data.corpus.items[data.members[i]],
+                      i % (data.count / SAMPLED_RECORDS + 1) == 0, err);
     json_t *text = settings->data ? json_sprintf("%zu games or records, with checksum %016" PRIx64,
                                                  data.count, checksum)
                                   : json_null();
