@@ -12,11 +12,12 @@ local COMMANDS = {
 
 local function check_rights()
     for _, command in ipairs(COMMANDS) do
-        -- Not knowing each one's number of arguments, which newer servers check, try a few.
-        local words, known, allowed = {command}, false, false
-        while not known and #words <= 5 do
+        -- Newer servers refuse a wrong number of arguments, so try a few. The most come first, as
+        -- 7.0 checks none, and would read a key that is not there.
+        local words, known, allowed = {command, run_key, run_key, run_key, run_key}, false, false
+        while not known and #words > 0 do
             known, allowed = pcall(redis.acl_check_cmd, unpack(words))
-            words[#words + 1] = run_key
+            words[#words] = nil
         end
         if known and not allowed then
             error({err = 'NOPERM this user may not run ' .. command .. '|'})
