@@ -11,6 +11,9 @@ enum { PIECE_BYTES = 1 << 20, PIECES_AT_ONCE = 4, NUMBERS_AT_ONCE = 16 };
 static const double report_grace_s = 20;
 
 static bool start_thread(hr_comm *comm, hr_error *err) {
+    comm->silent_s = calloc((size_t)comm->place.count, sizeof *comm->silent_s);
+    if (!comm->silent_s)
+        return hr_no_memory(err);
     pthread_condattr_t steady;
     pthread_condattr_init(&steady);
     pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
@@ -22,7 +25,7 @@ static bool start_thread(hr_comm *comm, hr_error *err) {
            hr_fail(err, "cannot start the thread that joins the ranks");
 }
 
-bool hr_comm_open(hr_comm **out, hr_error *err) {
+bool hr_comm_open(hr_comm **out, double most_silence_s, hr_error *err) {
     *out = NULL;
     if (hr_launched_ranks() == 1)
         return true;
@@ -34,6 +37,7 @@ bool hr_comm_open(hr_comm **out, hr_error *err) {
         free(comm);
         return false;
     }
+    comm->most_silence_s = most_silence_s;
     comm->cores = hr_share_of_cores(&comm->place);
     free(comm->place.host_cores);
     comm->place.host_cores = NULL;
@@ -42,6 +46,7 @@ bool hr_comm_open(hr_comm **out, hr_error *err) {
         *out = comm;
         return true;
     }
+    free(comm->silent_s);
     free(comm);
     if (alone)
         hr_wire_close();
@@ -67,6 +72,7 @@ void hr_comm_close(hr_comm *comm) {
     pthread_cond_destroy(&comm->asked);
     pthread_cond_destroy(&comm->answered);
     pthread_mutex_destroy(&comm->lock);
+    free(comm->silent_s);
     free(comm);
     hr_wire_close();
 }

@@ -12,8 +12,9 @@
 
 typedef struct hr_comm hr_comm;
 
-// Gives NULL unless a launcher started this process as one of several ranks.
-bool hr_comm_open(hr_comm **out, hr_error *err);
+// Gives NULL unless a launcher started this process as one of several ranks. One whose thread rank
+// 0 does not hear from for `most_silence_s` counts as failed.
+bool hr_comm_open(hr_comm **out, double most_silence_s, hr_error *err);
 // On all ranks.
 void hr_comm_close(hr_comm *comm);
 // Ends every rank, this one too, with the status.

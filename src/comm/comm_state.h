@@ -24,6 +24,11 @@ struct hr_comm {
     float *sum;
     size_t unsummed;
 
+    // The thread's own.
+    double noticed_at, beat_at;
+    double *silent_s; // of each rank, on rank 0
+
+    double most_silence_s;
     pthread_t thread;
     pthread_mutex_t lock; // of all below
     pthread_cond_t asked, answered;
@@ -32,7 +37,7 @@ struct hr_comm {
     hr_comm_times times;
     atomic_bool *stop;
     hr_error failure; // this rank's report, or on rank 0 that of another
-    bool closing, ended, stop_sent, stop_heard, failure_sent;
+    bool closing, ended, failure_sent;
 };
 
 hr_ticket hr_comm_start(hr_comm *comm, hr_operation operation);

@@ -10,28 +10,58 @@
 
 static const double working_poll_s = 20e-6; // a poll that takes longer has moved bytes
 static const double eager_s = 30e-6, pause_share = 0.02, longest_pause_s = 0.02;
-static const double notice_interval_s = 0.05;
+static const double notice_interval_s = 0.05, beat_interval_s = 0.25;
 
-// Under the lock.
-static void trade_notices(hr_comm *comm) {
-    static const hr_error stop_notice = {.status = HR_OK};
-    if (comm->place.rank > 0 && !comm->stop_sent && comm->stop && atomic_load(comm->stop)) {
-        hr_wire_send_notice(&stop_notice);
-        comm->stop_sent = true;
-    }
-    if (comm->place.rank > 0 && !comm->failure_sent && comm->failure.status != HR_OK) {
+static void send_notice(hr_comm *comm, double now) {
+    static const hr_error alive = {HR_OK, ""}, stopping = {HR_OK, "stop"};
+    hr_error ignored;
+    hr_wire_take_notice(&ignored); // to advance the earlier ones
+    if (comm->failure.status != HR_OK && !comm->failure_sent) {
         hr_wire_send_notice(&comm->failure);
         comm->failure_sent = true;
+    } else if (now > comm->beat_at + beat_interval_s) {
+        hr_wire_send_notice(comm->stop && atomic_load(comm->stop) ? &stopping : &alive);
+        comm->beat_at = now;
     }
+}
+
+// Time in which this rank stood still itself does not count as another's silence.
+static void take_notices(hr_comm *comm, double passed_s) {
     hr_error notice;
-    int sender = hr_wire_take_notice(&notice);
-    if (sender >= 0 && notice.status != HR_OK) {
-        hr_error_set(&comm->failure, notice.status, "rank %d: %s", sender, notice.message);
-        comm->closing = true;
+    for (int sender; !comm->closing && (sender = hr_wire_take_notice(&notice)) >= 0;) {
+        comm->silent_s[sender] = 0;
+        if (notice.status != HR_OK) {
+            hr_error_set(&comm->failure, notice.status, "rank %d: %s", sender, notice.message);
+            comm->closing = true;
+        } else if (notice.message[0] && comm->stop) {
+            atomic_store(comm->stop, true);
+        }
     }
-    comm->stop_heard |= sender >= 0 && notice.status == HR_OK;
-    if (comm->stop_heard && comm->stop)
-        atomic_store(comm->stop, true);
+    for (int rank = 1; !comm->closing && rank < comm->place.count; rank++) {
+        comm->silent_s[rank] += fmin(passed_s, beat_interval_s);
+        comm->closing = comm->silent_s[rank] > comm->most_silence_s;
+        if (comm->closing)
+            hr_error_set(&comm->failure, HR_FAILURE,
+                         "rank %d has been silent for %g s, so it is frozen or cut off; start the "
+                         "job again, or raise fleet.lease",
+                         rank, comm->most_silence_s);
+    }
+}
+
+// Returns whether the comm goes on.
+static bool trade_notices(hr_comm *comm) {
+    double now = hr_now(), passed_s = now - comm->noticed_at;
+    if (passed_s < notice_interval_s)
+        return true;
+    comm->noticed_at = now;
+    pthread_mutex_lock(&comm->lock);
+    if (comm->place.rank > 0)
+        send_notice(comm, now);
+    else
+        take_notices(comm, passed_s);
+    bool open = !comm->closing;
+    pthread_mutex_unlock(&comm->lock);
+    return open;
 }
 
 static double thread_time(void) {
@@ -42,8 +72,8 @@ static double thread_time(void) {
 
 // False if the comm was abandoned meanwhile.
 static bool await_transfers(hr_comm *comm) {
-    double moved_at = hr_now(), noticed_at = moved_at;
-    for (;;) {
+    double moved_at = hr_now();
+    while (trade_notices(comm)) {
         double start = thread_time();
         if (hr_wire_poll())
             return true;
@@ -51,18 +81,10 @@ static bool await_transfers(hr_comm *comm) {
         // The first poll after a long sleep is slow for other reasons.
         if (thread_time() - start > working_poll_s + pause_share * pause_share * (now - moved_at))
             moved_at = now;
-        if (now > noticed_at + notice_interval_s) {
-            noticed_at = now;
-            pthread_mutex_lock(&comm->lock);
-            trade_notices(comm);
-            bool closing = comm->closing;
-            pthread_mutex_unlock(&comm->lock);
-            if (closing)
-                return false;
-        }
         if (now > moved_at + eager_s)
             hr_sleep(fmin(longest_pause_s, eager_s + pause_share * (now - moved_at)));
     }
+    return false;
 }
 
 static void start_piece(const hr_operation *job, size_t first, size_t at, size_t ranks) {
@@ -113,7 +135,9 @@ void *hr_comm_serve(void *argument) {
     while (!comm->closing) {
         if (comm->done == comm->issued) {
             idle(comm);
+            pthread_mutex_unlock(&comm->lock);
             trade_notices(comm);
+            pthread_mutex_lock(&comm->lock);
             continue;
         }
         hr_operation job = comm->queue[comm->done % HR_COMM_QUEUE];

@@ -32,7 +32,7 @@ void hr_wire_start(hr_wire_kind kind, const void *from, void *to, int size);
 // Advances the transfers, and returns whether all have ended.
 bool hr_wire_poll(void);
 
-// Beside the collectives, to rank 0: a failure, or with HR_OK a wish to stop. It must stay in
+// Beside the collectives, to rank 0: a failure, or with HR_OK a sign of life. It must stay in
 // place.
 void hr_wire_send_notice(const hr_error *notice);
 // Gives the rank that sent one, or -1. It also advances what was sent.

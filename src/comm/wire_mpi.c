@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 #include <stdlib.h>
+#include <string.h>
 
 // Open MPI never frees much of what it starts with, and unloads the code that would show whose it
 // is. So its start is exempt, and leaks are looked for before its end.
@@ -99,7 +100,8 @@ bool hr_wire_poll(void) {
 
 void hr_wire_send_notice(const hr_error *notice) {
     static MPI_Request request;
-    MPI_Isend(notice, sizeof *notice, MPI_BYTE, 0, NOTICE_TAG, MPI_COMM_WORLD, &request);
+    size_t size = offsetof(hr_error, message) + strlen(notice->message) + 1;
+    MPI_Isend(notice, (int)size, MPI_BYTE, 0, NOTICE_TAG, MPI_COMM_WORLD, &request);
     MPI_Request_free(&request);
 }
 

@@ -3,8 +3,13 @@
 #include "base/log.h"
 #include "run/replica.h"
 
+#include <math.h>
+
+// A rank that hangs must end the job, or the leader would keep its lease and train nothing.
+static const double least_silence_s = 5;
+
 bool hr_ranks_join(hr_run_config *config, hr_error *err) {
-    return hr_comm_open(&config->comm, err);
+    return hr_comm_open(&config->comm, fmax(least_silence_s, config->fleet.lease_s), err);
 }
 
 int hr_ranks_own(const hr_run_config *config) {

@@ -40,9 +40,14 @@ static bool serialize(hr_recorder *recorder, const hr_weights *weights, hr_error
     return hr_weights_append(weights, weights->data, &options, &recorder->published, err);
 }
 
+static bool is_spread(const hr_recorder *recorder) {
+    return recorder->parameters->spread.held > 0;
+}
+
 static bool publish(hr_recorder *recorder, int64_t step, hr_error *err) {
     hr_buf *bytes = &recorder->published;
-    if (!serialize(recorder, recorder->kept ? &recorder->saved_kept : &recorder->saved_parameters,
+    if (!is_spread(recorder) &&
+        !serialize(recorder, recorder->kept ? &recorder->saved_kept : &recorder->saved_parameters,
                    err))
         return false;
     recorder->published_step = step;
@@ -100,6 +105,8 @@ bool hr_recorder_submit(hr_recorder *recorder, hr_recording job, hr_error *err) 
         return true;
     if (!hr_chore_wait(&recorder->chore, err))
         return false;
+    if (job.publish && is_spread(recorder) && !serialize(recorder, recorder->parameters, err))
+        return false;
     recorder->job = job;
     recorder->saved_parameters = *recorder->parameters;
     recorder->saved_optimizer = *recorder->optimizer;
@@ -112,7 +119,8 @@ bool hr_recorder_submit(hr_recorder *recorder, hr_recording job, hr_error *err) 
 }
 
 bool hr_recorder_is_borrowing(hr_recorder *recorder) {
-    return !recorder->copy.base && hr_chore_is_busy(&recorder->chore);
+    bool has_own = recorder->copy.base || (is_spread(recorder) && !recorder->job.checkpoint);
+    return !has_own && hr_chore_is_busy(&recorder->chore);
 }
 
 void hr_recorder_close(hr_recorder *recorder) {

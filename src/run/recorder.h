@@ -2,7 +2,8 @@
 // reads the parameters and leaves the moments alone, so the recorder can borrow them until the
 // optimizer next steps. A task that publishes nothing, or has a window, may have steps far shorter
 // than a checkpoint takes, so its state is copied instead, if it is small. Parameters that are
-// spread over ranks are fetched as they are written, so no step runs meanwhile.
+// spread over ranks can be fetched only between steps: they are gathered for publishing as the job
+// is submitted, and no step runs during their checkpoint.
 #ifndef HR_RUN_RECORDER_H
 #define HR_RUN_RECORDER_H
 

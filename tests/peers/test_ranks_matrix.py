@@ -111,6 +111,15 @@ def test_a_dead_rank_ends_the_job(toy):
         assert job.wait(60) != 0
 
 
+def test_a_frozen_rank_ends_the_job(toy):
+    run = mpi_runs.supervised(toy, "sft", {"learn.steps": 10**6, "fleet.lease": 5})
+    with mpi_runs.learning(run, 3) as job:
+        wait_until(run.steps_done, job)
+        os.kill(mpi_runs.process_of(job, 2), signal.SIGSTOP)
+        assert job.wait(60) == 1
+    assert "rank 2 has been silent for 5 s" in run.log() and run.status()["state"] == "failed"
+
+
 def test_a_fault_that_all_ranks_share_shows_once(toy):
     run = mpi_runs.supervised(toy, "sft", {"learn.bucket": 16})
     log = learn(run, 3, status=2)
