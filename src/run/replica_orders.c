@@ -62,6 +62,10 @@ static json_t *terms_of(const hr_replica *replica) {
     json_t *settings = json_copy(hr_settings_resolved(config->settings));
     for (size_t i = 0; i < HR_COUNT(own_keys); i++)
         json_object_del(settings, own_keys[i]);
+    // Kernels round its products differently, so the ranks' weights would drift apart.
+    if (config->optimizer.kind == HR_MUON)
+        json_object_set_new(settings, "the kernel set (HEADRACE_ISA)",
+                            json_string(hr_kernels.name));
     if (json_object_update_new(settings, config->task->learner->identity(replica->task)) == 0 &&
         json_object_set_new(settings, "the version of Headrace", json_string(HR_VERSION)) == 0)
         return settings;
