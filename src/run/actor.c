@@ -74,7 +74,6 @@ static bool adopt_weights(hr_actor *actor, hr_weights_version version, hr_error 
         !actor->config->task->actor->set_weights(actor->task, weights, version.step, err))
         return false;
     actor->version = version;
-    actor->warned_of_weights = false;
     hr_presence_note(actor->presence, HR_ROLE_ACTOR, version, actor->courier.episodes);
     return !actor->courier.listener ||
            hr_courier_tell(
@@ -87,22 +86,35 @@ static bool adopt_weights(hr_actor *actor, hr_weights_version version, hr_error 
                err);
 }
 
+// The learner publishes anew. Weights that stay unreadable are no passing damage.
+static bool bear_with_weights(hr_actor *actor, double began_at, hr_error *err) {
+    double now = hr_now(), patience_s = actor->config->fleet.patience_s;
+    actor->fetch_at = now + fmax(least_refetch_s, (now - began_at) / asking_share);
+    if (actor->lacks_weights)
+        return now < actor->lacked_at + patience_s ||
+               hr_fail_in(err, "the actor gives up on the weights after %g s (fleet.patience)",
+                          patience_s);
+    actor->lacks_weights = true;
+    actor->lacked_at = now;
+    hr_log("the actor keeps the weights that it has until others are published: %s", err->message);
+    return hr_courier_tell(&actor->courier, json_pack("{ss}", "event", "weights_refused"), err);
+}
+
 static bool follow_weights(hr_actor *actor, hr_error *err) {
+    hr_store *store = actor->courier.store;
     hr_weights_version version = actor->version;
+    hr_store_backlog backlog;
     double began_at = hr_now();
     bool fetched;
     if (began_at < actor->fetch_at)
         return true;
-    if (hr_store_fetch_weights(actor->courier.store, &version, &actor->weights, &fetched, err))
+    if (hr_store_fetch_weights(store, &version, &actor->weights, &fetched, err)) {
+        actor->lacks_weights = false;
         return !fetched || adopt_weights(actor, version, err);
-    if (hr_store_is_cut_off(actor->courier.store) || err->status == HR_BAD_INPUT)
-        return false;
-    actor->fetch_at = hr_now() + fmax(least_refetch_s, (hr_now() - began_at) / asking_share);
-    if (actor->warned_of_weights)
-        return true;
-    actor->warned_of_weights = true;
-    hr_log("the actor keeps the weights that it has until others are published: %s", err->message);
-    return hr_courier_tell(&actor->courier, json_pack("{ss}", "event", "weights_refused"), err);
+    }
+    // A second call tells a fault of the weights from one of the whole store.
+    return !hr_store_is_cut_off(store) && err->status != HR_BAD_INPUT &&
+           hr_store_read_backlog(store, &backlog, err) && bear_with_weights(actor, began_at, err);
 }
 
 static size_t place_of(const hr_actor *actor, int64_t id) {
@@ -181,7 +193,7 @@ static void warn_of_staleness(hr_actor *actor, const hr_store_summary *summary) 
     bool wasteful =
         summary->delivered.groups > 50 && summary->ledger.stale > summary->ledger.produced / 10;
     if (!(starved || wasteful) || summary->wall_s < 10 || actor->warned_of_staleness ||
-        actor->warned_of_weights)
+        actor->lacks_weights)
         return;
     hr_log("episodes are too slow for learn.max_staleness (%" PRId64
            "), so %s; `headrace audit` tells how far to raise it",
@@ -255,6 +267,7 @@ static bool consult_store(hr_actor *actor, hr_error *err) {
     if (courier->cut_off) {
         start_pace(actor); // the time without a store is no latency of the environment
         actor->fetch_at = 0;
+        actor->lacked_at = now;
     }
     if (courier->cut_off || now >= actor->look_at)
         ok = look(actor, now, err);

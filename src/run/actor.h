@@ -25,7 +25,9 @@ typedef struct {
     hr_claim_answer answer;   // to its last claim
     double look_at, fetch_at; // when it next asks the store for news, and for weights
     double worked_at;
-    bool busy, paused, has_worked, warned_of_staleness, warned_of_weights;
+    bool busy, paused, has_worked, warned_of_staleness;
+    bool lacks_weights; // the published ones cannot be read
+    double lacked_at;
 } hr_actor;
 
 // Plans `bytes` of memory. Close it even after a failure.

@@ -184,6 +184,20 @@ def test_damaged_weights_are_published_again(toy):
     run.check_records(2)
 
 
+def test_an_actor_without_weights_does_not_wait_for_ever(toy, redis):
+    run = toy({"store": redis.url, "fleet.weights": "shared", "fleet.spool": "spool"})
+    astray = f"fleet.weights={run.home / 'other'}"
+    with roles(run) as start:
+        learner = start("learner").says(READY)
+        error = start("actor", astray, "fleet.patience=0.2").ends(1).splitlines()[-1]
+        assert "fleet.patience" in error and "must be the learner's folder" in error
+        learner.stop()
+        actor = start("actor", "--json").says("the last one stopped")
+        redis.command("FLUSHALL")
+        actor.says("waiting for a learner to start")
+        assert not events(actor, "weights_refused")
+
+
 @pytest.mark.slow
 def test_a_cut_off_actor_spools_and_the_next_delivers_once(toy, redis, tmp_path):
     spool = tmp_path / "spool"
