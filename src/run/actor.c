@@ -205,7 +205,8 @@ static void warn_of_staleness(hr_actor *actor, const hr_store_summary *summary) 
 // one that joins late gets no place until it has learnt how far ahead the others run.
 static bool keep_pace(hr_actor *actor, bool started, hr_error *err) {
     double now = hr_now();
-    bool shut_out = actor->playing_count == 0 && actor->answer == HR_CLAIM_LEAD;
+    bool shut_out = actor->playing_count == 0 &&
+                    (actor->answer == HR_CLAIM_LEAD || actor->answer == HR_CLAIM_CEILING);
     if (actor->followed.max_staleness == 0 || !(actor->has_worked || shut_out) ||
         (!started && now < actor->pace.last_time + idle_wait_s))
         return true;
