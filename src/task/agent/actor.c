@@ -1,3 +1,4 @@
+#include "nn/tiler.h"
 #include "task/agent/advantage.h"
 #include "task/agent/curves.h"
 #include "task/agent/player.h"
@@ -9,6 +10,7 @@ typedef struct {
     hr_player player;
     hr_method method;
     hr_adapter *adapter;      // NULL if all weights train
+    bool overwritten;         // the model holds published weights
     hr_episode_curves curves; // of the group that was collected last
 } agent_actor;
 
@@ -81,6 +83,10 @@ static bool set_weights(void *actor, const hr_buf *weights, int64_t step, hr_err
                                                                "the published weights", err) &&
                                      hr_weights_read(own, own->data, file, self->player.team, err));
     hr_safetensors_close(file);
+    // An actor outlives a learner that died before its first checkpoint.
+    if (weights->size == 0 && self->overwritten)
+        ok = hr_tile_all(own, own->data, self->player.model->source, self->player.team, err);
+    self->overwritten = weights->size > 0 && !self->adapter;
     self->player.lineup.step = step;
     if (ok)
         hr_engine_set_weights(self->player.engine, weights->size ? self->adapter : NULL,
