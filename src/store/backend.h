@@ -60,6 +60,13 @@ typedef struct {
 
 hr_claim_answer hr_store_admit(const hr_store_queue *queue, const hr_claim_request *request);
 
+// A group's stage is its hr_fate, or this while it waits in the learner's hands.
+enum { HR_STAGE_TAKEN = HR_FATE_FAILED + 1, HR_STAGE_COUNT };
+
+hr_fate hr_store_first_fate(hr_verdict verdict);
+// Seeded with the id, so that a record in another's place counts as damaged.
+uint64_t hr_store_checksum(int64_t id, const void *record, size_t size);
+
 static inline bool hr_weights_are_newer(hr_weights_version a, hr_weights_version b) {
     return a.epoch != b.epoch ? a.epoch > b.epoch : a.step > b.step;
 }

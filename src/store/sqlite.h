@@ -22,9 +22,6 @@ static inline hr_sqlite_store *hr_sqlite_of(hr_store *store) {
     return (hr_sqlite_store *)store;
 }
 
-// A group's stage is its hr_fate, or this while it waits in the learner's hands.
-enum { HR_STAGE_TAKEN = HR_FATE_FAILED + 1, HR_STAGE_COUNT };
-
 #define HR_SQLITE_END_STREAK "REPLACE INTO sums (streak) VALUES (1)"
 
 // sqlite_read.c
@@ -34,7 +31,6 @@ enum { HR_STAGE_TAKEN = HR_FATE_FAILED + 1, HR_STAGE_COUNT };
     "SELECT id, episodes, failed, verdict, oldest_version, reward_sum, successes, judged, cut, "   \
     "sampled_tokens, stage, fate_step, checksum, record FROM groups LEFT JOIN records USING (id) "
 
-int64_t hr_sqlite_checksum(int64_t id, const void *record, size_t size);
 bool hr_sqlite_read_group(hr_sql *sql, sqlite3_stmt *row, hr_stored_group *group, hr_error *err);
 // `time` decides which claims are live.
 bool hr_sqlite_read_queue(hr_sql *sql, double time, hr_store_queue *queue, hr_error *err);

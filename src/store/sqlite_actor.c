@@ -7,9 +7,6 @@
 
 static bool insert_group(hr_sql *sql, const hr_group_header *header, const void *record,
                          size_t size, hr_error *err) {
-    static const hr_fate first_fates[] = {[HR_VERDICT_USABLE] = HR_FATE_WAITING,
-                                          [HR_VERDICT_NO_SIGNAL] = HR_FATE_NO_SIGNAL,
-                                          [HR_VERDICT_FAILED] = HR_FATE_FAILED};
     hr_sql_value group[] = {
         HR_SQL_INT(header->id),
         HR_SQL_INT(header->episodes),
@@ -21,10 +18,10 @@ static bool insert_group(hr_sql *sql, const hr_group_header *header, const void 
         HR_SQL_INT(header->judged),
         HR_SQL_INT(header->cut),
         HR_SQL_INT(header->sampled_tokens),
-        HR_SQL_INT(first_fates[header->verdict]),
+        HR_SQL_INT(hr_store_first_fate(header->verdict)),
     };
     hr_sql_value content[] = {HR_SQL_INT(header->id),
-                              HR_SQL_INT(hr_sqlite_checksum(header->id, record, size)),
+                              HR_SQL_INT((int64_t)hr_store_checksum(header->id, record, size)),
                               HR_SQL_BLOB(record, size)};
     return hr_sql_run(sql, "INSERT INTO groups VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)", group,
                       err) &&

@@ -5,9 +5,6 @@
 
 #include <inttypes.h>
 
-// No step has this number, so a sweep that keeps it keeps nothing.
-enum { NO_STEP = -1 };
-
 bool hr_sqlite_begin_as_learner(hr_sqlite_store *self, hr_sql_mode mode, hr_store_queue *queue,
                                 hr_error *err) {
     sqlite3_stmt *row;
@@ -63,7 +60,7 @@ bool hr_sqlite_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *ep
               roll_back(&self->sql, checkpoint_step, epoch, err);
     if (!hr_sql_end(&self->sql, ok, err))
         return false;
-    hr_weights_file_sweep(self->folder.text, (hr_weights_version){*epoch, NO_STEP});
+    hr_weights_file_sweep_all(self->folder.text, *epoch);
     return true;
 }
 
@@ -230,6 +227,6 @@ bool hr_sqlite_drop_weights(hr_store *store, hr_error *err) {
               hr_sql_run(&self->sql, "UPDATE run SET weights_step = NULL", NULL, err);
     if (!hr_sql_end(&self->sql, ok, err))
         return false;
-    hr_weights_file_sweep(self->folder.text, (hr_weights_version){store->epoch, NO_STEP});
+    hr_weights_file_sweep_all(self->folder.text, store->epoch);
     return true;
 }

@@ -5,12 +5,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <xxhash.h>
-
-// Seeded with the id, so that a record in another's place counts as damaged.
-int64_t hr_sqlite_checksum(int64_t id, const void *record, size_t size) {
-    return (int64_t)XXH3_64bits_withSeed(record, size, (uint64_t)id);
-}
 
 bool hr_sqlite_read_group(hr_sql *sql, sqlite3_stmt *row, hr_stored_group *group, hr_error *err) {
     int64_t verdict = sqlite3_column_int64(row, 3), stage = sqlite3_column_int64(row, 10);
@@ -34,8 +28,8 @@ bool hr_sqlite_read_group(hr_sql *sql, sqlite3_stmt *row, hr_stored_group *group
     if (!record && sqlite3_errcode(sql->db) == SQLITE_NOMEM)
         return hr_no_memory(err);
     size_t size = (size_t)sqlite3_column_bytes(row, 13);
-    group->damaged =
-        sqlite3_column_int64(row, 12) != hr_sqlite_checksum(group->header.id, record, size);
+    group->damaged = (uint64_t)sqlite3_column_int64(row, 12) !=
+                     hr_store_checksum(group->header.id, record, size);
     hr_buf_truncate(&group->record, 0);
     hr_buf_append(&group->record, record, size);
     return hr_buf_check(&group->record, err);

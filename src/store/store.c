@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <xxhash.h>
 
 static bool at_least(int64_t value, int64_t least, const char *name, hr_error *err) {
     return value >= least ||
@@ -96,6 +97,17 @@ const char *hr_fate_name(hr_fate fate) {
 const char *hr_run_state_name(hr_run_state state) {
     static const char *const names[] = {"running", "finished", "stopped", "failed"};
     return (size_t)state < HR_COUNT(names) ? names[state] : "unknown";
+}
+
+hr_fate hr_store_first_fate(hr_verdict verdict) {
+    static const hr_fate fates[] = {[HR_VERDICT_USABLE] = HR_FATE_WAITING,
+                                    [HR_VERDICT_NO_SIGNAL] = HR_FATE_NO_SIGNAL,
+                                    [HR_VERDICT_FAILED] = HR_FATE_FAILED};
+    return fates[verdict];
+}
+
+uint64_t hr_store_checksum(int64_t id, const void *record, size_t size) {
+    return XXH3_64bits_withSeed(record, size, (uint64_t)id);
 }
 
 hr_claim_answer hr_store_admit(const hr_store_queue *queue, const hr_claim_request *request) {

@@ -116,3 +116,8 @@ void hr_weights_file_sweep(const char *folder, hr_weights_version keep) {
     }
     closedir(listing);
 }
+
+// No step has that number.
+void hr_weights_file_sweep_all(const char *folder, int64_t epoch) {
+    hr_weights_file_sweep(folder, (hr_weights_version){epoch, -1});
+}

@@ -12,5 +12,7 @@ bool hr_weights_file_read(const char *folder, hr_weights_version version, hr_buf
 // Removes the files of `keep`'s epoch and earlier ones, finished or not, but for `keep` itself.
 // Later epochs belong to a learner that has taken over. What cannot be removed is left.
 void hr_weights_file_sweep(const char *folder, hr_weights_version keep);
+// The same, but it keeps none.
+void hr_weights_file_sweep_all(const char *folder, int64_t epoch);
 
 #endif

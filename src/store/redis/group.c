@@ -3,12 +3,9 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <xxhash.h>
 
 // What a server takes in one argument unless it is told otherwise.
 enum { MOST_RECORD_BYTES = 512 << 20 };
-// A stage beside the fates; see groups.lua.
-enum { IN_HAND = HR_FATE_FAILED + 1 };
 
 // Opaque to the scripts, so that no number of it passes through a double. Little-endian.
 typedef struct {
@@ -17,11 +14,6 @@ typedef struct {
     int64_t successes, judged, cut, sampled_tokens;
     uint64_t checksum;
 } stored_header;
-
-// Seeded with the id, so that a record in another's place counts as damaged.
-static uint64_t checksum(int64_t id, const void *record, size_t size) {
-    return XXH3_64bits_withSeed(record, size, (uint64_t)id);
-}
 
 static void pack_named(const hr_named_sums *named, hr_buf *packed) {
     for (size_t i = 0; named && i < named->count; i++) {
@@ -34,9 +26,6 @@ static void pack_named(const hr_named_sums *named, hr_buf *packed) {
 
 bool hr_redis_deliver(hr_store *store, const hr_group_header *header, const void *record,
                       size_t size, hr_error *err) {
-    static const hr_fate first_fates[] = {[HR_VERDICT_USABLE] = HR_FATE_WAITING,
-                                          [HR_VERDICT_NO_SIGNAL] = HR_FATE_NO_SIGNAL,
-                                          [HR_VERDICT_FAILED] = HR_FATE_FAILED};
     hr_redis_of(store)->link.cut_off = false;
     if (size > MOST_RECORD_BYTES)
         return hr_fail(err, "cannot store group %" PRId64 ": it has %zu bytes, and %s takes %d",
@@ -45,11 +34,11 @@ bool hr_redis_deliver(hr_store *store, const hr_group_header *header, const void
                             header->verdict,        header->oldest_version,
                             header->reward_sum,     header->successes,
                             header->judged,         header->cut,
-                            header->sampled_tokens, checksum(header->id, record, size)};
+                            header->sampled_tokens, hr_store_checksum(header->id, record, size)};
     hr_buf named = {0};
     pack_named(header->named, &named);
     hr_redis_call call = {HR_LUA_DELIVER,
-                          {(double)header->id, first_fates[header->verdict],
+                          {(double)header->id, hr_store_first_fate(header->verdict),
                            (double)header->oldest_version, (double)header->episodes,
                            (double)header->failed, (double)header->successes,
                            (double)header->judged, (double)header->cut,
@@ -81,11 +70,12 @@ bool hr_redis_read_group(hr_store *store, const redisReply *shown, hr_stored_gro
         .sampled_tokens = stored.sampled_tokens,
     };
     int64_t stage = shown->element[0]->integer;
-    group->fate = stage == IN_HAND ? HR_FATE_WAITING : (hr_fate)stage;
+    group->fate = stage == HR_STAGE_TAKEN ? HR_FATE_WAITING : (hr_fate)stage;
     group->trained_step = stage == HR_FATE_TRAINED ? shown->element[1]->integer : 0;
     const redisReply *record = shown->element[3];
-    group->damaged = record->type != REDIS_REPLY_STRING ||
-                     stored.checksum != checksum(group->header.id, record->str, record->len);
+    group->damaged =
+        record->type != REDIS_REPLY_STRING ||
+        stored.checksum != hr_store_checksum(group->header.id, record->str, record->len);
     hr_buf_truncate(&group->record, 0);
     hr_buf_append(&group->record, record->str, record->len);
     return hr_buf_check(&group->record, err);

@@ -10,8 +10,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-// No step has the second as its number, so a sweep that keeps it keeps nothing.
-enum { CHUNK_BYTES = 1 << 20, NO_STEP = -1 };
+enum { CHUNK_BYTES = 1 << 20 };
 // A reader of several chunks has the server keep them for so long, and asks again that often.
 static const double hold_s = 30, renew_hold_s = 5;
 
@@ -112,7 +111,7 @@ bool hr_redis_publish(hr_store *store, const int64_t *step, const void *weights,
 void hr_redis_sweep_folder(hr_store *store, int64_t epoch) {
     const char *folder = hr_redis_of(store)->weights_folder.text;
     if (folder[0])
-        hr_weights_file_sweep(folder, (hr_weights_version){epoch, NO_STEP});
+        hr_weights_file_sweep_all(folder, epoch);
 }
 
 bool hr_redis_drop_weights(hr_store *store, hr_error *err) {
