@@ -1,7 +1,5 @@
 #include "base/clock.h"
 
-#include <time.h>
-
 static double read_clock(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);
@@ -14,6 +12,13 @@ double hr_now(void) {
 
 double hr_wall_time(void) {
     return read_clock(CLOCK_REALTIME);
+}
+
+struct timespec hr_time_after(double seconds) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    long long nanoseconds = now.tv_nsec + (long long)(seconds * 1e9);
+    return (struct timespec){now.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
 }
 
 void hr_sleep(double seconds) {

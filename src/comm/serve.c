@@ -122,10 +122,7 @@ static bool perform(hr_comm *comm, const hr_operation *job) {
 }
 
 static void idle(hr_comm *comm) {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    long nanoseconds = until.tv_nsec + (long)(notice_interval_s * 1e9);
-    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    struct timespec until = hr_time_after(notice_interval_s);
     pthread_cond_timedwait(&comm->asked, &comm->lock, &until);
 }
 

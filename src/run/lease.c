@@ -1,7 +1,8 @@
 #include "run/lease.h"
 
+#include "base/clock.h"
+
 #include <math.h>
-#include <time.h>
 
 enum { RENEWALS_A_LEASE = 5 };
 
@@ -26,11 +27,7 @@ bool hr_lease_renew(hr_lease *lease, hr_error *err) {
 }
 
 static bool await_ending(hr_lease *lease) {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    long nanoseconds = until.tv_nsec + (long)(hr_lease_interval(lease->config) * 1e9);
-    until.tv_sec += nanoseconds / 1000000000;
-    until.tv_nsec = nanoseconds % 1000000000;
+    struct timespec until = hr_time_after(hr_lease_interval(lease->config));
     return sem_clockwait(&lease->ending, CLOCK_MONOTONIC, &until) == 0;
 }
 

@@ -11,7 +11,6 @@
 #include <semaphore.h>
 #include <stdlib.h>
 #include <sys/random.h>
-#include <time.h>
 #include <unistd.h>
 
 static const double rate_memory_s = 15;
@@ -76,11 +75,7 @@ static bool report(hr_presence *presence) {
 }
 
 static void await_next_report(hr_presence *presence) {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    long nanoseconds = until.tv_nsec + (long)(hr_lease_interval(presence->config) * 1e9);
-    until.tv_sec += nanoseconds / 1000000000;
-    until.tv_nsec = nanoseconds % 1000000000;
+    struct timespec until = hr_time_after(hr_lease_interval(presence->config));
     sem_clockwait(&presence->wake, CLOCK_MONOTONIC, &until);
 }
 

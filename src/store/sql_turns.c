@@ -1,5 +1,7 @@
 #include "store/sql_turns.h"
 
+#include "base/clock.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -7,14 +9,13 @@
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 // A gate is a futex: two flags, and above them a count of those who have passed.
 enum { HELD = 1, WANTED = 2, PASSED = 4 };
 // Its two queues.
 enum { FRONT = 1, BACK = 2 };
-enum { PATIENCE_NS = 50000000, SECOND_NS = 1000000000 };
+static const double patience_s = 0.05;
 
 struct hr_sql_turns {
     atomic_uint writer, syncer;
@@ -49,10 +50,7 @@ void hr_sql_turns_close(hr_sql_turns *turns) {
 
 // Sleeps while the gate is as `seen`. False if nobody has passed it for too long.
 static bool await(atomic_uint *gate, unsigned seen, unsigned queue) {
-    struct timespec end;
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    end.tv_sec += (end.tv_nsec + PATIENCE_NS) / SECOND_NS;
-    end.tv_nsec = (end.tv_nsec + PATIENCE_NS) % SECOND_NS;
+    struct timespec end = hr_time_after(patience_s);
     return syscall(SYS_futex, gate, FUTEX_WAIT_BITSET, seen, &end, NULL, queue) == 0 ||
            errno == EINTR || errno == EAGAIN || atomic_load(gate) / PASSED != seen / PASSED;
 }

@@ -142,19 +142,12 @@ static hr_openenv_news take_news(const hr_openenv_client *client) {
     return (hr_openenv_news){0};
 }
 
-static struct timespec time_after(double seconds) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    long long nanoseconds = now.tv_nsec + (long long)(seconds * 1e9);
-    return (struct timespec){now.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-}
-
 hr_openenv_news hr_openenv_client_news(hr_openenv_client *client, double seconds) {
     hr_carrier *carrier = client->carrier;
     pthread_mutex_lock(&carrier->lock);
     hr_openenv_news news = take_news(client);
     if (news.outcome == HR_OPENENV_NO_NEWS && seconds > 0) {
-        struct timespec until = time_after(seconds);
+        struct timespec until = hr_time_after(seconds);
         pthread_cond_timedwait(&carrier->has_news, &carrier->lock, &until);
         news = take_news(client);
     }
