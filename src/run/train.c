@@ -135,12 +135,12 @@ static bool train(training *run, hr_error *err) {
         return false;
     run->epoch = summary.epoch;
     run->first_step = learner->position.step;
-    if (!run->roles.acts)
-        hr_log("the learner is ready, and trains on what `headrace actor` delivers to %s",
-               hr_store_title(learner->store));
     // A second call would make a second Ctrl-C count as the first.
     if (!run->tenure.stood_by)
         run->options->on_start();
+    if (!run->roles.acts)
+        hr_log("the learner is ready, and trains on what `headrace actor` delivers to %s",
+               hr_store_title(learner->store));
     hr_progress_open(&run->progress, run->config, learner->position);
     bool ok = run_roles(run, err);
     hr_progress_close(&run->progress);
