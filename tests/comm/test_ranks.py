@@ -60,8 +60,9 @@ def test_a_gradient_that_is_not_finite_on_one_rank_is_skipped_by_all(toy):
     learn(run, 2, "learn.shard=true")
     actual = mpi_runs.outcome(run)
     assert sum(line["skipped"] for line in actual[1]) == 2
-    for files, _ in (actual, expected):
-        del files["weights.safetensors"]["model.embed_tokens.weight"]
+    # A weight decay of 0 times infinity spoils that row's momentum too.
+    for tensors in (*actual[0].values(), *expected[0].values()):
+        del tensors["model.embed_tokens.weight"]
     mpi_runs.assert_same(actual, expected)
 
 

@@ -81,6 +81,12 @@ def test_go(headrace, tmp_path, batch):
     check_ranks(mpi_runs.go(headrace, tmp_path, {"learn.batch": batch}), *LAYOUTS)
 
 
+def test_go_with_muon(headrace, tmp_path):
+    # With a small epsilon, AdamW would make a whole step of a gradient that is only rounding.
+    keys = {"learn.optimizer": "muon", "learn.lr": 2e-3, "learn.epsilon": 1e-3}
+    check_ranks(mpi_runs.go(headrace, tmp_path, keys), *LAYOUTS[1:])
+
+
 def test_adamw_resumes_on_any_ranks_and_exports(toy):
     keys = {"learn.optimizer": "adamw", "learn.momentum": None, "learn.lr": 1e-4, "learn.steps": 4}
     run = mpi_runs.supervised(toy, "sft", FULL | keys)

@@ -94,7 +94,8 @@ def test_a_fall_back_behind_trimmed_episodes_says_so(toy, store):
 def test_a_learner_that_wakes_after_it_was_replaced_writes_nothing(headrace, tmp_path, store, seed):
     """It is frozen among checkpoints, evaluations, ratings, matches and pruning."""
     keys = {"learn.steps": 10**6, "learn.checkpoint_every": 1, "learn.keep_checkpoints": 2}
-    keys |= {"eval.every": 2, "gate.every": 1, "gate.share": 0, "gate.episodes": 2, "fleet.weights": "weights"}
+    keys |= {"eval.every": 2, "gate.every": 1, "gate.share": 0, "gate.episodes": 2}
+    keys |= {"fleet.weights": "weights"}
     run = GoRun(headrace, tmp_path / "go", keys | store)
     with roles(run) as start:
         old = start("train", SHORT_LEASE)

@@ -101,14 +101,21 @@ def assert_same(actual, expected, but=()):
                 assert line[key] == pytest.approx(value, rel=1e-4, abs=1e-5), key
 
 
+def learn_again(run, ranks, *args):
+    """Without a checkpoint, the episodes wait again."""
+    shutil.rmtree(run.folder / "checkpoints")
+    return learn(run, ranks, *args)
+
+
 def check_ranks(run, *layouts, but=()):
     """Each layout is a number of ranks, and whether they split the weights."""
     run.train()
+    # That step took the games that ended first. From a filled store it takes the lowest ids.
+    if isinstance(run, GoRun):
+        learn_again(run, 1)
     expected = outcome(run)
     for ranks, shard in layouts:
-        # Without a checkpoint, the episodes wait again.
-        shutil.rmtree(run.folder / "checkpoints")
-        log = learn(run, ranks, f"learn.shard={str(shard).lower()}")
+        log = learn_again(run, ranks, f"learn.shard={str(shard).lower()}")
         assert log.count("ranks share each step") == (ranks > 1)
         assert_same(outcome(run), expected, but)
 
