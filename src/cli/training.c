@@ -12,7 +12,7 @@ static bool lead(const hr_args *args, hr_run_config *config, const hr_train_opti
     json_t *status;
     return hr_train(config, options, err) &&
            (!hr_args_text(args, "json") ||
-            (hr_run_status(config->run, &status, err) && hr_print_json(status, err)));
+            (hr_run_own_status(config, &status, err) && hr_print_json(status, err)));
 }
 
 static bool take_part(const hr_args *args, hr_run_config *config, const hr_train_options *options,

@@ -4,6 +4,7 @@
 #include "run/curves.h"
 #include "run/folder.h"
 #include "run/lookup.h"
+#include "run/place.h"
 #include "run/scores.h"
 
 #include <math.h>
@@ -64,22 +65,19 @@ static bool add_scores(const char *folder, json_t *status, hr_error *err) {
     return ok;
 }
 
-bool hr_run_status(const char *name, json_t **status, hr_error *err) {
-    hr_found_run run;
+// `locked` is read before the store, as a run records its ending before it lets go.
+static bool describe(const hr_found_run *run, bool locked, json_t **status, hr_error *err) {
     hr_store_summary summary = {.state = HR_RUN_STOPPED}; // of a run that is just starting
-    // Life is read first: a run records its ending before it lets go.
-    bool locked = !hr_names_served_run(name) && hr_run_is_locked(name), has_learner = false;
+    bool has_learner = false;
     json_t *curves = json_object(), *workers = json_array();
-    bool ok = hr_run_look_up(&run, name, err) &&
-              (!run.store || (list_workers(&run, workers, &has_learner, err) &&
-                              summarize(run.store, &summary, curves, err)));
-    hr_store_close(run.store);
+    bool ok = !run->store || (list_workers(run, workers, &has_learner, err) &&
+                              summarize(run->store, &summary, curves, err));
     if (!ok) {
         json_decref(curves);
         json_decref(workers);
         return false;
     }
-    bool live = run.folder ? locked : has_learner && summary.state == HR_RUN_RUNNING;
+    bool live = run->folder ? locked : has_learner && summary.state == HR_RUN_RUNNING;
     const char *reason = live ? "" : summary.reason;
     hr_run_state state = live ? HR_RUN_RUNNING : summary.state;
     if (!live && state == HR_RUN_RUNNING) {
@@ -101,8 +99,25 @@ bool hr_run_status(const char *name, json_t **status, hr_error *err) {
     json_t *more = json_pack("{so sI so sn}", "curves", curves, "trimmed",
                              (json_int_t)summary.trimmed, "workers", workers, "eval");
     ok = (json_object_update_new(*status, more) == 0 || hr_no_memory(err)) &&
-         (!run.folder || add_scores(run.folder, *status, err));
+         (!run->folder || add_scores(run->folder, *status, err));
     if (!ok)
         json_decref(*status);
+    return ok;
+}
+
+bool hr_run_status(const char *name, json_t **status, hr_error *err) {
+    hr_found_run run;
+    bool locked = !hr_names_served_run(name) && hr_run_is_locked(name);
+    bool ok = hr_run_look_up(&run, name, err) && describe(&run, locked, status, err);
+    hr_store_close(run.store);
+    return ok;
+}
+
+bool hr_run_own_status(const hr_run_config *config, json_t **status, hr_error *err) {
+    hr_found_run run = {.folder = config->run};
+    bool locked = hr_run_is_locked(config->run);
+    bool ok = hr_run_open_store(&run.store, config, HR_STORE_READ_ONLY, err) &&
+              describe(&run, locked, status, err);
+    hr_store_close(run.store);
     return ok;
 }

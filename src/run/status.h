@@ -2,9 +2,12 @@
 #define HR_RUN_STATUS_H
 
 #include "base/json.h"
+#include "run/config.h"
 
 // What `status --json` prints, during or after a run. `name` is as for run/lookup.h. The caller
 // owns *status.
 bool hr_run_status(const char *name, json_t **status, hr_error *err);
+// After hr_train. The config has the store's password, which the run folder lacks.
+bool hr_run_own_status(const hr_run_config *config, json_t **status, hr_error *err);
 
 #endif

@@ -70,7 +70,7 @@ def test_the_password_of_the_store_shows_nowhere(toy, headrace, tmp_path):
         host = f"127.0.0.1:{server.port}"
         run = toy({"store": f"redis://:{PASSWORD}@{host}"})
         logs = [
-            run.train("learn.steps=1"),
+            run.train("learn.steps=1", "--json"),
             run.train("learn.steps=2", f"store=redis://default:{PASSWORD}@{host}"),
             run.train(f"store=redis://:{PASSWORD}3@{host}", status=None),
             headrace("config", run.config).stdout,
