@@ -57,6 +57,9 @@ bool hr_ranks_follow(hr_run_config *config, int threads, atomic_bool *stop, hr_e
 bool hr_ranks_leave(hr_run_config *config, const hr_error *failure) {
     hr_comm *comm = config->comm;
     int rank = hr_comm_rank(comm);
+    hr_error late;
+    if (comm && rank == 0 && !failure && !hr_replica_dismiss(comm, &late))
+        failure = &late;
     if (comm && failure) {
         if (rank > 0) {
             hr_comm_report(comm, failure);
@@ -67,8 +70,6 @@ bool hr_ranks_leave(hr_run_config *config, const hr_error *failure) {
         hr_comm_abort(comm, failure->status);
         return false;
     }
-    if (comm && rank == 0)
-        hr_replica_dismiss(comm);
     hr_comm_close(comm);
     config->comm = NULL;
     return failure != NULL;

@@ -30,16 +30,16 @@ void hr_replica_close(hr_replica *replica) {
     free(replica->draws);
 }
 
-static bool wait_for_all(hr_replica *replica, hr_error *err) {
-    hr_comm_max(replica->comm, 0);
-    return hr_comm_check(replica->comm, err);
+static bool wait_for_all(hr_comm *comm, hr_error *err) {
+    hr_comm_max(comm, 0);
+    return hr_comm_check(comm, err);
 }
 
 bool hr_replica_meet(hr_replica *replica, hr_error *err) {
     return !replica->comm || (hr_order_pack_terms(replica, err) &&
                               hr_order_give(replica->comm, (hr_order){.kind = HR_ORDER_MEET},
                                             &replica->message, err) &&
-                              wait_for_all(replica, err));
+                              wait_for_all(replica->comm, err));
 }
 
 static void *buffer_at(const hr_replica *replica, int index) {
@@ -110,7 +110,7 @@ static bool load(hr_replica *replica, hr_error *err) {
     hr_spread *spread = &replica->parameters->spread;
     if (is_split(replica))
         *spread = (hr_spread){spread->held, fetch, store, replica};
-    return wait_for_all(replica, err);
+    return wait_for_all(replica->comm, err);
 }
 
 bool hr_replica_load(hr_replica *replica, hr_error *err) {
@@ -189,7 +189,7 @@ static bool follow_update(hr_replica *replica, const hr_order *order, hr_error *
 static bool obey(hr_replica *replica, const hr_order *order, hr_error *err) {
     switch (order->kind) {
     case HR_ORDER_MEET:
-        return hr_order_check_terms(replica, err) && wait_for_all(replica, err);
+        return hr_order_check_terms(replica, err) && wait_for_all(replica->comm, err);
     case HR_ORDER_LOAD:
         return load(replica, err);
     case HR_ORDER_ALIGN:
@@ -202,7 +202,7 @@ static bool obey(hr_replica *replica, const hr_order *order, hr_error *err) {
         keep(replica, order, replica->message.data);
         break;
     case HR_ORDER_LEAVE:
-        break;
+        return wait_for_all(replica->comm, err);
     }
     return true;
 }
@@ -221,7 +221,7 @@ bool hr_replica_follow(hr_replica *replica, hr_error *err) {
     return true;
 }
 
-void hr_replica_dismiss(hr_comm *comm) {
-    hr_error late; // the work is done
-    hr_order_give(comm, (hr_order){.kind = HR_ORDER_LEAVE}, NULL, &late);
+bool hr_replica_dismiss(hr_comm *comm, hr_error *err) {
+    return hr_order_give(comm, (hr_order){.kind = HR_ORDER_LEAVE}, NULL, err) &&
+           wait_for_all(comm, err);
 }

@@ -49,6 +49,7 @@ void hr_replica_give_up(hr_replica *replica, hr_error *err);
 
 // On a follower: obeys until it is dismissed.
 bool hr_replica_follow(hr_replica *replica, hr_error *err);
-void hr_replica_dismiss(hr_comm *comm);
+// Fails unless every follower answers, as MPI would wait for that one for ever as it ends.
+bool hr_replica_dismiss(hr_comm *comm, hr_error *err);
 
 #endif

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import mpi_runs, tiny_models
-from support.learners import roles
+from support.learners import READY, STANDING_BY, roles
 from support.mpi_runs import check_ranks, learn, learner, mpirun
 from support.runs import wait_until
 
@@ -126,6 +126,18 @@ def test_a_frozen_rank_ends_the_job(toy):
     assert "rank 2 has been silent for 5 s" in run.log() and run.status()["state"] == "failed"
 
 
+def test_a_frozen_rank_does_not_hold_up_a_leader_that_leaves(toy):
+    run = toy({"fleet.lease": 5})
+    with roles(run) as start:
+        start("learner").says(READY)
+        with mpi_runs.learning(run, 2) as job:
+            wait_until(lambda: STANDING_BY in run.log(), job)
+            os.kill(mpi_runs.process_of(job, 1), signal.SIGSTOP)
+            os.kill(mpi_runs.process_of(job, 0), signal.SIGTERM)
+            assert job.wait(60) == 1
+    assert "rank 1 has been silent" in run.log()
+
+
 def test_a_fault_that_all_ranks_share_shows_once(toy):
     run = mpi_runs.supervised(toy, "sft", {"learn.bucket": 16})
     log = learn(run, 3, status=2)
@@ -153,7 +165,7 @@ def cpu_seconds(process):
 def test_a_rank_that_waits_uses_no_core(toy):
     run = toy()
     with mpi_runs.learning(run, 2) as job:
-        wait_until(lambda: "the learner is ready" in run.log(), job)
+        wait_until(lambda: READY in run.log(), job)
         follower = mpi_runs.process_of(job, 1)
         before = cpu_seconds(follower)
         time.sleep(3)
