@@ -13,9 +13,9 @@ static bool is_placeholder(const char *password, size_t size) {
 }
 
 // A web address may have an @ in its path, and that of a store cannot.
-static char *find_login_end(char *login, size_t size, bool of_store) {
+static const char *find_login_end(const char *login, size_t size, bool of_store) {
     size_t authority = strcspn(login, "/?#");
-    char *end = memrchr(login, '@', of_store || size < authority ? size : authority);
+    const char *end = memrchr(login, '@', of_store || size < authority ? size : authority);
     const char *colon = memchr(login, ':', authority);
     if (end || !colon || colon >= login + size)
         return end;
@@ -26,9 +26,9 @@ static char *find_login_end(char *login, size_t size, bool of_store) {
 
 // The URL goes on for `size` bytes from `login`, which follows its scheme.
 static void drop_password(char *login, size_t size, bool of_store) {
-    char *end = login[0] == '[' ? NULL : find_login_end(login, size, of_store);
-    char *colon = end ? memchr(login, ':', (size_t)(end - login)) : NULL;
-    if (!colon || is_placeholder(colon + 1, (size_t)(end - colon - 1)) ||
+    const char *end = login[0] == '[' ? NULL : find_login_end(login, size, of_store);
+    char *colon = login + strcspn(login, ":");
+    if (!end || colon > end || is_placeholder(colon + 1, (size_t)(end - colon - 1)) ||
         (!of_store && colon > login + strcspn(login, "/?#")))
         return;
     end += colon == login;

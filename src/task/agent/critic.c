@@ -39,9 +39,10 @@ static hr_vector vector_at(const hr_critic *critic, int index, hr_stage_memory h
 
 hr_value_head hr_critic_head(const hr_critic *critic, float *gradient) {
     size_t start = critic->policy->size;
-    hr_stage_memory head = critic->shards ? hr_shards_extra(critic->shards)
-                                          : (hr_stage_memory){critic->parameters.data + start,
-                                                              (uint8_t *)gradient + start};
+    uint8_t *sums = (uint8_t *)gradient;
+    hr_stage_memory head = critic->shards
+                               ? hr_shards_extra(critic->shards)
+                               : (hr_stage_memory){critic->parameters.data + start, sums + start};
     return (hr_value_head){vector_at(critic, critic->weight, head),
                            vector_at(critic, critic->bias, head)};
 }
