@@ -147,7 +147,7 @@ def test_a_supervised_run_is_judged_by_its_loss(toy):
     assert losses == sorted(losses, reverse=True)
     best = run.evaluate("--checkpoint=best")
     assert (best["step"], best["loss"]) == (4, losses[2])
-    shown = log + run.headrace("status", run.folder).stdout
+    shown = log + run.headrace("status", run.folder).stdout.partition("\nworkers")[0]
     shown += run.headrace("eval", run.config).stdout
     for words in ("2 rows a step", "step 4/4  loss ", f"\n3 rows  loss {losses[2]:.4f}"):
         assert words in shown

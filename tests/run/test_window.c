@@ -176,8 +176,14 @@ static const hr_task task = {
     .defaults = defaults,
     .learner = &(hr_learner_calls){open_learner, load, close_learner, parameters, identity, NULL,
                                    published_type, starts_untrained},
-    .actor = &(hr_actor_calls){open_actor, load, close_actor, set_weights, has_room, start, advance,
-                               collect, NULL, NULL},
+    .actor = &(hr_actor_calls){.open = open_actor,
+                               .load = load,
+                               .close = close_actor,
+                               .set_weights = set_weights,
+                               .has_room = has_room,
+                               .start = start,
+                               .advance = advance,
+                               .collect = collect},
     .window = &(hr_window_calls){"groups", "samples", sample_size, unpack, compute, challenge},
     .kept = &(hr_kept_calls){kept, follow},
     .group_size = group_size,
@@ -330,9 +336,9 @@ static void ignore_start(void) {
 static hr_store_summary train(const char *folder, const char *yaml) {
     hr_run_config config;
     atomic_bool stop = false;
+    hr_train_options options = {.threads = 2, .on_start = ignore_start, .stop = &stop};
     toy.fetches = toy.computed = 0;
-    assert_ok(open_config(&config, folder, yaml) &&
-              hr_train(&config, &(hr_train_options){2, false, ignore_start, &stop}, &test_error));
+    assert_ok(open_config(&config, folder, yaml) && hr_train(&config, &options, &test_error));
     hr_store *store = open_store(config.run, HR_STORE_READ_ONLY);
     hr_store_summary summary = summarize(store);
     hr_store_close(store);
