@@ -102,10 +102,10 @@ if(HEADRACE_MPI)
   find_package(MPI COMPONENTS C QUIET)
 endif()
 if(HEADRACE_MPI AND MPI_C_FOUND)
-  list(FILTER sources EXCLUDE REGEX "/src/comm/wire_none.c$")
+  list(FILTER sources EXCLUDE REGEX "/src/comm/mpi_absent.c$")
 else()
   message(STATUS "Building without MPI, so a learner has one rank")
-  list(FILTER sources EXCLUDE REGEX "/src/comm/wire_mpi.c$")
+  list(FILTER sources EXCLUDE REGEX "/src/comm/mpi_calls.c$")
 endif()
 
 add_library(headrace_core STATIC ${sources} ${generated_sources})
@@ -115,7 +115,7 @@ target_link_libraries(headrace_core PUBLIC PkgConfig::LIBS ${LIBCSV} ${LIBWSLAY}
 if(HEADRACE_MPI AND MPI_C_FOUND)
   # Only this file sees MPI's headers.
   list(TRANSFORM MPI_C_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE mpi_includes)
-  set_property(SOURCE src/comm/wire_mpi.c PROPERTY COMPILE_OPTIONS ${mpi_includes})
+  set_property(SOURCE src/comm/mpi_calls.c PROPERTY COMPILE_OPTIONS ${mpi_includes})
   target_link_libraries(headrace_core PUBLIC ${MPI_C_LIBRARIES})
 endif()
 

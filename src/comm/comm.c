@@ -33,7 +33,7 @@ bool hr_comm_open(hr_comm **out, double most_silence_s, hr_error *err) {
     cpu_set_t cores;
     CPU_ZERO(&cores);
     sched_getaffinity(0, sizeof cores, &cores);
-    if (!(comm || hr_no_memory(err)) || !hr_wire_open(&comm->place, &cores, err)) {
+    if (!(comm || hr_no_memory(err)) || !hr_mpi_open(&comm->place, &cores, err)) {
         free(comm);
         return false;
     }
@@ -49,7 +49,7 @@ bool hr_comm_open(hr_comm **out, double most_silence_s, hr_error *err) {
     free(comm->silent_s);
     free(comm);
     if (alone)
-        hr_wire_close();
+        hr_mpi_close();
     return alone;
 }
 
@@ -74,13 +74,13 @@ void hr_comm_close(hr_comm *comm) {
     pthread_mutex_destroy(&comm->lock);
     free(comm->silent_s);
     free(comm);
-    hr_wire_close();
+    hr_mpi_close();
 }
 
 void hr_comm_abort(hr_comm *comm, hr_status status) {
     hr_comm_abandon(comm);
     if (comm)
-        hr_wire_abort((int)status);
+        hr_mpi_abort((int)status);
 }
 
 int hr_comm_rank(const hr_comm *comm) {
@@ -121,7 +121,7 @@ void hr_comm_wait(hr_comm *comm, hr_ticket ticket) {
     pthread_mutex_unlock(&comm->lock);
 }
 
-static hr_ticket start_in_place(hr_comm *comm, hr_wire_kind kind, void *bytes, size_t size) {
+static hr_ticket start_in_place(hr_comm *comm, hr_mpi_kind kind, void *bytes, size_t size) {
     hr_operation operation = {.kind = kind,
                               .whole = bytes,
                               .size = size,
@@ -131,11 +131,11 @@ static hr_ticket start_in_place(hr_comm *comm, hr_wire_kind kind, void *bytes, s
 }
 
 void hr_comm_broadcast(hr_comm *comm, void *bytes, size_t size) {
-    hr_comm_wait(comm, start_in_place(comm, HR_WIRE_BROADCAST, bytes, size));
+    hr_comm_wait(comm, start_in_place(comm, HR_MPI_BROADCAST, bytes, size));
 }
 
 void hr_comm_sum(hr_comm *comm, double *values, size_t count) {
-    hr_comm_wait(comm, start_in_place(comm, HR_WIRE_SUM_DOUBLES, values, count * sizeof *values));
+    hr_comm_wait(comm, start_in_place(comm, HR_MPI_SUM_DOUBLES, values, count * sizeof *values));
 }
 
 void hr_comm_sum_each(hr_comm *comm, double *const *values, size_t count) {
@@ -151,7 +151,7 @@ void hr_comm_sum_each(hr_comm *comm, double *const *values, size_t count) {
 }
 
 double hr_comm_max(hr_comm *comm, double value) {
-    hr_comm_wait(comm, start_in_place(comm, HR_WIRE_MAX_DOUBLES, &value, sizeof value));
+    hr_comm_wait(comm, start_in_place(comm, HR_MPI_MAX_DOUBLES, &value, sizeof value));
     return value;
 }
 
@@ -165,7 +165,7 @@ void hr_comm_begin_sum(hr_comm *comm, float *values, size_t count) {
 void hr_comm_sum_from(hr_comm *comm, size_t first) {
     if (!comm || first >= comm->unsummed)
         return;
-    start_in_place(comm, HR_WIRE_SUM_FLOATS, comm->sum + first,
+    start_in_place(comm, HR_MPI_SUM_FLOATS, comm->sum + first,
                    (comm->unsummed - first) * sizeof(float));
     comm->unsummed = first;
 }

@@ -3,7 +3,7 @@
 #define HR_COMM_COMM_STATE_H
 
 #include "comm/comm.h"
-#include "comm/wire.h"
+#include "comm/mpi_calls.h"
 
 #include <pthread.h>
 
@@ -12,14 +12,14 @@ enum { HR_COMM_QUEUE = 256 };
 // An operation is done in pieces of `piece` bytes, `at_once` at a time. The kinds that move blocks
 // have a piece for each stripe, with a block from each rank, and this rank's in `held`.
 typedef struct {
-    hr_wire_kind kind;
+    hr_mpi_kind kind;
     uint8_t *whole, *held, *scratch;
     size_t size, piece;
     int at_once;
 } hr_operation;
 
 struct hr_comm {
-    hr_wire_place place;
+    hr_mpi_place place;
     int cores;
     float *sum;
     size_t unsummed;
@@ -47,6 +47,6 @@ void *hr_comm_serve(void *comm);
 // The number of ranks that a launcher says it has started, or 0 if only MPI can tell.
 int hr_launched_ranks(void);
 // Also warns of cores that the launcher's binding leaves idle.
-int hr_share_of_cores(const hr_wire_place *place);
+int hr_share_of_cores(const hr_mpi_place *place);
 
 #endif

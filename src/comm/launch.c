@@ -20,7 +20,7 @@ int hr_launched_ranks(void) {
 }
 
 // A rank's parent is mpirun or its daemon, which has all the cores that the job may use.
-static void warn_of_idle_cores(const hr_wire_place *place) {
+static void warn_of_idle_cores(const hr_mpi_place *place) {
     cpu_set_t used, offered;
     CPU_ZERO(&used);
     for (int i = 0; i < place->host_count; i++)
@@ -33,7 +33,7 @@ static void warn_of_idle_cores(const hr_wire_place *place) {
                CPU_COUNT(&used), CPU_COUNT(&offered));
 }
 
-int hr_share_of_cores(const hr_wire_place *place) {
+int hr_share_of_cores(const hr_mpi_place *place) {
     const cpu_set_t *own = &place->host_cores[place->host_rank];
     double share = 0;
     for (int core = 0; core < CPU_SETSIZE; core++) {

@@ -15,12 +15,12 @@ static const double notice_interval_s = 0.05, beat_interval_s = 0.25;
 static void send_notice(hr_comm *comm, double now) {
     static const hr_error alive = {HR_OK, ""}, stopping = {HR_OK, "stop"};
     hr_error ignored;
-    hr_wire_take_notice(&ignored); // to advance the earlier ones
+    hr_mpi_take_notice(&ignored); // to advance the earlier ones
     if (comm->failure.status != HR_OK && !comm->failure_sent) {
-        hr_wire_send_notice(&comm->failure);
+        hr_mpi_send_notice(&comm->failure);
         comm->failure_sent = true;
     } else if (now > comm->beat_at + beat_interval_s) {
-        hr_wire_send_notice(comm->stop && atomic_load(comm->stop) ? &stopping : &alive);
+        hr_mpi_send_notice(comm->stop && atomic_load(comm->stop) ? &stopping : &alive);
         comm->beat_at = now;
     }
 }
@@ -28,7 +28,7 @@ static void send_notice(hr_comm *comm, double now) {
 // Time in which this rank stood still itself does not count as another's silence.
 static void take_notices(hr_comm *comm, double passed_s) {
     hr_error notice;
-    for (int sender; !comm->closing && (sender = hr_wire_take_notice(&notice)) >= 0;) {
+    for (int sender; !comm->closing && (sender = hr_mpi_take_notice(&notice)) >= 0;) {
         comm->silent_s[sender] = 0;
         if (notice.status != HR_OK) {
             hr_error_set(&comm->failure, notice.status, "rank %d: %s", sender, notice.message);
@@ -75,7 +75,7 @@ static bool await_transfers(hr_comm *comm) {
     double moved_at = hr_now();
     while (trade_notices(comm)) {
         double start = thread_time();
-        if (hr_wire_poll())
+        if (hr_mpi_poll())
             return true;
         double now = hr_now();
         // The first poll after a long sleep is slow for other reasons.
@@ -89,13 +89,13 @@ static bool await_transfers(hr_comm *comm) {
 
 static void start_piece(const hr_operation *job, size_t first, size_t at, size_t ranks) {
     size_t left = job->size - at, block = job->piece / ranks;
-    if (job->kind == HR_WIRE_GATHER)
-        hr_wire_start(job->kind, job->held + at / ranks, job->whole + at, (int)block);
-    else if (job->kind == HR_WIRE_TRANSPOSE)
-        hr_wire_start(job->kind, job->whole + at, job->scratch + (at - first), (int)block);
+    if (job->kind == HR_MPI_GATHER)
+        hr_mpi_start(job->kind, job->held + at / ranks, job->whole + at, (int)block);
+    else if (job->kind == HR_MPI_TRANSPOSE)
+        hr_mpi_start(job->kind, job->whole + at, job->scratch + (at - first), (int)block);
     else
-        hr_wire_start(job->kind, NULL, job->whole + at,
-                      (int)(left < job->piece ? left : job->piece));
+        hr_mpi_start(job->kind, NULL, job->whole + at,
+                     (int)(left < job->piece ? left : job->piece));
 }
 
 static void add_blocks(const hr_operation *job, size_t first, size_t end, size_t ranks) {
@@ -115,7 +115,7 @@ static bool perform(hr_comm *comm, const hr_operation *job) {
             start_piece(job, first, at, ranks);
         if (!await_transfers(comm))
             return false;
-        if (job->kind == HR_WIRE_TRANSPOSE)
+        if (job->kind == HR_MPI_TRANSPOSE)
             add_blocks(job, first, at, ranks);
     }
     return true;

@@ -16,7 +16,7 @@ hr_stripes hr_stripes_of(hr_comm *comm, size_t size) {
     size_t block = within(size / STRIPES / ranks / PAGE * PAGE, PAGE, MOST_BLOCK);
     size_t stripe = block * ranks;
     return (hr_stripes){comm, block, stripe, (size + stripe - 1) / stripe * block,
-                        within(BYTES_AT_ONCE / stripe, 1, HR_WIRE_TRANSFERS) * stripe};
+                        within(BYTES_AT_ONCE / stripe, 1, HR_MPI_TRANSFERS) * stripe};
 }
 
 hr_cover hr_stripes_cover(const hr_stripes *stripes, size_t offset, size_t size) {
@@ -36,7 +36,7 @@ void hr_stripes_keep(const hr_stripes *stripes, void *held, size_t offset, const
     }
 }
 
-static hr_ticket start(const hr_stripes *stripes, hr_wire_kind kind, void *held, hr_cover cover,
+static hr_ticket start(const hr_stripes *stripes, hr_mpi_kind kind, void *held, hr_cover cover,
                        void *whole, void *scratch) {
     if (cover.size == 0)
         return 0;
@@ -48,10 +48,10 @@ static hr_ticket start(const hr_stripes *stripes, hr_wire_kind kind, void *held,
 
 hr_ticket hr_stripes_gather(const hr_stripes *stripes, const void *held, hr_cover cover,
                             void *whole) {
-    return start(stripes, HR_WIRE_GATHER, (void *)held, cover, whole, NULL);
+    return start(stripes, HR_MPI_GATHER, (void *)held, cover, whole, NULL);
 }
 
 hr_ticket hr_stripes_add(const hr_stripes *stripes, void *held, hr_cover cover, void *whole,
                          void *scratch) {
-    return start(stripes, HR_WIRE_TRANSPOSE, held, cover, whole, scratch);
+    return start(stripes, HR_MPI_TRANSPOSE, held, cover, whole, scratch);
 }

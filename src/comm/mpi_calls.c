@@ -1,4 +1,4 @@
-#include "comm/wire.h"
+#include "comm/mpi_calls.h"
 
 #include <mpi.h>
 #include <stdlib.h>
@@ -22,10 +22,10 @@ const char *__lsan_default_suppressions(void) {
 
 enum { NOTICE_TAG = 1 };
 
-static MPI_Request transfers[HR_WIRE_TRANSFERS];
+static MPI_Request transfers[HR_MPI_TRANSFERS];
 static int transfer_count;
 
-static bool find_place(hr_wire_place *place, const cpu_set_t *own_cores) {
+static bool find_place(hr_mpi_place *place, const cpu_set_t *own_cores) {
     MPI_Comm host;
     MPI_Comm_rank(MPI_COMM_WORLD, &place->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &place->count);
@@ -41,7 +41,7 @@ static bool find_place(hr_wire_place *place, const cpu_set_t *own_cores) {
     return true;
 }
 
-bool hr_wire_open(hr_wire_place *place, const cpu_set_t *own_cores, hr_error *err) {
+bool hr_mpi_open(hr_mpi_place *place, const cpu_set_t *own_cores, hr_error *err) {
     int level = MPI_THREAD_SINGLE;
     // Its caller sleeps between polls, and a yield within one would only delay the exchange.
     setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
@@ -55,57 +55,57 @@ bool hr_wire_open(hr_wire_place *place, const cpu_set_t *own_cores, hr_error *er
     return ok;
 }
 
-void hr_wire_close(void) {
+void hr_mpi_close(void) {
     CHECK_LEAKS();
     MPI_Finalize();
 }
 
-void hr_wire_abort(int status) {
+void hr_mpi_abort(int status) {
     MPI_Abort(MPI_COMM_WORLD, status);
 }
 
-void hr_wire_start(hr_wire_kind kind, const void *from, void *to, int size) {
+void hr_mpi_start(hr_mpi_kind kind, const void *from, void *to, int size) {
     MPI_Request *request = &transfers[transfer_count++];
     MPI_Comm all = MPI_COMM_WORLD;
     switch (kind) {
-    case HR_WIRE_BROADCAST:
+    case HR_MPI_BROADCAST:
         MPI_Ibcast(to, size, MPI_BYTE, 0, all, request);
         break;
-    case HR_WIRE_SUM_FLOATS:
+    case HR_MPI_SUM_FLOATS:
         MPI_Iallreduce(MPI_IN_PLACE, to, size / (int)sizeof(float), MPI_FLOAT, MPI_SUM, all,
                        request);
         break;
-    case HR_WIRE_SUM_DOUBLES:
-    case HR_WIRE_MAX_DOUBLES:
+    case HR_MPI_SUM_DOUBLES:
+    case HR_MPI_MAX_DOUBLES:
         MPI_Iallreduce(MPI_IN_PLACE, to, size / (int)sizeof(double), MPI_DOUBLE,
-                       kind == HR_WIRE_SUM_DOUBLES ? MPI_SUM : MPI_MAX, all, request);
+                       kind == HR_MPI_SUM_DOUBLES ? MPI_SUM : MPI_MAX, all, request);
         break;
-    case HR_WIRE_GATHER:
+    case HR_MPI_GATHER:
         MPI_Iallgather(from, size, MPI_BYTE, to, size, MPI_BYTE, all, request);
         break;
-    case HR_WIRE_TRANSPOSE:
+    case HR_MPI_TRANSPOSE:
         MPI_Ialltoall(from, size, MPI_BYTE, to, size, MPI_BYTE, all, request);
         break;
     }
 }
 
-bool hr_wire_poll(void) {
+bool hr_mpi_poll(void) {
     int done;
-    MPI_Status statuses[HR_WIRE_TRANSFERS];
+    MPI_Status statuses[HR_MPI_TRANSFERS];
     MPI_Testall(transfer_count, transfers, &done, statuses);
     if (done)
         transfer_count = 0;
     return done;
 }
 
-void hr_wire_send_notice(const hr_error *notice) {
+void hr_mpi_send_notice(const hr_error *notice) {
     static MPI_Request request;
     size_t size = offsetof(hr_error, message) + strlen(notice->message) + 1;
     MPI_Isend(notice, (int)size, MPI_BYTE, 0, NOTICE_TAG, MPI_COMM_WORLD, &request);
     MPI_Request_free(&request);
 }
 
-int hr_wire_take_notice(hr_error *notice) {
+int hr_mpi_take_notice(hr_error *notice) {
     int found;
     MPI_Status status;
     MPI_Iprobe(MPI_ANY_SOURCE, NOTICE_TAG, MPI_COMM_WORLD, &found, &status);
