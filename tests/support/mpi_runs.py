@@ -98,7 +98,8 @@ def assert_same(actual, expected, but=()):
     for line, expected_line in zip(lines, expected_lines, strict=True):
         for key, value in expected_line.items():
             if not key.endswith("_s") and "/" not in key and key not in {*OWN_METRICS, *but}:
-                assert line[key] == pytest.approx(value, rel=1e-4, abs=1e-5), key
+                near = None if value is None else pytest.approx(value, rel=1e-4, abs=1e-5)
+                assert line[key] == near, key
 
 
 def learn_again(run, ranks, *args):
