@@ -34,7 +34,8 @@ typedef struct {
     double begins, counts_from, ends; // set before `started`
     atomic_int ready;
     atomic_bool started, failed;
-    atomic_long delivered;
+    atomic_long delivered, checkpoint_step;
+    int64_t trimmed;
     latencies delivery, transit;
 } trial;
 
@@ -112,16 +113,19 @@ static bool act(trial *run, hr_store *store, int index, hr_error *err) {
     }
 }
 
-static bool trim(hr_store *store, int64_t checkpoint_step, hr_error *err) {
-    int64_t bytes;
-    for (bool trimmed = true; trimmed;) {
+// Beside the learner, as in a run.
+static bool keep_trimming(trial *run, hr_store *store, hr_error *err) {
+    hr_store_join_epoch(store, 1);
+    while (hr_now() < run->ends && !run->failed) {
+        int64_t bytes, step = run->checkpoint_step;
+        bool trimmed = false;
         if (!hr_store_size(store, &bytes, err))
             return false;
-        if (bytes <= STORE_BYTES)
-            break;
-        hr_trim_request request = {checkpoint_step, checkpoint_step, bytes - STORE_BYTES};
-        if (!hr_store_trim(store, &request, &trimmed, err))
+        hr_trim_request request = {step, step, bytes - STORE_BYTES};
+        if (request.bytes > 0 && !hr_store_trim(store, &request, &trimmed, err))
             return false;
+        if (!trimmed)
+            hr_sleep(10 * poll_s);
     }
     return true;
 }
@@ -148,8 +152,8 @@ static bool learn(trial *run, hr_store *store, int64_t *step, hr_error *err) {
         for (int i = 0; ok && i < BATCH; i++)
             ok = receive(run, &groups[i], err);
         ok = ok && hr_store_commit(store, &(hr_step_commit){.step = ++*step}, err) &&
-             (*step % CHECKPOINT_EVERY || hr_store_sync(store, err)) &&
-             trim(store, *step - *step % CHECKPOINT_EVERY, err);
+             (*step % CHECKPOINT_EVERY || hr_store_sync(store, err));
+        run->checkpoint_step = *step - *step % CHECKPOINT_EVERY;
     }
     for (int i = 0; i < BATCH; i++)
         hr_buf_free(&groups[i].record);
@@ -161,6 +165,7 @@ static bool check_ledger(trial *run, hr_store *store, int64_t steps, hr_error *e
     if (!hr_store_summarize(store, &summary, err))
         return false;
     const hr_ledger *ledger = &summary.ledger;
+    run->trimmed = summary.trimmed / EPISODES;
     return (ledger->produced == run->delivered * EPISODES &&
             ledger->trained == steps * BATCH * EPISODES &&
             ledger->produced == ledger->trained + ledger->stale + ledger->waiting) ||
@@ -168,7 +173,8 @@ static bool check_ledger(trial *run, hr_store *store, int64_t steps, hr_error *e
 }
 
 // An SQLite connection must not cross a fork, so every process opens its own afterwards.
-static void start_actor(trial *run, int index) {
+// The one after the actors trims.
+static void start_process(trial *run, int index) {
     pid_t child = fork();
     if (child < 0)
         run->failed = true;
@@ -181,7 +187,8 @@ static void start_actor(trial *run, int index) {
     run->ready++;
     while (ok && !run->started && !run->failed)
         hr_sleep(10 * poll_s);
-    if (!(ok && act(run, store, index, &err))) {
+    if (!(ok &&
+          (index < run->actors ? act(run, store, index, &err) : keep_trimming(run, store, &err)))) {
         fprintf(stderr, "%s\n", err.message);
         run->failed = true;
     }
@@ -197,13 +204,13 @@ static double cpu_seconds(int who) {
 }
 
 static bool run_trial(trial *run, hr_error *err) {
-    for (int i = 0; i < run->actors; i++)
-        start_actor(run, i);
+    for (int i = 0; i <= run->actors; i++)
+        start_process(run, i);
     hr_store *store;
     int64_t epoch, steps = 0;
     bool ok = hr_store_open_at(&store, &run->address, HR_STORE_READ_WRITE, err) &&
               hr_store_begin_epoch(store, 0, &epoch, err) && hr_store_publish(store, NULL, 0, err);
-    while (ok && run->ready < run->actors && !run->failed)
+    while (ok && run->ready <= run->actors && !run->failed)
         hr_sleep(10 * poll_s);
     run->begins = hr_now() + 20 * poll_s;
     run->counts_from = run->begins + warm_up_s;
@@ -215,7 +222,7 @@ static bool run_trial(trial *run, hr_error *err) {
     for (int status; wait(&status) > 0;)
         if (status != 0)
             run->failed = true;
-    ok = ok && (!run->failed || hr_fail(err, "an actor failed")) &&
+    ok = ok && (!run->failed || hr_fail(err, "a process failed")) &&
          check_ledger(run, store, steps, err);
     hr_store_close(store);
     return ok;
@@ -248,8 +255,9 @@ int main(int argc, char **argv) {
         return (int)err.status;
     }
     double cpu_s = cpu_seconds(RUSAGE_SELF) + cpu_seconds(RUSAGE_CHILDREN);
-    printf("{\"records\": %ld, \"records_per_s\": %.0f, \"cpu_us_per_record\": %.0f",
-           (long)run->delivered, (double)run->transit.count / run->seconds,
+    printf("{\"records\": %ld, \"trimmed\": %" PRId64
+           ", \"records_per_s\": %.0f, \"cpu_us_per_record\": %.0f",
+           (long)run->delivered, run->trimmed, (double)run->transit.count / run->seconds,
            1e6 * cpu_s / fmax(1, (double)run->delivered));
     print_latencies("delivery", &run->delivery);
     print_latencies("to_take", &run->transit);

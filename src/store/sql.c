@@ -1,6 +1,7 @@
 #include "store/sql.h"
 
 #include "base/clock.h"
+#include "store/sql_gather.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -173,8 +174,7 @@ bool hr_sql_sync(hr_sql *sql, hr_error *err) {
     sql->cut_off = false;
     if (sql->log_fd < 0)
         sql->log_fd = open(log_of(sql).text, O_WRONLY | O_CLOEXEC);
-    if (sql->log_fd >= 0 &&
-        (sql->turns ? hr_sql_turns_sync(sql->turns, sql->log_fd) : fdatasync(sql->log_fd) == 0))
+    if (sql->log_fd >= 0 && fdatasync(sql->log_fd) == 0)
         return true;
     hr_sql_note_errno(sql);
     return hr_fail_errno(err, "cannot write %s-wal", sql->path.text);
@@ -296,18 +296,38 @@ bool hr_sql_begin(hr_sql *sql, hr_sql_mode mode, hr_error *err) {
     return hr_sql_run(sql, "BEGIN IMMEDIATE", NULL, err);
 }
 
-bool hr_sql_end(hr_sql *sql, bool ok, hr_error *err) {
+static bool commit(hr_sql *sql, hr_error *err) {
+    sqlite3_stmt *statement;
+    if (!prepare(sql, "COMMIT", &statement, err))
+        return false;
+    errno = 0;
+    // A synced commit may pad the log with frames, and syncs between them.
+    int code = sql->has_turn && !sql->syncs_commits ? hr_sql_step_gathered(statement)
+                                                    : sqlite3_step(statement);
+    return code == SQLITE_DONE || check(sql, code, err);
+}
+
+bool hr_sql_end_quickly(hr_sql *sql, bool ok, hr_error *err) {
     // A statement left on a row would hold on to its snapshot.
     for (size_t i = 0; i < sql->count; i++)
         if (sqlite3_stmt_busy(sql->prepared[i].statement))
             sqlite3_reset(sql->prepared[i].statement);
-    ok = ok && hr_sql_run(sql, "COMMIT", NULL, err);
+    ok = ok && commit(sql, err);
     if (!sqlite3_get_autocommit(sql->db))
         sqlite3_exec(sql->db, "ROLLBACK", NULL, NULL, NULL);
     end_turn(sql);
-    // The commit stands even if this fails, and a later one will try again.
+    return ok;
+}
+
+// The commit stands even if this fails, and a later one will try again.
+void hr_sql_tend_log(hr_sql *sql) {
     if (sql->log_is_due)
         move_log(sql, SQLITE_CHECKPOINT_RESTART);
     sql->log_is_due = false;
+}
+
+bool hr_sql_end(hr_sql *sql, bool ok, hr_error *err) {
+    ok = hr_sql_end_quickly(sql, ok, err);
+    hr_sql_tend_log(sql);
     return ok;
 }

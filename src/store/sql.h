@@ -50,6 +50,9 @@ typedef enum {
 bool hr_sql_begin(hr_sql *sql, hr_sql_mode mode, hr_error *err);
 // Commits if `ok`, and otherwise rolls back. Call it even if begin failed.
 bool hr_sql_end(hr_sql *sql, bool ok, hr_error *err);
+// Its two halves. Now and then the second moves the log to the database, which takes a while.
+bool hr_sql_end_quickly(hr_sql *sql, bool ok, hr_error *err);
+void hr_sql_tend_log(hr_sql *sql);
 
 typedef struct {
     int type;

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 static bool insert_group(hr_sql *sql, const hr_group_header *header, const void *record,
                          size_t size, hr_error *err) {
@@ -70,33 +71,94 @@ static bool add_named(hr_sql *sql, const hr_named_sum *item, hr_error *err) {
                        values, err));
 }
 
-// Sets *first unless the group was delivered before.
-static bool settle_claim(hr_sql *sql, int64_t id, bool *first, hr_error *err) {
+typedef struct {
+    hr_group_header header;
+    hr_named_sum *named;
+    size_t named_count;
+    const void *record;
+    size_t size;
+} delivery;
+
+// Changes nothing for a group that was delivered before.
+static bool add_group(hr_sql *sql, const delivery *group, hr_error *err) {
+    const hr_group_header *header = &group->header;
+    if (!hr_sql_run(sql, "DELETE FROM claims WHERE id = ?", &HR_SQL_INT(header->id), err))
+        return false;
+    if (sqlite3_changes(sql->db) == 0)
+        return true;
+    bool ok = insert_group(sql, header, group->record, group->size, err) &&
+              add_to_totals(sql, header, err);
+    for (size_t i = 0; ok && i < group->named_count; i++)
+        ok = add_named(sql, &group->named[i], err);
+    return ok;
+}
+
+static bool begin_with(hr_sql *sql, const delivery *own, int64_t *next_id, hr_error *err) {
     sqlite3_stmt *row;
-    if (!hr_sql_one(sql, "SELECT max(id) FROM claims", NULL, &row, err))
+    if (!hr_sql_begin(sql, HR_SQL_WRITE, err) ||
+        !hr_sql_one(sql, "SELECT max(id) FROM claims", NULL, &row, err))
         return false;
-    if (id < 0 || id >= sqlite3_column_int64(row, 0))
-        return hr_fail(err, "cannot store group %" PRId64 ": %s never granted that id", id,
-                       sql->path.text);
-    if (!hr_sql_run(sql, "DELETE FROM claims WHERE id = ?", &HR_SQL_INT(id), err))
+    *next_id = sqlite3_column_int64(row, 0);
+    if (own->header.id < 0 || own->header.id >= *next_id)
+        return hr_fail(err, "cannot store group %" PRId64 ": %s never granted that id",
+                       own->header.id, sql->path.text);
+    return add_group(sql, own, err);
+}
+
+// An errand is the struct, its named sums and its record. False for one of another layout.
+static bool unpack(const hr_buf *errand, delivery *group) {
+    if (errand->size < sizeof *group)
         return false;
-    *first = sqlite3_changes(sql->db) > 0;
-    return true;
+    memcpy(group, errand->data, sizeof *group);
+    size_t rest = errand->size - sizeof *group;
+    if (group->named_count > rest / sizeof *group->named ||
+        group->size != rest - group->named_count * sizeof *group->named)
+        return false;
+    group->named = (hr_named_sum *)(errand->data + sizeof *group);
+    group->record = group->named + group->named_count;
+    return (unsigned)group->header.verdict <= HR_VERDICT_FAILED;
+}
+
+// Stores the groups of all who wait with one commit and one sync. A group that is left out, or a
+// failure, makes its owner lead in turn and meet its own error.
+static bool lead(hr_sql *sql, const delivery *own, hr_error *err) {
+    uint64_t done[HR_SQL_MOST_ERRANDS];
+    size_t count = 0;
+    hr_buf errand = {0};
+    int64_t next_id = 0;
+    bool ok = begin_with(sql, own, &next_id, err);
+    for (int place = 0; ok && place < HR_SQL_MOST_ERRANDS; place++) {
+        delivery group;
+        done[count] = hr_sql_turns_errand(sql->turns, place, &errand);
+        if (done[count] && unpack(&errand, &group) && group.header.id >= 0 &&
+            group.header.id < next_id) {
+            ok = add_group(sql, &group, err);
+            count++;
+        }
+    }
+    // The sync comes after the lock, which the learner may want.
+    ok = hr_sql_end_quickly(sql, ok, err) && hr_sql_sync(sql, err);
+    hr_sql_turns_resign(sql->turns, done, ok ? count : 0);
+    hr_buf_free(&errand);
+    hr_sql_tend_log(sql);
+    return ok;
 }
 
 bool hr_sqlite_deliver(hr_store *store, const hr_group_header *header, const void *record,
                        size_t size, hr_error *err) {
     hr_sql *sql = &hr_sqlite_of(store)->sql;
-    bool first = false;
-    bool ok = hr_sql_begin(sql, HR_SQL_WRITE, err) && settle_claim(sql, header->id, &first, err);
-    if (ok && first)
-        ok = insert_group(sql, header, record, size, err) && add_to_totals(sql, header, err);
-    for (size_t i = 0; ok && first && header->named && i < header->named->count; i++)
-        ok = add_named(sql, &header->named->items[i], err);
-    // The sync comes after the lock, which the learner may want. A row of data, or one group of
-    // a window, costs less to make again than to sync.
-    return hr_sql_end(sql, ok, err) &&
-           (header->oldest_version == HR_NO_VERSION || hr_sql_sync(sql, err));
+    const hr_named_sums *named = header->named ? header->named : &(hr_named_sums){0};
+    delivery own = {*header, named->items, named->count, record, size};
+    hr_sql_part parts[] = {
+        {&own, sizeof own}, {own.named, own.named_count * sizeof *own.named}, {record, size}};
+    // A row of data, or one group of a window, costs less to make again than to sync.
+    bool synced = header->oldest_version != HR_NO_VERSION;
+    sql->cut_off = false;
+    if (synced && sql->turns && sizeof own + parts[1].size + size <= HR_SQL_MOST_ERRAND_BYTES)
+        return !hr_sql_turns_lead(sql->turns, parts, HR_COUNT(parts)) || lead(sql, &own, err);
+    int64_t next_id;
+    bool ok = begin_with(sql, &own, &next_id, err);
+    return hr_sql_end(sql, ok, err) && (!synced || hr_sql_sync(sql, err));
 }
 
 // Both are {0} while no weights are published.

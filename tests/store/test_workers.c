@@ -321,24 +321,6 @@ static void a_full_disk_cuts_off(void **state) {
     hr_store_close(store);
 }
 
-// As after a power cut: turns that nobody will end, and counts that make no sense.
-static void any_state_of_the_turns_is_harmless(void **state) {
-    (void)state;
-    hr_path folder = scratch_folder(), turns = hr_path_join(folder.text, "store.db-turns");
-    hr_store_close(start_run(folder.text));
-    hr_random random = {11};
-    for (int round = 0; round < 4; round++) {
-        uint64_t words[4];
-        for (size_t i = 0; i < HR_COUNT(words); i++)
-            words[i] = round ? hr_random_next(&random) : UINT64_MAX;
-        assert_ok(hr_file_write(turns.text, words, sizeof words - (size_t)round, &test_error));
-        hr_store *store = open_store(folder.text, HR_STORE_READ_WRITE);
-        add_usable(store, 0);
-        require(summarize(store).ready == round + 1);
-        hr_store_close(store);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_report_replaces_the_last_and_keeps_its_place),
@@ -355,7 +337,6 @@ int main(void) {
         cmocka_unit_test(only_an_id_makes_a_store),
         cmocka_unit_test(a_held_lock_cuts_off_only_those_who_write),
         cmocka_unit_test(a_full_disk_cuts_off),
-        cmocka_unit_test(any_state_of_the_turns_is_harmless),
     };
     return run_on_both_stores(tests) | run_on_sqlite(sqlite_tests);
 }
