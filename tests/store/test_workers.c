@@ -206,28 +206,33 @@ static void the_line_does_not_starve_the_learner(void **state) {
     hr_store_close(store);
 }
 
-enum { CLAIMANTS = 5, FAIR_STEPS = 40 };
+enum { CLAIMANTS = 5, FAIR_SHARE = 20 };
 
 // Claimant 0 asks at every tick, and the others ever more rarely. A group is played at once, and
-// the learner takes a step now and then, as a synchronous one or with a lead of one batch.
+// the learner takes a step now and then, as a synchronous one or with a lead of one batch. Shares
+// count from when all have asked.
 static void share_out(uint64_t seed, int64_t batch, bool synchronous, int64_t *shares) {
     static const double chances[CLAIMANTS] = {1, 1, 0.5, 0.2, 0.1};
     hr_path folder = scratch_folder();
     hr_store *store = start_run(folder.text);
     hr_random random = {seed};
     hr_claim_request request = {{1, 0}, batch, synchronous ? 0 : PLENTY, batch, HOUR, 0};
-    int64_t next_id = 0, ids[MAX_BATCH];
-    while (request.weights.step < FAIR_STEPS) {
+    int64_t next_id = 0, ids[MAX_BATCH], counted = 0;
+    unsigned yet_to_ask = (1u << CLAIMANTS) - 1;
+    while (counted < CLAIMANTS * FAIR_SHARE) {
         for (int i = 0; i < CLAIMANTS; i++) {
             request.worker = hr_random_key(seed, (uint64_t)i);
             for (bool asks = hr_random_uniform(&random) < chances[i]; asks;) {
                 hr_claim claim = claim_with(store, request);
                 asks = claim.answer == HR_CLAIM_GRANTED;
-                if (!asks)
+                if (!asks) {
+                    yet_to_ask &= ~(1u << i);
                     break;
+                }
                 require(claim.id == next_id++);
                 deliver(store, claim.id, HR_VERDICT_USABLE, request.weights.step);
-                shares[i]++;
+                shares[i] += !yet_to_ask;
+                counted += !yet_to_ask;
             }
         }
         if (hr_random_uniform(&random) < 0.3 && take_ids(store, batch, 0, ids)) {
@@ -243,10 +248,8 @@ static void greedy_and_slow_claimants_get_fair_shares(void **state) {
     for (uint64_t seed = 0; seed < 4; seed++) {
         int64_t batch = 1 + (int64_t)seed, shares[CLAIMANTS] = {0};
         share_out(seed, batch, seed % 2, shares);
-        // The first steps pass before the slow ones have joined the line.
-        double fair = (double)(batch * FAIR_STEPS) / CLAIMANTS;
         for (int i = 0; i < CLAIMANTS; i++)
-            assert_near((double)shares[i], fair, 0.25 * fair + 1);
+            assert_near((double)shares[i], FAIR_SHARE, 3);
     }
 }
 
