@@ -48,7 +48,7 @@ static inline int stop_test_server(void **state) {
 #define run_on_sqlite(tests) cmocka_run_group_tests_name("SQLite", tests, NULL, NULL)
 #define run_on_redis(tests)                                                                        \
     cmocka_run_group_tests_name("Redis", tests, start_test_server, stop_test_server)
-#define run_on_both_stores(tests) (run_on_sqlite(tests) || run_on_redis(tests))
+#define run_on_both_stores(tests) (run_on_sqlite(tests) + run_on_redis(tests))
 
 static inline hr_store *open_store(const char *folder, hr_store_access access) {
     hr_store *store;
