@@ -96,6 +96,28 @@ static bool save_tensors(const char *folder, const char *name, const hr_weights 
            (json_object_set_new(files, name, json_string(sum.text)) == 0 || hr_no_memory(err));
 }
 
+// Of all its other members, as a changed digit leaves JSON readable.
+static bool seal(json_t *manifest, hr_error *err) {
+    hr_buf text = {0};
+    json_object_del(manifest, "checksum");
+    hr_json_append(&text, manifest);
+    uint64_t sum = XXH3_64bits(text.data, text.size);
+    bool ok = hr_buf_check(&text, err) &&
+              (json_object_set_new(manifest, "checksum", json_sprintf("%016" PRIx64, sum)) == 0 ||
+               hr_no_memory(err));
+    hr_buf_free(&text);
+    return ok;
+}
+
+static bool check_seal(const char *path, json_t *manifest, hr_error *err) {
+    json_t *stated = json_incref(json_object_get(manifest, "checksum"));
+    bool ok = !stated || (seal(manifest, err) &&
+                          (json_equal(stated, json_object_get(manifest, "checksum")) ||
+                           hr_reject(err, "%s is damaged: its checksum is wrong", path)));
+    json_decref(stated);
+    return ok;
+}
+
 static bool add_mark(json_t *manifest, hr_window_mark mark, hr_error *err) {
     return mark.admitted == 0 ||
            json_object_set_new(manifest, "window",
@@ -128,7 +150,8 @@ static bool write_folder(const char *folder, hr_run_position position, const hr_
     for (int i = 0; ok && i < optimizer->moment_count; i++)
         ok = save_tensors(folder, moment_files[optimizer->settings.kind][i], parameters,
                           optimizer->moments[i], files, err);
-    ok = ok && hr_json_save(hr_path_join(folder, manifest_file).text, manifest, err);
+    ok = ok && seal(manifest, err) &&
+         hr_json_save(hr_path_join(folder, manifest_file).text, manifest, err);
     json_decref(manifest);
     return ok;
 }
@@ -150,10 +173,10 @@ bool hr_checkpoint_save(const char *run, hr_run_position position, const hr_weig
 bool hr_checkpoint_save_time(const char *run, hr_run_position position, hr_error *err) {
     hr_path path = hr_path_join(folder_of(run, position.step, "").text, manifest_file);
     json_t *manifest = NULL;
-    bool ok = hr_json_load(path.text, &manifest, err) &&
+    bool ok = hr_json_load(path.text, &manifest, err) && check_seal(path.text, manifest, err) &&
               (json_object_set_new(manifest, "elapsed_s", json_real(position.elapsed_s)) == 0 ||
                hr_no_memory(err)) &&
-              hr_json_save(path.text, manifest, err);
+              seal(manifest, err) && hr_json_save(path.text, manifest, err);
     json_decref(manifest);
     return ok;
 }
@@ -181,6 +204,8 @@ static bool verify(const char *folder, int64_t step, bool only_weights, json_t *
         return false;
     if (is_newer_format(*manifest))
         return hr_reject(err, "%s has a later format; use a newer Headrace", path.text);
+    if (!check_seal(path.text, *manifest, err))
+        return false;
     json_t *files = json_object_get(*manifest, "files"), *expected;
     if (!json_object_get(files, weights_file) ||
         json_integer_value(json_object_get(*manifest, "step")) != step)

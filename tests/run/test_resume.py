@@ -189,6 +189,13 @@ def test_a_damaged_checkpoint_falls_back(toy, name):
     assert (run.folder / "checkpoints/step-000004.damaged").is_dir()
 
 
+def test_a_changed_number_in_a_checkpoint_is_damage(toy):
+    run = toy(SYNCHRONOUS)
+    run.train()
+    edit_json(run.checkpoint() / "checkpoint.json", updates=5)
+    assert "checkpoint.json is damaged: its checksum is wrong; falling back" in run.train()
+
+
 def test_what_cannot_be_read_is_left_alone(toy):
     run = toy()
     run.train()
