@@ -1,0 +1,16 @@
+# From the repository's root:
+#   docker build -f examples/fleet/Dockerfile -t headrace .
+FROM debian:12
+COPY CMakeLists.txt /headrace/
+COPY proto /headrace/proto
+COPY scripts /headrace/scripts
+COPY src /headrace/src
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends openmpi-bin libopenmpi-dev \
+    && /headrace/scripts/build \
+    && install /headrace/build/headrace /usr/local/bin/ \
+    && rm -rf /headrace /var/lib/apt/lists/* \
+    && useradd --create-home --uid 1000 headrace
+USER 1000
+WORKDIR /home/headrace
+CMD ["headrace", "--help"]
