@@ -9,6 +9,7 @@ The stores are made in --folder, whose disk decides what a sync costs.
 import argparse
 import contextlib
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -52,12 +53,19 @@ def redis_server(folder: Path, appendfsync: str) -> Iterator[str]:
             server.terminate()
 
 
+def cpu_of_children() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def measure(args: argparse.Namespace, store: str, rate: int) -> dict[str, Any]:
+    began = cpu_of_children()
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=args.folder)))
         on_redis = store != "sqlite"
         place = stack.enter_context(redis_server(folder, store)) if on_redis else folder / "run"
         [result] = json_lines([args.program, place, rate, args.seconds, args.actors])
+    # With the server's.
+    result["cpu_us_per_record"] = round(1e6 * (cpu_of_children() - began) / result["records"])
     progress(f"{store} at {rate or 'saturation'}: {json.dumps(result)}")
     return {"store": store, "offered": rate or None, **result}
 

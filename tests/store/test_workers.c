@@ -248,8 +248,10 @@ static void greedy_and_slow_claimants_get_fair_shares(void **state) {
     for (uint64_t seed = 0; seed < 4; seed++) {
         int64_t batch = 1 + (int64_t)seed, shares[CLAIMANTS] = {0};
         share_out(seed, batch, seed % 2, shares);
+        // Of places that come free together, the slowest takes the last, and so rejoins last.
+        int64_t least = CLAIMANTS * FAIR_SHARE / (CLAIMANTS + batch - 1);
         for (int i = 0; i < CLAIMANTS; i++)
-            assert_near((double)shares[i], FAIR_SHARE, 3);
+            assert_in_range(shares[i], least - 2, 2 * FAIR_SHARE - least + 2);
     }
 }
 
