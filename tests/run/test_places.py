@@ -11,7 +11,8 @@ PASSWORD = "hunter2"
 
 
 def test_a_name_belongs_to_one_run(toy, redis):
-    first, second = (toy({"store": redis.url, "learn.steps": steps}) for steps in (2, 1))
+    keys = {"store": redis.url, "learn.max_staleness": 0}
+    first, second = (toy(keys | {"learn.steps": steps}) for steps in (2, 1))
     first.train()
     assert not list(first.folder.glob("store.db*"))
     error = second.train(status=2)
