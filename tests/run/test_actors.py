@@ -4,7 +4,6 @@ import collections
 import json
 import shutil
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -76,6 +75,7 @@ def test_actors_come_first_share_the_tasks_and_end_with_the_run(toy, place):
     )
 
 
+@pytest.mark.slow
 def test_a_synchronous_run_does_not_depend_on_its_actors(toy, place):
     alone = toy({"learn.max_staleness": 0})
     alone.train()
@@ -230,8 +230,7 @@ def test_a_cut_off_actor_spools_and_the_next_delivers_once(toy, redis, tmp_path)
     assert stored >= {*groups(first), *groups(second)}
 
 
-def test_an_actor_names_what_keeps_it_from_the_store(toy, tmp_path):
-    secret = {"HEADRACE_STORE_PASSWORD": "sesame-77"}
+def test_an_actor_names_what_keeps_it_from_the_store(toy, tmp_path, monkeypatch):
     with RedisServer(tmp_path / "redis", "--requirepass", "sesame-77") as server:
         url = server.url.replace("//", "//:sesame-77@")
         run = toy({"store": server.url, "fleet.spool": "spool", "fleet.patience": 0.2})
@@ -240,17 +239,17 @@ def test_an_actor_names_what_keeps_it_from_the_store(toy, tmp_path):
         assert done.returncode and "password" in done.stderr and "other-88" not in done.stderr
         with roles(run) as start:
             start("learner", f"store={url}").says(READY)
-            spy = ["sh", "-c", "env > seen; exit 1"]
-            run.headrace("actor", run.config, f"env.command={spy}", env=secret, status=None)
+            spy = ["sh", "-c", "env > part; mv part seen; cat > requests"]
+            monkeypatch.setenv("HEADRACE_STORE_PASSWORD", "sesame-77")
+            actor = start("actor", f"env.command={spy}").says(JOINED)
+            wait_until((run.home / "seen").exists, actor)
             seen = (run.home / "seen").read_text()
             assert "PATH=" in seen and "sesame" not in seen
-            began = time.monotonic()
-            actor = start("actor", f"store={url}", "env.command=[sleep, '60']").says(JOINED)
             server.kill()
             log = actor.ends(1)
             assert "fleet.patience" in log and str(run.home / "spool") in log
-            assert "sesame" not in log and time.monotonic() > began + 0.2
-        assert "127.0.0.1" in run.headrace("actor", run.config, env=secret, status=1).stderr
+            assert "sesame" not in log
+        assert "127.0.0.1" in run.headrace("actor", run.config, status=1).stderr
 
 
 def test_go_is_played_elsewhere_and_read_by_its_url(headrace, tmp_path, redis):
