@@ -223,6 +223,38 @@ static void a_window_takes_by_samples_and_reads_by_steps(void **state) {
     hr_store_close(store);
 }
 
+static void a_large_batch_of_records_of_any_size_comes_back(void **state) {
+    (void)state;
+    enum { BATCH = 1100 };
+    static const size_t sizes[] = {0, 31, 32, 255, 256, 65535, 65536};
+    static char bytes[65536 + BATCH];
+    static hr_stored_group groups[BATCH];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (char)(i % 251);
+    hr_path folder = scratch_folder();
+    hr_store *store = start_run(folder.text);
+    for (size_t i = 0; i < BATCH; i++) {
+        int64_t id = claim_with(store, (hr_claim_request){{1, 0}, 1, PLENTY, PLENTY, HOUR, 0}).id;
+        hr_group_header header = plain_header(id, HR_VERDICT_USABLE, HR_NO_VERSION);
+        size_t size = i < HR_COUNT(sizes) ? sizes[i] : 1;
+        assert_ok(hr_store_deliver(store, &header, bytes + i, size, &test_error));
+    }
+    bool taken;
+    assert_ok(hr_store_take(store, BATCH, 0, groups, &taken, &test_error));
+    require(taken);
+    for (size_t i = 0; i < BATCH; i++) {
+        hr_buf *record = &groups[i].record;
+        require(record->size == (i < HR_COUNT(sizes) ? sizes[i] : 1));
+        require(memcmp(record->data, bytes + i, record->size) == 0);
+        hr_buf_free(record);
+    }
+    assert_ok(try_commit(store, 1, NULL));
+    require(summarize(store).ledger.trained == BATCH * GROUP_SIZE);
+    begin_epoch(store, 0);
+    require(summarize(store).ready == BATCH);
+    hr_store_close(store);
+}
+
 static void sums_keep_every_digit(void **state) {
     (void)state;
     hr_path folder = scratch_folder();
@@ -297,6 +329,7 @@ int main(void) {
         cmocka_unit_test(a_replaced_learner_changes_nothing),
         cmocka_unit_test(a_checkpoint_ahead_of_the_store_frees_the_taken_groups),
         cmocka_unit_test(a_window_takes_by_samples_and_reads_by_steps),
+        cmocka_unit_test(a_large_batch_of_records_of_any_size_comes_back),
         cmocka_unit_test(sums_keep_every_digit),
         cmocka_unit_test(a_reason_stays_text_and_is_cut_between_characters),
         cmocka_unit_test(wrong_calls_are_refused),

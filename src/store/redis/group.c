@@ -49,10 +49,25 @@ bool hr_redis_deliver(hr_store *store, const hr_group_header *header, const void
     return ok;
 }
 
-bool hr_redis_read_group(hr_store *store, const redisReply *shown, hr_stored_group *group,
-                         hr_error *err) {
+// The records of a reply: a MessagePack array of strings.
+typedef struct {
+    const char *at, *end;
+} record_list;
+
+// Of an array or a string, whose length is known. The byte after the end is a NUL.
+static void skip_heading(record_list *list) {
+    uint8_t kind = (uint8_t)*list->at;
+    ptrdiff_t size = kind == 0xd9                   ? 2
+                     : kind == 0xda || kind == 0xdc ? 3
+                     : kind == 0xdb || kind == 0xdd ? 5
+                                                    : 1;
+    list->at = size < list->end - list->at ? list->at + size : list->end;
+}
+
+static bool read_group(hr_store *store, const redisReply *shown, record_list *records,
+                       hr_stored_group *group, hr_error *err) {
     stored_header stored;
-    if (!hr_redis_has_shape(shown, "[iis*i]") || shown->element[2]->len != sizeof stored)
+    if (!hr_redis_has_shape(shown, "[iisii]") || shown->element[2]->len != sizeof stored)
         return hr_redis_fail_damaged(store, "a group's header cannot be read", err);
     memcpy(&stored, shown->element[2]->str, sizeof stored);
     if (stored.verdict < 0 || stored.verdict > HR_VERDICT_FAILED)
@@ -72,22 +87,40 @@ bool hr_redis_read_group(hr_store *store, const redisReply *shown, hr_stored_gro
     int64_t stage = shown->element[0]->integer;
     group->fate = stage == HR_STAGE_TAKEN ? HR_FATE_WAITING : (hr_fate)stage;
     group->trained_step = stage == HR_FATE_TRAINED ? shown->element[1]->integer : 0;
-    const redisReply *record = shown->element[3];
+    bool gone = shown->element[3]->integer < 0;
+    size_t size = gone ? 0 : (size_t)shown->element[3]->integer;
+    skip_heading(records);
+    if (size > (size_t)(records->end - records->at))
+        return hr_redis_fail_damaged(store, "a reply cannot be read", err);
     group->damaged =
-        record->type != REDIS_REPLY_STRING ||
-        stored.checksum != hr_store_checksum(group->header.id, record->str, record->len);
+        gone || stored.checksum != hr_store_checksum(group->header.id, records->at, size);
     hr_buf_truncate(&group->record, 0);
-    hr_buf_append(&group->record, record->str, record->len);
+    hr_buf_append(&group->record, records->at, size);
+    records->at += size;
     return hr_buf_check(&group->record, err);
+}
+
+bool hr_redis_run_for_groups(hr_store *store, const hr_redis_call *call, hr_stored_group *groups,
+                             size_t most, size_t *count, hr_error *err) {
+    *count = 0;
+    const redisReply *reply = hr_redis_run(store, call, "[as]", err);
+    if (!reply)
+        return false;
+    const redisReply *shown = reply->element[0], *packed = reply->element[1];
+    record_list records = {packed->str, packed->str + packed->len};
+    skip_heading(&records);
+    for (; *count < shown->elements && *count < most; ++*count)
+        if (!read_group(store, shown->element[*count], &records, &groups[*count], err))
+            return false;
+    return true;
 }
 
 static bool scan_with(hr_store *store, const hr_redis_call *call, hr_stored_group *group,
                       bool *found, hr_error *err) {
-    const redisReply *reply = hr_redis_run(store, call, "a", err);
-    if (!reply || reply->elements == 0)
-        return reply != NULL;
-    *found = hr_redis_read_group(store, reply->element[0], group, err);
-    return *found;
+    size_t count;
+    bool ok = hr_redis_run_for_groups(store, call, group, 1, &count, err);
+    *found = count > 0;
+    return ok;
 }
 
 bool hr_redis_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,

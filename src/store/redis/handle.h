@@ -68,9 +68,9 @@ bool hr_redis_release(hr_store *store, int64_t id, hr_error *err);
 
 bool hr_redis_deliver(hr_store *store, const hr_group_header *header, const void *record,
                       size_t size, hr_error *err);
-// From what `show` in groups.lua returns.
-bool hr_redis_read_group(hr_store *store, const redisReply *shown, hr_stored_group *group,
-                         hr_error *err);
+// Runs a script that ends in `show`, which fills in up to `most` groups.
+bool hr_redis_run_for_groups(hr_store *store, const hr_redis_call *call, hr_stored_group *groups,
+                             size_t most, size_t *count, hr_error *err);
 bool hr_redis_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,
                    hr_error *err);
 bool hr_redis_scan_step(hr_store *store, int64_t step, int64_t from, hr_stored_group *group,

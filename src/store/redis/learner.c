@@ -19,18 +19,16 @@ static bool take_once(hr_store *store, int64_t batch, int64_t max_staleness,
     hr_redis_call call = {HR_LUA_TAKE,
                           {self->take_unseen, (double)batch, (double)max_staleness},
                           {{damaged->data, damaged->size}}};
-    const redisReply *shown = hr_redis_run(store, &call, "a", err);
-    self->take_unseen |= shown || self->link.cut_off;
-    if (!shown)
+    size_t count;
+    bool ok = hr_redis_run_for_groups(store, &call, groups, (size_t)batch, &count, err);
+    self->take_unseen |= ok || self->link.cut_off;
+    if (!ok)
         return false;
     hr_buf_truncate(damaged, 0);
-    for (size_t i = 0; i < shown->elements && i < (size_t)batch; i++) {
-        if (!hr_redis_read_group(store, shown->element[i], &groups[i], err))
-            return false;
+    for (size_t i = 0; i < count; i++)
         if (groups[i].damaged)
             hr_buf_append(damaged, &groups[i].header.id, sizeof groups[i].header.id);
-    }
-    *full = shown->elements == (size_t)batch;
+    *full = count == (size_t)batch;
     return hr_buf_check(damaged, err);
 }
 

@@ -13,6 +13,7 @@
             ".popsection")
 
 EMBED(actor);
+EMBED(batches);
 EMBED(common);
 EMBED(epoch);
 EMBED(groups);
@@ -31,7 +32,7 @@ static const char *const first_lines[] = {
 static const struct {
     const char *name;
     effect effect;
-    const char *files[3];
+    const char *files[4];
     bool numbered, needs_no_run;
 } scripts[HR_LUA_COUNT] = {
     [HR_LUA_FIND_RUN] = {"find_run", READS, {hr_lua_open}, .needs_no_run = true},
@@ -43,18 +44,28 @@ static const struct {
     [HR_LUA_DELIVER] = {"deliver", ADDS, .files = {hr_lua_groups, hr_lua_actor}},
     [HR_LUA_BEGIN_EPOCH] = {"begin_epoch",
                             CHANGES,
-                            {hr_lua_groups, hr_lua_weights, hr_lua_epoch},
+                            {hr_lua_groups, hr_lua_batches, hr_lua_weights, hr_lua_epoch},
                             .numbered = true},
-    [HR_LUA_TAKE] = {"take", CHANGES, {hr_lua_groups, hr_lua_learner}, .numbered = true},
+    [HR_LUA_TAKE] = {"take",
+                     CHANGES,
+                     {hr_lua_groups, hr_lua_batches, hr_lua_learner},
+                     .numbered = true},
     [HR_LUA_TAKE_SAMPLES] = {"take_samples",
                              CHANGES,
-                             {hr_lua_groups, hr_lua_learner},
+                             {hr_lua_groups, hr_lua_batches, hr_lua_learner},
                              .numbered = true},
-    [HR_LUA_FAIL_GROUP] = {"fail_group", CHANGES, .files = {hr_lua_groups, hr_lua_learner}},
-    [HR_LUA_COMMIT] = {"commit", CHANGES, {hr_lua_groups, hr_lua_learner}, .numbered = true},
+    [HR_LUA_FAIL_GROUP] = {"fail_group", CHANGES,
+                           .files = {hr_lua_groups, hr_lua_batches, hr_lua_learner}},
+    [HR_LUA_COMMIT] = {"commit",
+                       CHANGES,
+                       {hr_lua_groups, hr_lua_batches, hr_lua_learner},
+                       .numbered = true},
     [HR_LUA_SET_STATE] = {"set_state", CHANGES, {hr_lua_learner}, .numbered = true},
     [HR_LUA_LEARNER_STEP] = {"learner_step", READS, .files = {hr_lua_learner}},
-    [HR_LUA_TRIM] = {"trim", CHANGES, {hr_lua_groups, hr_lua_learner}, .numbered = true},
+    [HR_LUA_TRIM] = {"trim",
+                     CHANGES,
+                     {hr_lua_groups, hr_lua_batches, hr_lua_learner},
+                     .numbered = true},
     [HR_LUA_PUT_CHUNK] = {"put_chunk", ADDS, {hr_lua_weights}, .numbered = true},
     [HR_LUA_PUBLISH] = {"publish", CHANGES, {hr_lua_weights}, .numbered = true},
     [HR_LUA_DROP_WEIGHTS] = {"drop_weights", CHANGES, .files = {hr_lua_weights}},
@@ -62,8 +73,9 @@ static const struct {
     [HR_LUA_HOLD_WEIGHTS] = {"hold_weights", CHANGES, .files = {hr_lua_weights}},
     [HR_LUA_READ_COUNTERS] = {"read_counters", READS, .files = {hr_lua_read}},
     [HR_LUA_SUMMARIZE] = {"summarize", READS, .files = {hr_lua_read}},
-    [HR_LUA_SCAN] = {"scan", READS, .files = {hr_lua_groups, hr_lua_read}},
-    [HR_LUA_SCAN_STEP] = {"scan_step", READS, .files = {hr_lua_groups, hr_lua_read}},
+    [HR_LUA_SCAN] = {"scan", READS, .files = {hr_lua_groups, hr_lua_batches, hr_lua_read}},
+    [HR_LUA_SCAN_STEP] = {"scan_step", READS,
+                          .files = {hr_lua_groups, hr_lua_batches, hr_lua_read}},
     [HR_LUA_REPORT] = {"report", CHANGES, .files = {hr_lua_workers}},
     [HR_LUA_LIST_WORKERS] = {"list_workers", READS, .files = {hr_lua_workers}},
     [HR_LUA_LEASE] = {"lease", CHANGES, {hr_lua_workers}, .numbered = true},

@@ -153,8 +153,10 @@ function calls.deliver()
     local group = {name = name, stage = stage, step = 0, scored = scored, failed = failed,
                    samples = samples, version = version, size = #record, header = ARGV[3],
                    entry = redis.call('XADD', records_key, '*', 'id', name, 'record', record)}
-    write_group(group)
-    list_group(group)
+    local index_key, member, score = index_of(group)
+    tally(group, 1)
+    redis.call('HSET', groups_key, name, pack_group(group))
+    redis.call('ZADD', index_key, score, member)
     redis.call('ZADD', stored_key, '0', name)
     for sum_name, total in pairs(named) do
         redis.call('HSET', prefix .. 'named', sum_name, total)

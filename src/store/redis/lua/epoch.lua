@@ -1,4 +1,4 @@
--- A learner's start. It needs both groups.lua and weights.lua.
+-- A learner's start. It needs both batches.lua and weights.lua.
 
 local RUNNING = 0
 
@@ -13,10 +13,7 @@ function calls.begin_epoch()
     end
     -- A checkpoint ahead of the store must not strand the groups that were taken.
     local first_undone = padded(math.min(checkpoint_step, run[STEP]) + 1)
-    local undone = get_groups(redis.call('ZRANGEBYLEX', steps_key, '[' .. first_undone, '+'))
-    for _, group in ipairs(undone) do
-        move(group, WAITING, 0)
-    end
+    move(get_groups(redis.call('ZRANGEBYLEX', steps_key, '[' .. first_undone, '+')), WAITING, 0)
     for _, name in ipairs(redis.call('ZRANGEBYSCORE', prefix .. 'claims', '(0', '+inf')) do
         redis.call('ZADD', prefix .. 'claims', '0', name)
     end

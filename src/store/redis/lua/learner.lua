@@ -11,11 +11,7 @@ local function begin_take(unseen)
     elseif unseen == 0 and not repeated then
         refuse('commit the last batch before taking another')
     end
-    for _, group in ipairs(groups_of_step(run[STEP] + 1)) do
-        if group.stage == IN_HAND then
-            move(group, WAITING, 0)
-        end
-    end
+    move(groups_in_hand(), WAITING, 0)
     return true
 end
 
@@ -25,9 +21,8 @@ end
 
 -- No rollback mends a record, so this fate belongs to no step.
 local function fail_group(id)
-    local group = find_group(padded(id))
-    if group then
-        move(group, FAILED, 0)
+    if redis.call('HEXISTS', groups_key, padded(id)) == 1 then
+        move(get_groups({padded(id)}), FAILED, 0)
     end
 end
 
@@ -41,17 +36,13 @@ function calls.take()
     end
     local stale = redis.call('ZRANGEBYSCORE', ready_key, '-inf', run[STEP] - max_staleness - 1)
     if not changed and #bad_ids == 0 and #stale == 0 and run[READY] < batch then
-        return {}
+        return show({})
     end
-    for _, group in ipairs(get_groups(stale)) do
-        move(group, STALE, step)
-    end
-    local groups, shown = oldest_ready(0, math.min(batch, run[READY])), {}
-    for i, group in ipairs(groups) do
-        shown[i] = show(group)
-        if #groups == batch then
-            move(group, IN_HAND, step)
-        end
+    move(get_groups(stale), STALE, step)
+    local groups = oldest_ready(0, math.min(batch, run[READY]))
+    local shown = show(groups)
+    if #groups == batch then
+        move(groups, IN_HAND, step)
     end
     save_once()
     return shown
@@ -65,9 +56,7 @@ function calls.take_samples()
         local group = oldest_ready(#chosen, 1)[1] or damaged('its count of samples is wrong')
         chosen[#chosen + 1], samples = group, samples - group.samples
     end
-    for _, group in ipairs(chosen) do
-        move(group, IN_HAND, run[STEP] + 1)
-    end
+    move(chosen, IN_HAND, run[STEP] + 1)
     if changed or enough then
         save_once()
     end
@@ -89,11 +78,7 @@ function calls.commit()
     if step ~= run[STEP] + 1 then
         refuse('cannot commit step %.0f: the next step is %d', step, run[STEP] + 1)
     end
-    for _, group in ipairs(groups_of_step(step)) do
-        if group.stage == IN_HAND then
-            move(group, skipped == 1 and FAILED or TRAINED, step)
-        end
-    end
+    move(groups_in_hand(), skipped == 1 and FAILED or TRAINED, step)
     run[STEP], run[BUSY_S], run[WALL_S] = step, run[BUSY_S] + busy_s, run[WALL_S] + wall_s
     if weights_follow == 0 then
         run[PUBLISHED_STEP] = step
@@ -134,24 +119,27 @@ function calls.trim()
     end
     local resume_step, played_before, wanted = numbers(3)
     local groups = resume_step >= 0 and trimmable(resume_step, played_before) or {}
-    local count, bytes = 0, 0
+    local chosen, names, entries, bytes = {}, {}, {}, 0
     for _, group in ipairs(groups) do
         if group.stage ~= IN_HAND then
-            unlist_group(group)
-            redis.call('XDEL', records_key, group.entry)
-            redis.call('HDEL', groups_key, group.name)
-            redis.call('ZREM', stored_key, group.name)
+            local count = #chosen + 1
+            chosen[count], names[count], entries[count] = group, group.name, group.entry
             run[TRIMMED] = run[TRIMMED] + group.scored + group.failed
             run[TRIMMED_STEP] = math.max(run[TRIMMED_STEP], group.step)
-            count, bytes = count + 1, bytes + group.size
+            bytes = bytes + group.size
             if count == MOST_TRIMMED_GROUPS or bytes >= math.min(wanted, MOST_TRIMMED_BYTES) then
                 break
             end
         end
     end
-    if count > 0 then
-        run[BYTES] = run[BYTES] - bytes - count * GROUP_OVERHEAD
-        save_once()
+    if #chosen == 0 then
+        return 0
     end
-    return math.min(count, 1)
+    unlist(chosen)
+    call_for_all('XDEL', records_key, entries)
+    call_for_all('HDEL', groups_key, names)
+    call_for_all('ZREM', stored_key, names)
+    run[BYTES] = run[BYTES] - bytes - #chosen * GROUP_OVERHEAD
+    save_once()
+    return 1
 end

@@ -11,23 +11,19 @@ function calls.summarize()
 end
 
 function calls.scan()
-    local name = redis.call('ZRANGEBYLEX', stored_key, '[' .. padded((numbers(1))), '+', 'LIMIT',
-                            '0', '1')[1]
-    return {name and show(get_group(name))}
+    local from = '[' .. padded((numbers(1)))
+    return show(get_groups(redis.call('ZRANGEBYLEX', stored_key, from, '+', 'LIMIT', '0', '1')))
 end
 
 function calls.scan_step()
     local step, from = numbers(2)
     local start, stop = '[' .. padded(step) .. padded(from), '(' .. padded(step + 1)
     while true do
-        local member = redis.call('ZRANGEBYLEX', steps_key, start, stop, 'LIMIT', '0', '1')[1]
-        if not member then
-            return {}
+        local members = redis.call('ZRANGEBYLEX', steps_key, start, stop, 'LIMIT', '0', '1')
+        local group = get_groups(members)[1]
+        if not group or group.stage == TRAINED or group.stage == IN_HAND then
+            return show({group})
         end
-        local group = get_group(string.sub(member, -16))
-        if group.stage == TRAINED or group.stage == IN_HAND then
-            return {show(group)}
-        end
-        start = '(' .. member
+        start = '(' .. members[1]
     end
 end
