@@ -107,7 +107,7 @@ class Fleet:
         self.damaged: set[int] = set()
         self.highest_step = 0
         path = f"{hosts.home}{os.pathsep}{os.environ['PATH']}"
-        self.env = os.environ | MPI_ENVIRONMENT | {"PATH": path, "TMPDIR": str(hosts.home)}
+        self.env = os.environ | MPI_ENVIRONMENT | {"PATH": path}
         self.redis = self.make_redis()
         self.actors = [self.make_actor(name) for name in ACTORS]
         self.learners = [self.make_learner(name) for name in LEARNERS]
@@ -137,10 +137,13 @@ class Fleet:
 
     def make_learner(self, name: str) -> Service:
         places = LEARNERS[name]
-        mpirun = ["mpirun", "-n", len(places), "--bind-to", "none"]
+        mpirun: Command = ["mpirun", "-n", len(places), "--bind-to", "none"]
         command = [*mpirun, *self.hosts.mpirun_options(places)]
         command += self.role("learner", self.password)
-        return Service(name, self.logs, self.hosts.on(places[0], words(command)), self.env)
+        # Two mpiruns that start at once race for a folder that they would share.
+        (self.home / name).mkdir()
+        env = self.env | {"TMPDIR": str(self.home / name)}
+        return Service(name, self.logs, self.hosts.on(places[0], command), env)
 
     def start(self) -> None:
         self.until(lambda: "Ready to accept" in self.redis.life.log(), "Redis starts")

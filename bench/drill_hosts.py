@@ -71,8 +71,10 @@ class Loopback:
         return words(command)
 
     def mpirun_options(self, hosts: list[str]) -> Command:
-        shared = ["--mca", "btl", "self,vader", "--mca", "btl_vader_backing_directory", self.home]
-        return ["--oversubscribe", "--mca", "oob_tcp_if_include", "lo", *shared]
+        return [
+            *("--oversubscribe", "--mca", "oob_tcp_if_include", "lo", "--mca", "btl", "self,vader"),
+            *("--mca", "btl_vader_backing_directory", self.home),
+        ]
 
 
 class Namespaces(Loopback):

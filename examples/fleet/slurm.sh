@@ -41,8 +41,9 @@ supervise() {
 
 # on FIRST COUNT COMMAND...: a task on each of so many nodes, with all of its cores.
 on() {
-    local IFS=,
-    srun --nodelist="${nodes[*]:$1:$2}" --nodes="$2" --ntasks="$2" --whole --cpu-bind=none \
+    local list
+    list=$(IFS=, && echo "${nodes[*]:$1:$2}")
+    supervise srun --nodelist="$list" --nodes="$2" --ntasks="$2" --whole --cpu-bind=none \
         --kill-on-bad-exit --mpi=pmix "${@:3}"
 }
 
@@ -54,11 +55,11 @@ supervise redis-server --port "$port" --dir "$data" --appendonly yes --appendfsy
 
 learners=()
 for first in 1 $((1 + ranks)); do
-    supervise on "$first" "$ranks" headrace learner "${keys[@]}" &
+    on "$first" "$ranks" headrace learner "${keys[@]}" &
     learners+=($!)
 done
 for ((node = 1 + 2 * ranks; node < ${#nodes[@]}; node++)); do
-    supervise on "$node" 1 headrace actor "${keys[@]}" &
+    on "$node" 1 headrace actor "${keys[@]}" &
 done
 
 # One learner that finishes the run is enough. The end of the job ends all else.

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -23,6 +24,18 @@ def test_a_fleet_survives_every_fault(build, task):
 
 def test_the_drill_works_without_namespaces(build):
     drill(build, FAULTS, "--tasks=agent", "--loopback")
+
+
+def test_the_drill_fails_a_store_that_rolls_back_a_step_too_few(build, tmp_path):
+    """The store's scripts are text in the binary, so a copy can be given a bug."""
+    binary = Path(shutil.copy(build / "headrace", tmp_path))
+    sound, broken = b"(checkpoint_step, run[STEP]) + 1)", b"(checkpoint_step, run[STEP]) + 2)"
+    assert sound in binary.read_bytes()
+    binary.write_bytes(binary.read_bytes().replace(sound, broken))
+    command = drill_command(tmp_path, "--loopback", "--faults=1", "--kinds=damage-checkpoint")
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 1 and "the weights hold it from" in done.stderr, done.stderr
 
 
 def processes_in(folder):
