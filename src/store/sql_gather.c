@@ -33,6 +33,7 @@ static int flush(sqlite3_file *log) {
 // Only a frame that more will follow is held back, so all is written before SQLite shows the commit
 // to others, and a failure still undoes it.
 static int gather(sqlite3_file *log, const void *bytes, int size, sqlite3_int64 offset) {
+    static const char zeros[WORD_BYTES];
     gatherer *self = gatherer_of(log);
     bool follows = offset == self->start + self->size && size <= MOST_BYTES - self->size;
     bool is_header = size == HEADER_BYTES && !self->has_read;
@@ -47,7 +48,7 @@ static int gather(sqlite3_file *log, const void *bytes, int size, sqlite3_int64 
     self->size += size;
     self->awaits_page = is_header;
     if (is_header)
-        self->in_last_frame = memcmp((const char *)bytes + WORD_BYTES, "\0\0\0", WORD_BYTES) != 0;
+        self->in_last_frame = memcmp((const char *)bytes + WORD_BYTES, zeros, WORD_BYTES) != 0;
     return is_page && self->in_last_frame ? flush(log) : SQLITE_OK;
 }
 
