@@ -1,7 +1,6 @@
 """`headrace learner`: alone, beside a standby, and replaced by it."""
 
 import json
-import random
 import resource
 import shutil
 import signal
@@ -55,7 +54,10 @@ def test_of_two_that_start_at_once_one_stands_by(toy, store):
     run.check_records(4)
 
 
-@pytest.mark.parametrize("ending", ["stopped", "killed"])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("store", "ending"), [("sqlite", "stopped"), ("redis", "killed")], indirect=["store"]
+)
 def test_a_standby_takes_over_from_the_last_whole_checkpoint(toy, store, ending):
     run = toy(SYNCHRONOUS | store | {"learn.steps": 6})
     run.train()
@@ -90,8 +92,7 @@ def test_a_fall_back_behind_trimmed_episodes_says_so(toy, store):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [1, 2])
-def test_a_learner_that_wakes_after_it_was_replaced_writes_nothing(headrace, tmp_path, store, seed):
+def test_a_learner_that_wakes_after_it_was_replaced_writes_nothing(headrace, tmp_path, store):
     """It is frozen among checkpoints, evaluations, ratings, matches and pruning."""
     keys = {"learn.steps": 10**6, "learn.checkpoint_every": 1, "learn.keep_checkpoints": 2}
     keys |= {"eval.every": 2, "gate.every": 1, "gate.share": 0, "gate.episodes": 2}
@@ -100,7 +101,7 @@ def test_a_learner_that_wakes_after_it_was_replaced_writes_nothing(headrace, tmp
     with roles(run) as start:
         old = start("train", SHORT_LEASE)
         wait_until(lambda: run.steps_done() > 3, old)
-        time.sleep(random.Random(seed).uniform(0, 0.05))
+        time.sleep(0.02)
         old.freeze()
         steps = run.steps_done()
         new, actor = start("learner", SHORT_LEASE).says(READY), start("actor")

@@ -6,6 +6,7 @@ import os
 import signal
 import sqlite3
 import subprocess
+import time
 
 from support.runs import wait_until
 
@@ -41,12 +42,14 @@ class Role(subprocess.Popen):
 
     def freeze(self):
         """Not within a write to SQLite, where it would hold up every other process."""
-        while True:
+        for _ in range(200):
             self.send_signal(signal.SIGSTOP)
             os.waitid(os.P_PID, self.pid, os.WSTOPPED)
             if not (self.folder / "store.db").exists() or is_writable(self.folder / "store.db"):
                 return
             self.wake()
+            time.sleep(0.01)
+        raise AssertionError("the store stays locked")
 
     def wake(self):
         self.send_signal(signal.SIGCONT)
