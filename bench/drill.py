@@ -92,8 +92,10 @@ class Tally:
             counts = map(str, (len(seconds), self.missed[kind]))
             rows.append([f"`{kind}`", *counts, *times, FAULTS[kind].proof])
         print_table(rows)
-        shown = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in self.totals.items())
-        print(f"\nEvery check held after {self.faults()} faults in {wall_s:.0f} s: {shown}.")
+        shown = ", ".join(f"{name.replace('_', ' ')} {n:,}" for name, n in self.totals.items())
+        print(
+            f"\nEvery check held after {self.faults()} faults in {wall_s:.0f} s.\nIn all: {shown}."
+        )
 
 
 def land(fleet: Fleet, kind: str, random: Random, tally: Tally) -> float:

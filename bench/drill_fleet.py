@@ -4,6 +4,7 @@ import importlib
 import itertools
 import json
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -27,6 +28,7 @@ HOSTS = ("redis", *ACTORS, *itertools.chain(*LEARNERS.values()))
 TASKS = ("agent", "go", "sharded")
 
 POLL_S, PATIENCE_S = 0.01, 60
+ERROR = re.compile(r"^error: .*", re.MULTILINE)
 AGENT_BATCH = 3
 AGENT = {
     "rollout.group_size": 3,
@@ -170,7 +172,9 @@ class Fleet:
 
     def until(self, condition: Callable[[], object], what: str) -> None:
         if not self.within(PATIENCE_S, condition):
-            raise Failure(f"waited {PATIENCE_S} s until {what}")
+            last = [ending for each in self.services for ending in list(each.own_exits())[-1:]]
+            errors = [f"{name}: {line}" for name, _, log in last for line in ERROR.findall(log)]
+            raise Failure("\n".join([f"waited {PATIENCE_S} s in vain until {what}", *errors]))
 
     def pause(self, seconds: float) -> None:
         self.within(seconds, lambda: False)
