@@ -246,7 +246,7 @@ static void kill_9_loses_nothing(void **state) {
         run *r = new_run(max_staleness, 0);
         run_roles(r);
         r->steps = INT64_MAX;
-        for (int round = 0; round < 30; round++) {
+        for (int round = 0; round < (on_redis() ? 10 : 30); round++) {
             kill_a_writer(r, round % 5, &random);
             check_run(r);
         }

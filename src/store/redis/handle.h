@@ -57,7 +57,7 @@ bool hr_redis_run_for_integer(hr_store *store, const hr_redis_call *call, int64_
 bool hr_redis_has_shape(const redisReply *reply, const char *shape);
 bool hr_redis_fail_damaged(hr_store *store, const char *what, hr_error *err);
 
-// actor.c
+// claims.c
 
 bool hr_redis_claim(hr_store *store, const hr_claim_request *request, hr_claim *claim,
                     hr_error *err);

@@ -12,9 +12,10 @@
             ".byte 0\n"                                                                            \
             ".popsection")
 
-EMBED(actor);
 EMBED(batches);
+EMBED(claims);
 EMBED(common);
+EMBED(deliver);
 EMBED(epoch);
 EMBED(groups);
 EMBED(learner);
@@ -38,10 +39,10 @@ static const struct {
     [HR_LUA_FIND_RUN] = {"find_run", READS, {hr_lua_open}, .needs_no_run = true},
     [HR_LUA_MAKE_RUN] = {"make_run", ADDS, {hr_lua_open}, .needs_no_run = true},
     [HR_LUA_TAKE_NAME] = {"take_name", CHANGES, .files = {hr_lua_open}},
-    [HR_LUA_CLAIM] = {"claim", ADDS, {hr_lua_actor}, .numbered = true},
-    [HR_LUA_RENEW] = {"renew", CHANGES, .files = {hr_lua_actor}},
-    [HR_LUA_RELEASE] = {"release", CHANGES, {hr_lua_actor}, .numbered = true},
-    [HR_LUA_DELIVER] = {"deliver", ADDS, .files = {hr_lua_groups, hr_lua_actor}},
+    [HR_LUA_CLAIM] = {"claim", ADDS, {hr_lua_claims}, .numbered = true},
+    [HR_LUA_RENEW] = {"renew", CHANGES, .files = {hr_lua_claims}},
+    [HR_LUA_RELEASE] = {"release", CHANGES, {hr_lua_claims}, .numbered = true},
+    [HR_LUA_DELIVER] = {"deliver", ADDS, .files = {hr_lua_groups, hr_lua_deliver}},
     [HR_LUA_BEGIN_EPOCH] = {"begin_epoch",
                             CHANGES,
                             {hr_lua_groups, hr_lua_batches, hr_lua_weights, hr_lua_epoch},
