@@ -148,7 +148,7 @@ def test_a_supervised_run_is_judged_by_its_loss(toy):
     best = run.evaluate("--checkpoint=best")
     assert (best["step"], best["loss"]) == (4, losses[2])
     shown = log + run.headrace("status", run.folder).stdout.partition("\nworkers")[0]
-    shown += run.headrace("eval", run.config).stdout
+    shown += "\n" + run.headrace("eval", run.config).stdout
     for words in ("2 rows a step", "step 4/4  loss ", f"\n3 rows  loss {losses[2]:.4f}"):
         assert words in shown
     assert not [word for word in ("reward", "episode", "actor", "nan") if f" {word}" in shown]
