@@ -86,7 +86,7 @@ static void lay_out_layers(hr_pass *pass, spare *idle) {
 }
 
 void hr_pass_fit_layers(hr_pass *pass, int rows) {
-    if (pass->plan.mode != HR_PASS_TRAIN || pass->model->config.mixture.count)
+    if (pass->plan.mode == HR_PASS_INFER || pass->model->config.mixture.count)
         return;
     hr_pass fitted = *pass;
     fitted.plan.rows = rows;
