@@ -7,6 +7,9 @@
 enum { ITERATIONS = 5 };
 
 static const float momentum_kept = 0.95F;
+// A dead channel's momentum would decay into subnormal numbers and stay there, and some processors
+// multiply those a hundred times slower.
+static const float least_momentum = 1e-18F;
 // Of an update, in units of the rate: about half of AdamW's, which trains the other tensors.
 static const float root_mean_square = 0.1F;
 // Keller Jordan's odd polynomial, which gives up convergence for a steep start.
@@ -68,7 +71,8 @@ void hr_muon_apply(const hr_muon_update *update, float *scratch) {
         float *nesterov = scratch + transposed_place(tensor, strip);
         for (int i = 0; i < HR_PANEL; i++) {
             float gradient = update->gradient[strip * HR_PANEL + i] * update->gradient_scale;
-            momentum[i] += (1 - momentum_kept) * (gradient - momentum[i]);
+            float mean = momentum[i] + (1 - momentum_kept) * (gradient - momentum[i]);
+            momentum[i] = fabsf(mean) < least_momentum ? 0 : mean;
             nesterov[i] = gradient + momentum_kept * (momentum[i] - gradient);
         }
     }

@@ -1,3 +1,4 @@
+#include "nn/muon.h"
 #include "nn/optimizer.h"
 #include "support/compute.h"
 
@@ -71,11 +72,24 @@ static void no_gradient_moves_nothing(void **state) {
         require(moved[i] == 0);
 }
 
+static void a_dead_channels_momentum_reaches_zero(void **state) {
+    (void)state;
+    hr_tensor tensor = {.rows = HR_PANEL, .cols = 1};
+    float values[HR_PANEL] = {0}, momentum[HR_PANEL] = {1, 1}, gradient[HR_PANEL] = {1};
+    float *scratch = random_floats(&(hr_random){1}, hr_muon_scratch_floats(&tensor));
+    for (int i = 0; i < 3000; i++) {
+        hr_muon_apply(&(hr_muon_update){&tensor, values, momentum, gradient, 1, 0.01F, 0}, scratch);
+        require(fpclassify(momentum[1]) != FP_SUBNORMAL);
+    }
+    require(momentum[0] == 1 && momentum[1] == 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_matrix_moves_downhill_with_nearly_orthonormal_rows),
         cmocka_unit_test(the_rest_is_adamw_and_threads_change_nothing),
         cmocka_unit_test(no_gradient_moves_nothing),
+        cmocka_unit_test(a_dead_channels_momentum_reaches_zero),
     };
     return cmocka_run_group_tests(tests, compute_setup, compute_teardown);
 }
