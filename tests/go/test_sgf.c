@@ -40,6 +40,7 @@ static void reads_games_as_people_have_them(void **state) {
         {"(;B[as];W[sa];B[tt];W[];B[ ])", "19: | BA1 WT19 Bpass Wpass Bpass | W"},
         {"\xef\xbb\xbf(;SZ[9:9];B[aa])", "9: | BA9 | W"},
         {"From: a (b) [c]\r\n\r\n( ;\r\nSZ [ 9 ] ; B\n[a\na]) -- bye (", "9: | BA9 | W"},
+        {"(;SZ[9];B[aa]C[abandonn\xe9]\n)\n-- bye", "9: | BA9 | W"},
         {"(GM[1]SZ[9];B[aa])", "9: | BA9 | W"},
         {"(;GaMe[1]SiZe[9]AddBlack[aa]BlackRank[1d];White[bb];b[cc])", "9: XA9 | WB8 BC7 | W"},
         {"(;SZ[9];B[aa](;W[bb](;B[cc])(;B[dd]))(;W[aa]))(;SZ[5])", "9: | BA9 WB8 BC7 | W"},

@@ -82,6 +82,7 @@ static bool goes_on_as_sgf(const char *at, const char *end) {
 // a character may look like \ or ]. Many such files name no charset or a wrong one, and programs
 // disagree on escaping those bytes, so after a byte beyond ASCII what follows the bracket decides.
 static const char *end_of_value(const hr_sgf_reader *reader, const char *at) {
+    const char *last_resort = NULL; // ends the game, if what follows is text outside it
     for (const char *start = at; (at = memchr(at, ']', reader->end - at)); at++) {
         const char *escapes = at;
         while (escapes > start && escapes[-1] == '\\')
@@ -89,8 +90,11 @@ static const char *end_of_value(const hr_sgf_reader *reader, const char *at) {
         bool doubtful = !reader->is_utf8 && (uint8_t)escapes[-1] >= 0x80;
         if (doubtful ? goes_on_as_sgf(at + 1, reader->end) : (at - escapes) % 2 == 0)
             return at;
+        const char *next = skip_space(at + 1, reader->end);
+        if (doubtful && next < reader->end && *next == ')')
+            last_resort = at;
     }
-    return NULL;
+    return last_resort;
 }
 
 typedef struct {
