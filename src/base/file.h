@@ -18,6 +18,8 @@ hr_path hr_path_parent(const char *path);
 
 bool hr_file_exists(const char *path);
 bool hr_folder_exists(const char *path);
+// Whether both exist and are one file or folder, under any names.
+bool hr_same_file(const char *a, const char *b);
 // Makes missing parents too.
 bool hr_folder_make(const char *path, hr_error *err);
 // Removes a file or a whole folder. A missing one is no error.

@@ -3,8 +3,6 @@
 #include "engine/stop.h"
 #include "task/common/trained.h"
 
-#include <sys/stat.h>
-
 static const char *const companions[] = {
     "tokenizer.json",
     "tokenizer_config.json",
@@ -74,12 +72,6 @@ static bool write_config(const hr_model *model, const hr_export_options *options
     return ok;
 }
 
-static bool same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 // An earlier export may be replaced, but no other model's files.
 static bool check_not_foreign(const char *folder, hr_error *err) {
     static const char *const own[] = {"config.json", "model.safetensors", "adapter_config.json",
@@ -108,7 +100,7 @@ static bool mark_as_export(const hr_lm_settings *settings, const char *folder, h
 // transformers would load a mixture of the two kinds of export without a word.
 static bool check_destination(const hr_model *model, const char *folder, bool whole,
                               hr_error *err) {
-    if (same_file(folder, model->package.path.text))
+    if (hr_same_file(folder, model->package.path.text))
         return hr_reject(err, "%s is the base model's own folder; choose another with --to",
                          folder);
     const char *other = whole ? "adapter_config.json" : "config.json";
@@ -135,7 +127,7 @@ static bool export_gguf(const hr_run_config *config, const hr_trained *trained,
     hr_adapter *adapter = NULL;
     hr_chat *chat = NULL;
     bool ok = open_base(&model, config, trained, err) &&
-              (!same_file(options->gguf, model->package.path.text) ||
+              (!hr_same_file(options->gguf, model->package.path.text) ||
                hr_reject(err, "%s is the base model itself; choose another file with --to",
                          options->gguf)) &&
               hr_package_chat(&model->package, &chat, &rendering, err) &&

@@ -112,6 +112,15 @@ def test_refusals_leave_the_old_file(headrace, tmp_path):
     assert out.read_text() == "old"
 
 
+def test_an_output_within_the_folder_is_not_read_into_itself(headrace, tmp_path):
+    (tmp_path / "a.sgf").write_text(sgf_of(5, MOVES, "W+R"))
+    out = tmp_path / "all.pb"
+    headrace("go", "positions", tmp_path, "-o", out)
+    assert "into itself" in headrace("go", "positions", tmp_path, "-o", out, status=2).stderr
+    headrace("go", "positions", out, "-o", out)  # which drops a file's damaged records
+    assert out.read_bytes() == b"".join(RECORDS)
+
+
 def test_a_run(export, headrace, tmp_path):
     config, games = tmp_path / "go.yaml", tmp_path / "games.sgf"
     config.write_text(

@@ -130,9 +130,23 @@ static bool add_run(exporter *self, const char *run, int size, hr_error *err) {
     return ok;
 }
 
+// Otherwise each repeat of the command would add every position once more.
+static bool check_not_read(const char *path, const hr_go_corpus *corpus, const char *folder,
+                           hr_error *err) {
+    for (size_t i = 0; i < corpus->path_count; i++)
+        if (hr_same_file(path, corpus->paths[i]))
+            return hr_reject(err,
+                             "%s is among the files of %s, and would be read into itself; delete "
+                             "it, or give -o a file outside that folder",
+                             path, folder);
+    return true;
+}
+
 static bool add_corpus(exporter *self, const char *source, int size, hr_error *err) {
     hr_go_corpus corpus = {0};
     bool ok = hr_go_corpus_open(&corpus, source, size, false, err);
+    if (ok && self->path && hr_folder_exists(source))
+        ok = check_not_read(self->path, &corpus, source, err);
     for (size_t i = 0; ok && i < corpus.count; i++)
         ok = add_item(self, &corpus.items[i], err) && flush(self, err);
     self->counts->broken = corpus.broken;
