@@ -61,6 +61,17 @@ def test_openings_vary_and_are_played_with_both_colours(match, headrace, tmp_pat
     assert "another `komi`" in headrace("go", "match", *terms, "--komi=6", status=2).stderr
 
 
+def test_a_folder_is_bound_to_its_terms_by_any_saved_game(match, headrace, tmp_path):
+    flags = ["--size=3", "--games=2", f"--sgf={tmp_path}"]
+    mistyped = ["go", "match", "gtp:no-such-engine", scripted(), *flags]
+    assert "no program" in headrace(*mistyped, status=2).stderr
+    assert match(scripted(), scripted(), *flags)["games"] == 2
+    (tmp_path / "game-0001.sgf").unlink()
+    assert "another `a`" in headrace(*mistyped, status=2).stderr
+    (tmp_path / "match.json").unlink()
+    assert "games but no match.json" in headrace(*mistyped, status=2).stderr
+
+
 def test_a_program_that_fails_ends_the_match_and_is_not_left_behind(headrace):
     def fail(player, *flags, status):
         return headrace(

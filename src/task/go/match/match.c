@@ -5,6 +5,8 @@
 #include "base/random.h"
 #include "task/go/match/game.h"
 
+#include <dirent.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
@@ -100,11 +102,22 @@ static hr_path game_path(const match *self, int game) {
     return hr_path_format("%s/game-%04d.sgf", self->options.folder, game + 1);
 }
 
+static bool holds_games(const char *path) {
+    DIR *folder = opendir(path);
+    bool found = false;
+    for (const struct dirent *entry; !found && folder && (entry = readdir(folder));)
+        found = fnmatch("game-[0-9][0-9][0-9][0-9]*.sgf", entry->d_name, 0) == 0;
+    if (folder)
+        closedir(folder);
+    return found;
+}
+
+// Terms bind only once a game is saved, so that a mistyped command can be put right.
 static bool claim_folder(const match *self, hr_error *err) {
     const hr_go_match_options *options = &self->options;
     hr_path path = hr_path_join(options->folder, "match.json");
-    bool begun = hr_file_exists(path.text);
-    if (!begun && hr_file_exists(game_path(self, 0).text))
+    bool begun = holds_games(options->folder);
+    if (begun && !hr_file_exists(path.text))
         return hr_reject(err, "%s has games but no match.json; give --sgf a new folder",
                          options->folder);
     json_t *terms =
