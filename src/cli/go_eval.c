@@ -83,8 +83,8 @@ static bool run(const hr_args *args, hr_error *err) {
     bool ok =
         hr_args_integer(args, "symmetry", 0, SYMMETRIES - 1, &symmetry, err) &&
         hr_args_threads(args, &threads, err) &&
-        load_position(&self.board, args->second_subject, err) &&
         hr_go_open_network(&self.network, args->subject, err) &&
+        load_position(&self.board, args->second_subject, err) &&
         (evaluate(&self, (uint8_t)symmetry, err) || hr_fail_in(err, "%s", args->second_subject));
     if (ok && hr_args_text(args, "json"))
         ok = hr_print_json(describe(&self), err);

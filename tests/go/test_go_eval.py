@@ -89,10 +89,15 @@ def test_other_ways_of_saving(evaluate, save):
     )
 
 
-def test_bad_input_is_named(evaluate, headrace):
+def test_bad_input_is_named(evaluate, headrace, tmp_path):
     text = text_of(leela_lines()).encode()
     assert "net:24: the line has" in evaluate(text[:-3000], status=2).stderr
     assert "net:" in evaluate(gzip.compress(text)[:-20], status=2).stderr
     assert "plays only on 5x5, not on 9x9" in evaluate(game="(;SZ[9])", status=2).stderr
     assert "game.sgf" in evaluate(game="(;SZ[5];B[", status=2).stderr
     assert "FILE.sgf is missing" in headrace("go", "eval", "net", status=2).stderr
+    binary = b"g170-b6c96\n8\n22\n19\n@BIN@" + b"a\0" * 400 + b"\0\xd8" * 2
+    assert "KataGo's networks cannot" in evaluate(gzip.compress(binary), status=2).stderr
+    (tmp_path / "binary").write_bytes(binary)
+    swapped = headrace("go", "eval", "game.sgf", "binary", cwd=tmp_path, status=2)
+    assert "game.sgf:1: this is not a network" in swapped.stderr

@@ -63,12 +63,17 @@ static bool parse_line(line *out, hr_text_span text, hr_error *err) {
     return true;
 }
 
+static bool refuse_foreign(hr_error *err) {
+    return hr_reject(err, "this is not a network: it is neither safetensors from `headrace export` "
+                          "nor a Leela Zero file, whose first line is 1 or 2. KataGo's networks "
+                          "cannot be read");
+}
+
 static bool parse_version(contents *file, hr_text_span text, hr_error *err) {
     char *end;
     long version = strtol(text.data, &end, 10);
     if (end != text.data + text.size)
-        return hr_reject(err, "this is not a network: it is neither safetensors from `headrace "
-                              "export` nor a Leela Zero file, whose first line is 1 or 2");
+        return refuse_foreign(err);
     if (version != 1 && version != 2)
         return hr_reject(err, "the Leela Zero format is %ld, but only 1 and 2 can be read",
                          version);
@@ -91,8 +96,9 @@ static bool add_line(contents *file, hr_text_span text, size_t number, hr_error 
 
 static bool read_lines(contents *file, hr_text_stream *text, hr_error *err) {
     hr_text_span span;
-    bool ok = hr_text_peek(text, 1024, &span, err) &&
-              hr_text_set_encoding(text, hr_text_guess_encoding(span), err);
+    if (!hr_text_peek(text, 1024, &span, err))
+        return hr_fail_in(err, "%s:%zu", file->path, text->line);
+    bool ok = hr_text_set_encoding(text, hr_text_guess_encoding(span), err);
     while (ok) {
         size_t number = text->line;
         bool whole;
@@ -106,6 +112,8 @@ static bool read_lines(contents *file, hr_text_stream *text, hr_error *err) {
         if (ok && !add_line(file, hr_text_trim(span), number, err))
             return hr_fail_in(err, "%s:%zu", file->path, number);
     }
+    if (!file->version && err->status == HR_BAD_INPUT) // binary data may pass for broken UTF-16
+        refuse_foreign(err);
     return hr_fail_in(err, "%s:%zu", file->path, text->line);
 }
 

@@ -86,6 +86,7 @@ def test_a_program_that_fails_ends_the_match_and_is_not_left_behind(headrace):
     )
     assert not Path(f"/proc/{pid}").exists()
     assert "no-such-engine" in fail("gtp:no-such-engine", status=2)
+    assert "write 'gtp:gnugo --mode gtp'" in fail("gnugo --mode gtp", status=2)
     assert "No shell reads it" in fail("gtp:gnugo $(true)", status=2)
     assert "B is missing" in headrace("go", "match", "gtp:gnugo", status=2).stderr
 

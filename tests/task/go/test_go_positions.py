@@ -100,7 +100,7 @@ def test_refusals_leave_the_old_file(headrace, tmp_path):
     def refusal(*args):
         return headrace("go", "positions", source, "-o", out, *args, status=2).stderr
 
-    assert "cannot read" in refusal()
+    assert refusal().startswith("error: cannot read")
     source.mkdir()
     assert "has no moves" in refusal()
     (source / "a.pb").write_text("text")

@@ -119,7 +119,7 @@ static bool holds_records(const char *path, const hr_mapping *file) {
            (!ends_in(path, ".sgf") && file->size && memmem(file->data, file->size, "\0\0\0\0", 4));
 }
 
-static bool add_file(loader *self, const char *path, hr_error *err) {
+static bool add_file(loader *self, const char *path, bool is_alone, hr_error *err) {
     hr_go_corpus *corpus = self->corpus;
     char *kept = NULL;
     if (!hr_grow(&corpus->paths, &corpus->path_capacity, corpus->path_count + 1, sizeof kept) ||
@@ -128,6 +128,8 @@ static bool add_file(loader *self, const char *path, hr_error *err) {
     self->path = corpus->paths[corpus->path_count++] = kept;
     hr_mapping file = {0};
     if (!hr_file_map(path, &file, err)) {
+        if (is_alone)
+            return false;
         corpus->broken++;
         tell(self, err);
         return true;
@@ -157,7 +159,7 @@ static bool add_folder(loader *self, const char *path, hr_error *err) {
             ok = hr_reject_errno(err, "cannot read %s", entry->fts_path);
         } else if ((entry->fts_info == FTS_F || entry->fts_info == FTS_SLNONE) &&
                    (ends_in(name, ".sgf") || ends_in(name, ".pb"))) {
-            ok = add_file(self, entry->fts_path, err);
+            ok = add_file(self, entry->fts_path, false, err);
         }
     }
     fts_close(walk);
@@ -182,7 +184,7 @@ static bool explain_emptiness(const loader *self, const char *path, hr_error *er
 bool hr_go_corpus_open(hr_go_corpus *corpus, const char *path, int size, bool quiet,
                        hr_error *err) {
     loader self = {.corpus = corpus, .size = size, .quiet = quiet};
-    if (!(hr_folder_exists(path) ? add_folder(&self, path, err) : add_file(&self, path, err)))
+    if (!(hr_folder_exists(path) ? add_folder(&self, path, err) : add_file(&self, path, true, err)))
         return false;
     if (!corpus->count)
         return explain_emptiness(&self, path, err);

@@ -2,16 +2,25 @@
 
 #include "task/go/open.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
+#include <unistd.h>
 
 static const char program_prefix[] = "gtp:";
 
+static bool open_network(hr_go_entrant *entrant, hr_error *err) {
+    if (access(entrant->name, F_OK) != 0 && errno == ENOENT)
+        return hr_reject(err, "there is no network %s; if it is a program, write 'gtp:%s'",
+                         entrant->name, entrant->name);
+    return hr_go_open_network(&entrant->network, entrant->name, err);
+}
+
 bool hr_go_entrant_open(hr_go_entrant *entrant, hr_error *err) {
     if (strncmp(entrant->name, program_prefix, strlen(program_prefix)) != 0)
-        return hr_go_open_network(&entrant->network, entrant->name, err);
+        return open_network(entrant, err);
     entrant->is_program =
         wordexp(entrant->name + strlen(program_prefix), &entrant->words, WRDE_NOCMD) == 0;
     return (entrant->is_program && entrant->words.we_wordc > 0) ||
