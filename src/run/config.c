@@ -141,12 +141,24 @@ static bool apply_tables(hr_run_config *config, const char *path, hr_error *err)
     return ok;
 }
 
+// Without `task`, another task's section would be refused as a misspelling of some other key.
+static bool blame_missing_task(const hr_run_config *config, const char *path, hr_error *err) {
+    for (const hr_task *const *task = config->tasks; *task; task++)
+        if (*task != config->task && !hr_settings_given(config->settings, "task") &&
+            hr_settings_given(config->settings, (*task)->name))
+            return hr_reject(err, "%s has keys under `%s`, but names no task; add `task: %s`", path,
+                             (*task)->name, (*task)->name);
+    return false;
+}
+
 bool hr_run_config_open(hr_run_config *config, const char *path, const char *const *overrides,
                         size_t override_count, const hr_task *const *tasks, hr_error *err) {
     *config = (hr_run_config){.tasks = tasks, .path = hr_path_format("%s", path)};
     if (!hr_settings_open(&config->settings, path, overrides, override_count, err) ||
-        !find_task(config, path, err) || !apply_tables(config, path, err))
+        !find_task(config, path, err))
         return false;
+    if (!apply_tables(config, path, err))
+        return blame_missing_task(config, path, err);
     // The value is left out of the message, as such an address may hold a password.
     if (config->store)
         return hr_reject(err, "%s: the only store is SQLite, in the run folder; remove `store`",

@@ -208,3 +208,9 @@ def test_it_learns(go):
     run.train("learn.steps=80")
     rivals = run.evaluate("eval.episodes=200")["rivals"]
     assert [(rival["step"], rival["points"] > 85) for rival in rivals] == [(5, True), (0, True)]
+
+
+@pytest.mark.parametrize("task", ["", "task:\n"])
+def test_a_config_that_forgets_its_task_is_told_so(headrace, tmp_path, task):
+    (tmp_path / "go.yaml").write_text(task + "go: {size: 7}\n")
+    assert "add `task: go`" in headrace("train", tmp_path / "go.yaml", status=2).stderr
