@@ -33,6 +33,7 @@ hasButton = false
 whiteHandicapBonus = 0
 friendlyPassOk = false
 allowResignation = false
+resignThreshold = -1
 ponderingEnabled = false
 logAllGTPCommunication = false
 logSearchInfo = false
