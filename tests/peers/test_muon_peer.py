@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+
 from lm import model_cases as cases
 
 RATE, DECAY = 0.01, 0.5
