@@ -100,7 +100,7 @@ def test_refusals_leave_the_old_file(headrace, tmp_path):
     def refusal(*args):
         return headrace("go", "positions", source, "-o", out, *args, status=2).stderr
 
-    assert "cannot read" in refusal()
+    assert refusal().startswith("error: cannot read")
     source.mkdir()
     assert "has no moves" in refusal()
     (source / "a.pb").write_text("text")
@@ -110,6 +110,15 @@ def test_refusals_leave_the_old_file(headrace, tmp_path):
     assert "such as 5" in refusal("--size", 9)
     assert "must name a file for records" in refusal("-o", source / "a.sgf")
     assert out.read_text() == "old"
+
+
+def test_an_output_within_the_folder_is_not_read_into_itself(headrace, tmp_path):
+    (tmp_path / "a.sgf").write_text(sgf_of(5, MOVES, "W+R"))
+    out = tmp_path / "all.pb"
+    headrace("go", "positions", tmp_path, "-o", out)
+    assert "into itself" in headrace("go", "positions", tmp_path, "-o", out, status=2).stderr
+    headrace("go", "positions", out, "-o", out)  # which drops a file's damaged records
+    assert out.read_bytes() == b"".join(RECORDS)
 
 
 def test_a_run(export, headrace, tmp_path):
