@@ -56,10 +56,10 @@ def test_records_teach_what_their_games_do(go, tmp_path, architecture):
     (tmp_path / "data" / "a.pb").write_bytes(b"".join([*records, b"\xff" * 9, *records]))
     (tmp_path / "game.sgf").write_text(sgf_of(5, MOVES, "W+R"))
     keys = [f"network.architecture={architecture}", "go.komi=0.5", "learn.reply_weight=0"]
-    log = go("train", *keys, "eval.data=game.sgf", "learn.steps=12").stderr
+    log = go("train", *keys, "eval.data=game.sgf", "learn.steps=30").stderr
     assert "1 damaged" in log
     by_game, by_records = (score(go, *keys, f"eval.data={path}") for path in ("game.sgf", "data"))
-    assert by_game["accuracy"] == by_records["accuracy"] > 0.4
+    assert by_game["accuracy"] == by_records["accuracy"] > 0.6
     assert by_game["loss"] == pytest.approx(by_records["loss"], rel=1e-3)
 
 
