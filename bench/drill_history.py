@@ -106,8 +106,8 @@ class History:
                 changes.append(self.set_field(key, rest[0], rest[1]))
             elif verb == b"HDEL" and key == b"run":
                 changes.append(FIELDS.get(rest[0]))
-            elif verb == b"XADD":
-                self.deliveries[int(rest[2])] += 1
+            elif verb == b"ZADD" and key == b"stored":
+                self.deliveries[int(rest[1])] += 1
             elif verb == b"SET" and key.startswith(b"call:"):
                 handle = key.removeprefix(b"call:").decode()
         now = self.counters

@@ -27,8 +27,11 @@ local record = redis.call('XRANGE', prefix .. 'records', entry, entry)[1][2][4]
 redis.call('SET', KEYS[1], 'damage')
 redis.call('XDEL', prefix .. 'records', entry)
 if how ~= 'removed' then
-    entry = redis.call('XADD', prefix .. 'records', '*', 'id', name, 'record',
+    entry = redis.call('XADD', prefix .. 'records', '0-*', 'id', name, 'record',
                        spoil(record, how, share))
+    local counters = redis.call('HGET', prefix .. 'run', 'counters')
+    redis.call('HSET', prefix .. 'run', 'counters',
+               string.sub(counters, 1, -9) .. struct.pack('<d', tonumber(string.sub(entry, 3))))
     redis.call('HSET', prefix .. 'groups', name,
                string.sub(group, 1, 56) .. entry .. '\\0' .. string.sub(group, rest))
 end
@@ -114,7 +117,7 @@ class Counters(NamedTuple):
 
 
 def unpack_counters(packed: bytes) -> Counters:
-    numbers = struct.unpack("<39d", packed)
+    numbers = struct.unpack("<40d", packed)
     epoch, shut_epoch, step, state, next_id, produced = map(int, numbers[1:7])
     fates = tuple(map(int, numbers[18:23]))
     return Counters(epoch, shut_epoch, step, state, next_id, produced, int(numbers[14]), fates)

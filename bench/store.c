@@ -17,9 +17,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { RECORD_BYTES = 10000, EPISODES = 8, BATCH = 64, LEAD = 16 * BATCH, MAX_STALENESS = 64 };
+enum { RECORD_BYTES = 10000, EPISODES = 8, BATCH = 256, LEAD = 4 * BATCH, MAX_STALENESS = 64 };
 enum { CHECKPOINT_EVERY = 10, STORE_BYTES = 64 << 20, MOST_ACTORS = 1024, MOST_RECORDS = 1 << 23 };
-static const double warm_up_s = 2, poll_s = 0.001, claim_ttl_s = 120;
+static const double warm_up_s = 2, poll_s = 0.001, longest_pause_s = 0.05, claim_ttl_s = 120;
 
 typedef struct {
     atomic_long count;
@@ -63,14 +63,16 @@ static void print_latencies(const char *name, latencies *list) {
            1e3 * list->seconds[count * 99 / 100]);
 }
 
+// A refused actor asks less and less often, as a real one does.
 static bool claim_next(trial *run, hr_store *store, hr_claim_request *request, hr_claim *claim,
                        hr_error *err) {
     hr_buf weights = {0};
     bool ok, fetched;
+    double pause_s = poll_s;
     while ((ok = hr_store_claim(store, request, claim, err)) && claim->answer != HR_CLAIM_GRANTED &&
            hr_now() < run->ends && !run->failed &&
            (ok = hr_store_fetch_weights(store, &request->weights, &weights, &fetched, err)))
-        hr_sleep(fetched ? 0 : 4 * poll_s);
+        hr_sleep(pause_s = fmin(2 * pause_s, longest_pause_s));
     hr_buf_free(&weights);
     return ok;
 }

@@ -28,11 +28,15 @@ static const char *find_login_end(const char *login, size_t size, bool of_store)
 static void drop_password(char *login, size_t size, bool of_store) {
     const char *end = login[0] == '[' ? NULL : find_login_end(login, size, of_store);
     char *colon = login + strcspn(login, ":");
-    if (!end || colon > end || is_placeholder(colon + 1, (size_t)(end - colon - 1)) ||
-        (!of_store && colon > login + strcspn(login, "/?#")))
+    if (!end || (!of_store && (colon > end || colon > login + strcspn(login, "/?#"))))
         return;
-    end += colon == login;
-    memmove(colon, end, strlen(end) + 1);
+    char *password = colon < end ? colon + 1 : login;
+    if (is_placeholder(password, (size_t)(end - password)))
+        return;
+    // In a store's URL, what stands alone before the @ is the password. So a user keeps its colon.
+    bool has_user = colon < end && colon > login;
+    const char *rest = has_user ? end : end + 1;
+    memmove(!has_user ? login : of_store ? password : colon, rest, strlen(rest) + 1);
 }
 
 static bool follows_store_scheme(const char *text, const char *mark) {

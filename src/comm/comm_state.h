@@ -42,7 +42,7 @@ struct hr_comm {
 
 hr_ticket hr_comm_start(hr_comm *comm, hr_operation operation);
 // The comm's thread.
-void *hr_comm_serve(void *comm);
+void *hr_comm_serve(void *argument);
 
 // The number of ranks that a launcher says it has started, or 0 if only MPI can tell.
 int hr_launched_ranks(void);

@@ -17,6 +17,11 @@ typedef struct {
     bool value_for_black; // inside a `zero` of Leela Zero's format 2; outputs are as for any other
 } hr_go_shape;
 
+// The share of a value that may go by the lead. `zero` knows none, so any would only shrink it.
+static inline float hr_go_lead_share(const hr_go_shape *shape, double wanted) {
+    return shape->architecture == HR_GO_FAST ? (float)wanted : 0;
+}
+
 // Owns its weights, which are all f32.
 typedef struct {
     hr_go_shape shape;

@@ -87,7 +87,7 @@ static bool equip(hr_go_thinker *thinker, int size, hr_error *err) {
 }
 
 hr_go_preferences hr_go_playing_preferences(const hr_go_shape *shape) {
-    return (hr_go_preferences){.lead_share = shape->architecture == HR_GO_FAST ? lead_share : 0,
+    return (hr_go_preferences){.lead_share = hr_go_lead_share(shape, lead_share),
                                .spare_eyes = true};
 }
 

@@ -12,7 +12,7 @@ static int chunk_count(size_t count) {
 }
 
 static void lay_out_muon(hr_optimizer *optimizer) {
-    const hr_weights *layout = optimizer->settings.layout;
+    const hr_weights *layout = optimizer->layout;
     optimizer->muon_scratch = hr_arena_take(&optimizer->arena, layout->count, sizeof(float *));
     for (size_t i = 0; i < layout->count; i++) {
         if (!layout->tensors[i].for_muon)
@@ -24,9 +24,13 @@ static void lay_out_muon(hr_optimizer *optimizer) {
     }
 }
 
+int hr_optimizer_moment_count(const hr_optimizer_settings *settings) {
+    return settings->kind == HR_SGD ? settings->momentum > 0 : 2;
+}
+
 static void lay_out(hr_optimizer *optimizer) {
     const hr_optimizer_settings *settings = &optimizer->settings;
-    optimizer->moment_count = settings->kind == HR_SGD ? settings->momentum > 0 : 2;
+    optimizer->moment_count = hr_optimizer_moment_count(settings);
     optimizer->gradient = hr_arena_take(&optimizer->arena, optimizer->count, sizeof(float));
     for (int i = 0; i < optimizer->moment_count; i++)
         optimizer->moments[i] = hr_arena_take(&optimizer->arena, optimizer->count, sizeof(float));
@@ -36,15 +40,16 @@ static void lay_out(hr_optimizer *optimizer) {
         lay_out_muon(optimizer);
 }
 
-size_t hr_optimizer_bytes(const hr_optimizer_settings *settings, size_t count) {
-    hr_optimizer optimizer = {.settings = *settings, .count = count};
+size_t hr_optimizer_bytes(const hr_optimizer_settings *settings, const hr_weights *layout,
+                          size_t count) {
+    hr_optimizer optimizer = {.settings = *settings, .layout = layout, .count = count};
     lay_out(&optimizer);
     return optimizer.arena.used;
 }
 
-bool hr_optimizer_open(hr_optimizer *optimizer, const hr_optimizer_settings *settings, size_t count,
-                       hr_error *err) {
-    *optimizer = (hr_optimizer){.settings = *settings, .count = count};
+bool hr_optimizer_open(hr_optimizer *optimizer, const hr_optimizer_settings *settings,
+                       const hr_weights *layout, size_t count, hr_error *err) {
+    *optimizer = (hr_optimizer){.settings = *settings, .layout = layout, .count = count};
     lay_out(optimizer);
     if (!hr_arena_allocate(&optimizer->arena, err))
         return false;
@@ -128,7 +133,7 @@ static void update_tensor(void *context, int index, int thread) {
     (void)thread;
     const update_job *job = context;
     const hr_optimizer *optimizer = job->optimizer;
-    const hr_tensor *tensor = &optimizer->settings.layout->tensors[index];
+    const hr_tensor *tensor = &optimizer->layout->tensors[index];
     size_t first = tensor->offset / sizeof(float);
     if (tensor->for_muon)
         hr_muon_apply(&(hr_muon_update){tensor, job->parameters + first,
@@ -156,7 +161,7 @@ double hr_optimizer_step(hr_optimizer *optimizer, hr_team *team, float *paramete
         optimizer->updates++;
     }
     if (job.parameters && optimizer->settings.kind == HR_MUON)
-        hr_team_run(team, (int)optimizer->settings.layout->count, update_tensor, &job);
+        hr_team_run(team, (int)optimizer->layout->count, update_tensor, &job);
     else
         hr_team_run(team, chunks, update_chunk, &job);
     return norm;

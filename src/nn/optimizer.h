@@ -14,13 +14,13 @@ typedef struct {
     double beta1, beta2, epsilon; // AdamW
     double momentum;              // SGD
     double weight_decay;
-    double clip;              // the largest norm of the gradient; 0 is off
-    const hr_weights *layout; // of the parameters; only Muon needs it
+    double clip; // the largest norm of the gradient; 0 is off
 } hr_optimizer_settings;
 
 // Owns the gradient and the moments.
 typedef struct {
     hr_optimizer_settings settings;
+    const hr_weights *layout;
     size_t count;
     float *gradient;
     float *moments[2];
@@ -34,9 +34,13 @@ typedef struct {
     void *context;
 } hr_optimizer;
 
-size_t hr_optimizer_bytes(const hr_optimizer_settings *settings, size_t count);
-bool hr_optimizer_open(hr_optimizer *optimizer, const hr_optimizer_settings *settings, size_t count,
-                       hr_error *err);
+// For `count` parameters. Only Muon needs their `layout`, which must outlive it.
+size_t hr_optimizer_bytes(const hr_optimizer_settings *settings, const hr_weights *layout,
+                          size_t count);
+bool hr_optimizer_open(hr_optimizer *optimizer, const hr_optimizer_settings *settings,
+                       const hr_weights *layout, size_t count, hr_error *err);
+// The arrays of state that it keeps, each as long as the parameters.
+int hr_optimizer_moment_count(const hr_optimizer_settings *settings);
 void hr_optimizer_close(hr_optimizer *optimizer);
 
 // Updates the parameters, zeroes the gradient, and returns the norm that it had.

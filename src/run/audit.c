@@ -36,9 +36,9 @@ static bool open_roles(hr_audit_state *audit, hr_error *err) {
     audit->available_bytes = hr_memory_available();
     if (!learner->open(&audit->learner, config, audit->learner_team, &audit->learner_bytes, err))
         return false;
-    size_t count = learner->parameters(audit->learner)->size / sizeof(float);
-    hr_optimizer_settings optimizer = hr_run_optimizer(config, learner->parameters(audit->learner));
-    audit->learner_bytes += hr_optimizer_bytes(&optimizer, count);
+    const hr_weights *parameters = learner->parameters(audit->learner);
+    size_t count = parameters->size / sizeof(float);
+    audit->learner_bytes += hr_optimizer_bytes(&config->optimizer, parameters, count);
     if (learner->published_type) // as written, and again as fetched
         audit->learner_bytes +=
             2 * count * hr_panel_bytes(learner->published_type(audit->learner), 1) / HR_PANEL;
@@ -61,7 +61,7 @@ static bool open_roles(hr_audit_state *audit, hr_error *err) {
                        hr_gibibytes(needed), hr_gibibytes(audit->learner_bytes),
                        hr_gibibytes(audit->actor_bytes), hr_gibibytes(audit->available_bytes));
     return config->task->actor->load(audit->actor, err) && learner->load(audit->learner, err) &&
-           hr_optimizer_open(&audit->optimizer, &optimizer, count, err);
+           hr_optimizer_open(&audit->optimizer, &config->optimizer, parameters, count, err);
 }
 
 static bool open_store(auditing *self, hr_error *err) {

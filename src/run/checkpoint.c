@@ -183,9 +183,9 @@ bool hr_checkpoint_save_time(const char *run, hr_run_position position, hr_error
 
 bool hr_checkpoint_position(const char *run, int64_t step, hr_run_position *position,
                             hr_error *err) {
+    hr_path path = hr_path_join(folder_of(run, step, "").text, manifest_file);
     json_t *manifest = NULL;
-    bool ok = hr_json_load(hr_path_join(folder_of(run, step, "").text, manifest_file).text,
-                           &manifest, err);
+    bool ok = hr_json_load(path.text, &manifest, err) && check_seal(path.text, manifest, err);
     *position = position_in(manifest);
     json_decref(manifest);
     return ok;

@@ -220,12 +220,6 @@ bool hr_task_has_rewards(const hr_task *task) {
     return task->learner->published_type != NULL;
 }
 
-hr_optimizer_settings hr_run_optimizer(const hr_run_config *config, const hr_weights *parameters) {
-    hr_optimizer_settings settings = config->optimizer;
-    settings.layout = parameters;
-    return settings;
-}
-
 static double progress_after(const hr_run_config *config, int64_t skipped_steps, int64_t steps_done,
                              double elapsed_s) {
     double by_steps = config->steps > skipped_steps ? (double)(steps_done - skipped_steps) /

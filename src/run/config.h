@@ -75,7 +75,6 @@ bool hr_run_config_owns(const hr_run_config *config, const char *key);
 // Otherwise its actors only read rows of data, and it is judged by its loss.
 bool hr_task_has_rewards(const hr_task *task);
 
-hr_optimizer_settings hr_run_optimizer(const hr_run_config *config, const hr_weights *parameters);
 // From 0 to 1, by whichever of steps and minutes is further along.
 double hr_run_progress(const hr_run_config *config, int64_t steps_done, double elapsed_s);
 // Of the step that follows.

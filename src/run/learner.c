@@ -48,7 +48,8 @@ bool hr_learner_open(hr_learner *learner, const hr_run_config *config, hr_team *
     // fetched them. A gate holds its two players.
     size_t copies = (config->comm ? 1 : 2) + (config->window.gate_every ? 2 : 0);
     *bytes += copies * published + hr_recorder_bytes(config, parameters, learner->kept);
-    return true;
+    // Now, as --fresh may move the files that the run starts from.
+    return hr_manifest_make_terms(&learner->terms, config, err);
 }
 
 static bool start_helpers(hr_learner *learner, int64_t epoch, bool resumed, hr_error *err) {
@@ -104,7 +105,7 @@ static bool load(hr_learner *learner, hr_error *err) {
     if (resumed)
         hr_log("resuming from the checkpoint of step %" PRId64, step);
     return hr_store_begin_epoch(learner->store, step, &epoch, err) &&
-           hr_manifest_publish(config, learner->store, err) &&
+           hr_manifest_publish(config, learner->terms, learner->store, err) &&
            (!config->task->window ||
             hr_window_load(&learner->window, learner->store, learner->position, err)) &&
            hr_metrics_open(&learner->metrics, config->run, step, err) &&
@@ -124,6 +125,7 @@ void hr_learner_close(hr_learner *learner) {
     for (int64_t i = 0; learner->groups && i < learner->config->batch; i++)
         hr_buf_free(&learner->groups[i].record);
     free(learner->groups);
+    json_decref(learner->terms);
     hr_window_close(&learner->window);
     hr_named_sums_free(&learner->named);
     hr_named_sums_free(&learner->last_named);

@@ -16,6 +16,7 @@ typedef struct {
     hr_team *team;
     hr_replica replica;
     hr_weights *kept; // or NULL
+    json_t *terms;    // for the manifest
     hr_store *store;
     hr_metrics metrics;
     hr_stored_group *groups; // a queue's batch

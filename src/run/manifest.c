@@ -20,13 +20,13 @@ static json_t *pace_of(const hr_run_config *config) {
                      "fleet.lease", config->fleet.lease_s);
 }
 
-bool hr_manifest_publish(const hr_run_config *config, hr_store *store, hr_error *err) {
+bool hr_manifest_publish(const hr_run_config *config, json_t *terms, hr_store *store,
+                         hr_error *err) {
     const hr_task *task = config->task;
-    json_t *terms = NULL, *brief = NULL, *manifest = NULL;
+    json_t *brief = NULL, *manifest = NULL;
     hr_store_summary summary;
     hr_buf text = {0};
-    bool ok = hr_manifest_make_terms(&terms, config, err) &&
-              hr_store_summarize(store, &summary, err) &&
+    bool ok = hr_store_summarize(store, &summary, err) &&
               (!task->brief || task->brief(config, summary.next_id, &brief, err));
     if (ok)
         manifest =
@@ -39,7 +39,6 @@ bool hr_manifest_publish(const hr_run_config *config, hr_store *store, hr_error 
     hr_buf_free(&text);
     json_decref(manifest);
     json_decref(brief);
-    json_decref(terms);
     return ok;
 }
 

@@ -7,7 +7,8 @@
 #include "store/store.h"
 
 // Once the learner has begun its epoch, and before it publishes weights.
-bool hr_manifest_publish(const hr_run_config *config, hr_store *store, hr_error *err);
+bool hr_manifest_publish(const hr_run_config *config, json_t *terms, hr_store *store,
+                         hr_error *err);
 
 // The pointers are into `json`, which the caller frees.
 typedef struct {

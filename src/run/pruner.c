@@ -11,6 +11,8 @@ enum { MOST_LOG_BYTES = 8 << 20, LOG_SHARE = 8 };
 
 // Beside the checkpoints that learn.keep_checkpoints asks for, and the best.
 static const int64_t auto_limit = 10000000000;
+// A server holds its episodes in memory.
+static const int64_t auto_server_limit = 1000000000;
 // Leaves the write lock to the roles between two bites.
 static const double pause_s = 0.002;
 
@@ -26,6 +28,14 @@ typedef struct {
 
 static int64_t excess(const survey *disk) {
     return disk->store_bytes + disk->other_bytes - disk->limit;
+}
+
+// What only the removal of episodes can mend is part of it.
+static int64_t store_excess(const survey *disk) {
+    int64_t on_server = disk->automatic && disk->pruner->config->store
+                            ? disk->store_bytes - auto_server_limit
+                            : INT64_MIN;
+    return on_server > excess(disk) ? on_server : excess(disk);
 }
 
 static hr_hold hold_of(const survey *disk, size_t index) {
@@ -74,18 +84,18 @@ static int64_t last_step_outside(const survey *disk, int64_t checkpoint_step) {
 
 static bool trim_episodes(survey *disk, int64_t checkpoint_step, int64_t played_before,
                           hr_error *err) {
-    int64_t resume_step = excess(disk) > 0 ? last_step_outside(disk, checkpoint_step) : 0;
+    int64_t resume_step = store_excess(disk) > 0 ? last_step_outside(disk, checkpoint_step) : 0;
     // Finding that nothing is left before an old checkpoint would take a search of the whole store.
     if (resume_step < disk->pruner->trimming_step)
         return true;
-    if (excess(disk) > 0)
+    if (store_excess(disk) > 0)
         disk->pruner->trimming_step = resume_step;
-    for (bool trimmed = true; trimmed && excess(disk) > 0;) {
-        hr_trim_request request = {resume_step, played_before, excess(disk)};
+    for (bool trimmed = true; trimmed && store_excess(disk) > 0;) {
+        hr_trim_request request = {resume_step, played_before, store_excess(disk)};
         if (!hr_store_trim(disk->pruner->store, &request, &trimmed, err) ||
             !hr_store_size(disk->pruner->store, &disk->store_bytes, err))
             return false;
-        if (trimmed && excess(disk) > 0)
+        if (trimmed && store_excess(disk) > 0)
             hr_sleep(pause_s);
     }
     return true;
@@ -100,7 +110,7 @@ static bool remove_checkpoint(survey *disk, size_t index, hr_error *err) {
 // One that is held stays, but trimming passes it, or an early best would stop it for good.
 static bool remove_oldest(survey *disk, hr_error *err) {
     int64_t step = 0;
-    for (size_t i = 0; i < disk->steps.count && excess(disk) > 0; i++) {
+    for (size_t i = 0; i < disk->steps.count && store_excess(disk) > 0; i++) {
         step = disk->steps.items[i];
         if (!trim_episodes(disk, step, step, err))
             return false;
@@ -138,10 +148,13 @@ static size_text show_size(int64_t bytes) {
 }
 
 static void warn(const survey *disk) {
+    bool on_server = excess(disk) <= 0;
     hr_log("learn.max_disk is %s, but the run needs %s for %s; training goes on. Raise it, or "
            "lower learn.checkpoint_every%s%s",
-           disk->automatic ? "auto, which allows 10GB" : show_size(disk->limit).text,
-           show_size(disk->store_bytes + disk->other_bytes).text,
+           on_server         ? "auto, which allows 1GB on a server"
+           : disk->automatic ? "auto, which allows 10GB"
+                             : show_size(disk->limit).text,
+           show_size(disk->store_bytes + (on_server ? 0 : disk->other_bytes)).text,
            disk->automatic ? "the episodes since its oldest checkpoint"
                            : "its last, best and next checkpoints and the episodes since the last",
            disk->automatic ? " or learn.keep_checkpoints" : "",
@@ -157,7 +170,7 @@ static bool prune(void *context, hr_error *err) {
     bool ok = list_and_thin(&disk, err) && measure(&disk, err) && remove_oldest(&disk, err) &&
               skip_evaluations(&disk, err);
     // Until the first checkpoint, the need is not known.
-    if (ok && excess(&disk) > 0 && disk.steps.count && !pruner->warned)
+    if (ok && store_excess(&disk) > 0 && disk.steps.count && !pruner->warned)
         warn(&disk);
     hr_steps_free(&disk.steps);
     return ok;

@@ -9,9 +9,8 @@ enum { MOST_COPIED_BYTES = 256 << 20 };
 // The optimizer's gradient is not saved, and is as large as the parameters, which are.
 size_t hr_recorder_bytes(const hr_run_config *config, const hr_weights *parameters,
                          const hr_weights *kept) {
-    hr_optimizer_settings optimizer = hr_run_optimizer(config, parameters);
-    size_t state =
-        hr_optimizer_bytes(&optimizer, parameters->size / sizeof(float)) + (kept ? kept->size : 0);
+    size_t arrays = 1 + (size_t)hr_optimizer_moment_count(&config->optimizer);
+    size_t state = arrays * parameters->size + (kept ? kept->size : 0);
     bool brief = config->task->window || !hr_task_has_rewards(config->task);
     return brief && !parameters->spread.held && state <= MOST_COPIED_BYTES ? state : 0;
 }

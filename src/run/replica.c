@@ -16,8 +16,7 @@ bool hr_replica_open(hr_replica *replica, const hr_run_config *config, hr_team *
     if (!config->task->learner->open(&replica->task, config, team, bytes, err))
         return false;
     replica->parameters = config->task->learner->parameters(replica->task);
-    hr_optimizer_settings optimizer = hr_run_optimizer(config, replica->parameters);
-    *bytes += hr_optimizer_bytes(&optimizer, held_count(replica));
+    *bytes += hr_optimizer_bytes(&config->optimizer, replica->parameters, held_count(replica));
     return true;
 }
 
@@ -101,9 +100,9 @@ static double total_squares(void *context, double own) {
 
 static bool load(hr_replica *replica, hr_error *err) {
     const hr_run_config *config = replica->config;
-    hr_optimizer_settings optimizer = hr_run_optimizer(config, replica->parameters);
     if (!config->task->learner->load(replica->task, err) ||
-        !hr_optimizer_open(&replica->optimizer, &optimizer, held_count(replica), err))
+        !hr_optimizer_open(&replica->optimizer, &config->optimizer, replica->parameters,
+                           held_count(replica), err))
         return false;
     replica->optimizer.total_squares = total_squares;
     replica->optimizer.context = replica;

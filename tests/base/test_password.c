@@ -8,7 +8,11 @@ static void drops_only_passwords(void **state) {
     (void)state;
     static const char *const cases[][2] = {
         {"redis://:pw@host:1/2", "redis://host:1/2"},
-        {"at valkey://me:p@/#?:w@host, then", "at valkey://me@host, then"},
+        {"at valkey://me:p@/#?:w@host, then", "at valkey://me:@host, then"},
+        {"redis://pw@host:1/2", "redis://host:1/2"},
+        {"redis://me:@host"},
+        {"redis://${SECRET}@host"},
+        {"https://me@host"},
         {"['http://a:b@c','ws://d:e@f/g@h']", "['http://a@c','ws://d@f/g@h']"},
         {"https://me:p/w@host", "https://me@host"},
         {"redis://:pw@[::1]:6379", "redis://[::1]:6379"},
@@ -37,7 +41,7 @@ static void a_stores_password_may_have_any_character(void **state) {
             password[i] = letters[hr_random_between(&random, 0, sizeof letters - 2)];
         hr_path value = hr_path_format("store=redis://me:%s@host:1/2", password);
         hr_drop_passwords_of_value(value.text);
-        assert_string_equal(value.text, "store=redis://me@host:1/2");
+        assert_string_equal(value.text, "store=redis://me:@host:1/2");
     }
 }
 

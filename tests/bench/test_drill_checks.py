@@ -27,8 +27,8 @@ class Story:
         fates = Counter(fate for fate, _ in self.groups.values())
         numbers = [0, self.epoch, self.shut_epoch, self.step, 0, 0, EPISODES * len(self.groups)]
         numbers += [0] * 7 + [self.published_step, 0, 0, 0]
-        numbers += [EPISODES * fates[fate] for fate in FATES] + [0] * 16
-        saving = [b"HSET", b"run", b"counters", struct.pack("<39d", *numbers)]
+        numbers += [EPISODES * fates[fate] for fate in FATES] + [0] * 17
+        saving = [b"HSET", b"run", b"counters", struct.pack("<40d", *numbers)]
         commands = [*commands, [b"SET", b"call:" + self.handle, b""], saving]
         self.transactions.append([[v, b"headrace:{x}:" + key, *rest] for v, key, *rest in commands])
 
@@ -39,7 +39,7 @@ class Story:
         return [b"HSET", b"groups", b"%016d" % group, packed + b"1-0\0" + checksum]
 
     def deliver(self, group):
-        entry = [b"XADD", b"records", b"1-0", b"id", b"%016d" % group, b"record", b"record"]
+        entry = [b"ZADD", b"stored", b"0", b"%016d" % group]
         self.write(entry, self.move(group, "waiting", 0))
         self.events.append({"event": "delivered", "group": group, "episodes": EPISODES})
 

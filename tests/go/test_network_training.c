@@ -156,7 +156,7 @@ static void a_new_network_overfits_a_few_positions(void **state) {
         }
         hr_optimizer optimizer;
         hr_optimizer_settings adam = {HR_ADAMW, .beta1 = 0.9, .beta2 = 0.99, .epsilon = 1e-8};
-        assert_ok(hr_optimizer_open(&optimizer, &adam, self.floats, &test_error));
+        assert_ok(hr_optimizer_open(&optimizer, &adam, NULL, self.floats, &test_error));
         for (int step = 0; step < STEPS; step++) {
             loss_at(&self, values, optimizer.gradient);
             hr_optimizer_step(&optimizer, team_of(1), values, 2e-3);

@@ -16,10 +16,9 @@ static float *step(hr_optimizer_kind kind, int threads, float scale, float **gra
     hr_weights layout = {0};
     hr_weights_add(&layout, (hr_tensor){.rows = ROWS, .cols = COLS, .for_muon = true}, "matrix");
     hr_weights_add(&layout, (hr_tensor){.cols = COUNT - MATRIX}, "vector");
-    hr_optimizer_settings settings = {kind, .beta1 = 0.9, .beta2 = 0.99, .epsilon = 1e-8,
-                                      .layout = &layout};
+    hr_optimizer_settings settings = {kind, .beta1 = 0.9, .beta2 = 0.99, .epsilon = 1e-8};
     hr_optimizer optimizer;
-    assert_ok(hr_optimizer_open(&optimizer, &settings, COUNT, &test_error));
+    assert_ok(hr_optimizer_open(&optimizer, &settings, &layout, COUNT, &test_error));
     *gradient = random_floats(&(hr_random){1}, COUNT);
     float *values = random_floats(&(hr_random){2}, COUNT);
     for (int i = 0; i < COUNT; i++) {

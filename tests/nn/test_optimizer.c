@@ -43,8 +43,8 @@ static void steps_follow_the_definitions(void **state) {
     (void)state;
     for (size_t kind = 0; kind < HR_COUNT(kinds); kind++) {
         hr_optimizer optimizer;
-        assert_ok(hr_optimizer_open(&optimizer, &kinds[kind], COUNT, &test_error));
-        assert_int_equal(optimizer.arena.used, hr_optimizer_bytes(&kinds[kind], COUNT));
+        assert_ok(hr_optimizer_open(&optimizer, &kinds[kind], NULL, COUNT, &test_error));
+        assert_int_equal(optimizer.arena.used, hr_optimizer_bytes(&kinds[kind], NULL, COUNT));
         float *values = random_floats(&(hr_random){0}, COUNT);
         parameter *plain = borrow(COUNT, sizeof *plain);
         for (int i = 0; i < COUNT; i++)
@@ -70,7 +70,7 @@ static void steps_follow_the_definitions(void **state) {
 // With a `fault` between two good steps, unless it is 0.
 static float *train(const hr_optimizer_settings *settings, int threads, float fault) {
     hr_optimizer optimizer;
-    assert_ok(hr_optimizer_open(&optimizer, settings, COUNT, &test_error));
+    assert_ok(hr_optimizer_open(&optimizer, settings, NULL, COUNT, &test_error));
     float *values = random_floats(&(hr_random){0}, COUNT);
     for (int step = 1; step <= 2; step++) {
         fill_gradient(&optimizer, step);

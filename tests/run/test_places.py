@@ -1,6 +1,7 @@
 """A run on a server: its name, its id, its password, and what a change of place costs."""
 
 import json
+import struct
 
 import pytest
 from support.go_runs import GoRun
@@ -61,6 +62,18 @@ def test_a_change_of_store_says_what_stays_behind(toy, redis):
     assert run.status()["step"] == run.steps_done() == 4
 
 
+def test_by_default_a_server_keeps_a_gigabyte(toy, redis):
+    run = toy({"store": redis.url, "learn.checkpoint_every": 1, "learn.keep_checkpoints": 1})
+    run.train("learn.steps=2")
+    assert run.status()["trimmed"] == 0
+    [key] = redis.command("KEYS", "headrace:{*}:run")
+    counters, bytes_at = bytearray(redis.command("HGET", key, "counters")), 13 * 8
+    struct.pack_into("<d", counters, bytes_at, 1.1e9)
+    redis.command("HSET", key, "counters", bytes(counters))
+    assert "allows 1GB on a server" in run.train("learn.steps=4")
+    assert run.status()["trimmed"] > 0
+
+
 def test_risky_settings_are_warned_of(toy, tmp_path):
     with RedisServer(tmp_path / "redis", "--appendonly", "no") as server:
         assert "appendonly" in toy({"store": server.url, "learn.steps": 1}).train()
@@ -74,6 +87,7 @@ def test_the_password_of_the_store_shows_nowhere(toy, headrace, tmp_path):
             run.train("learn.steps=1", "--json"),
             run.train("learn.steps=2", f"store=redis://default:{PASSWORD}@{host}"),
             run.train(f"store=redis://:{PASSWORD}3@{host}", status=None),
+            run.train("learn.steps=2", f"store=redis://{PASSWORD}@{host}"),
             headrace("config", run.config).stdout,
         ]
         assert "changed store" in logs[1] and "password" in logs[2].splitlines()[-1]
@@ -112,7 +126,8 @@ def test_other_urls_lose_their_passwords_too(toy):
     log = run.train() + run.train(f"template_args={{links: [{url}]}}")
     saved = (run.folder / "config.yaml").read_text()
     assert "changed template_args" in log and saved.count("http://me@127.0.0.1:1/a") == 2
-    assert PASSWORD not in log + saved
+    assert PASSWORD not in log
+    assert not any(PASSWORD.encode() in file for file in files_in(run.folder).values() if file)
 
 
 @pytest.mark.parametrize(

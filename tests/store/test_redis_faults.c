@@ -225,6 +225,60 @@ static void a_lost_record_fails_its_group_and_lost_indexes_are_reported(void **s
     hr_store_close(store);
 }
 
+static long long count_entries(const char *folder) {
+    return tell_server("XLEN %s", key_of(folder, "records").text)->integer;
+}
+
+static void refused_and_repeated_deliveries_leave_no_record(void **state) {
+    (void)state;
+    hr_store *store = start_run("run");
+    hr_group_header header = plain_header(7, HR_VERDICT_USABLE, 0);
+    assert_fails(hr_store_deliver(store, &header, "stray", 5, &test_error), "never granted");
+    for (int i = 0; i < 3; i++) {
+        header.id = claim_id(store);
+        tell_server(i == 1 ? "SCRIPT FLUSH" : "PING");
+        assert_ok(hr_store_deliver(store, &header, "first", 5, &test_error));
+        assert_ok(hr_store_deliver(store, &header, "again", 5, &test_error));
+        require(count_entries("run") == i + 1);
+        hr_stored_group group = {0};
+        bool found;
+        assert_ok(hr_store_scan(store, header.id, &group, &found, &test_error));
+        require(found && !group.damaged && memcmp(group.record.data, "first", 5) == 0);
+        hr_buf_free(&group.record);
+    }
+    tell_server("FLUSHALL");
+    assert_fails(hr_store_deliver(store, &header, "late", 4, &test_error), "no longer has the run");
+    require(tell_server("DBSIZE")->integer == 0);
+    hr_store_close(store);
+}
+
+static void a_large_batch_comes_whole_whatever_its_connections_meet(void **state) {
+    (void)state;
+    enum { BATCH = 12 };
+    static char record[100000];
+    hr_stored_group groups[BATCH] = {0};
+    hr_store *store = start_run("run");
+    for (int step = 1; step <= 3; step++) {
+        for (int i = 0; i < BATCH; i++) {
+            hr_group_header header = plain_header(claim_id(store), HR_VERDICT_USABLE, step);
+            memset(record, (int)header.id, sizeof record);
+            assert_ok(hr_store_deliver(store, &header, record, sizeof record, &test_error));
+        }
+        if (step == 2)
+            require(tell_server("CLIENT KILL TYPE normal")->integer > 4);
+        tell_server("CONFIG SET maxclients %d", step == 3 ? 3 : 100);
+        bool taken;
+        assert_ok(hr_store_take(store, BATCH, 0, groups, &taken, &test_error));
+        for (int i = 0; i < BATCH; i++)
+            require(taken && groups[i].record.size == sizeof record &&
+                    groups[i].record.data[99999] == (step - 1) * BATCH + i);
+        assert_ok(try_commit(store, step, NULL));
+    }
+    for (int i = 0; i < BATCH; i++)
+        hr_buf_free(&groups[i].record);
+    hr_store_close(store);
+}
+
 static void a_count_that_lua_would_round_is_refused(void **state) {
     (void)state;
     hr_store *store = start_run("run");
@@ -244,6 +298,8 @@ int main(void) {
         redis_test(a_full_server_takes_nothing_but_lets_the_learner_make_room),
         redis_test(a_server_that_cannot_save_changes_nothing),
         redis_test(a_lost_record_fails_its_group_and_lost_indexes_are_reported),
+        redis_test(refused_and_repeated_deliveries_leave_no_record),
+        redis_test(a_large_batch_comes_whole_whatever_its_connections_meet),
         redis_test(a_count_that_lua_would_round_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,7 +14,8 @@ static void urls_are_taken_apart(void **state) {
         {"valkey://10.0.0.1:7000/", {"", "", "10.0.0.1", 7000, 0}},
         {"REDIS://:a%40b%2f@h/12", {"", "a@b/", "h", 6379, 12}},
         {"redis://ann:a:b@c/d#e@[fe80::1%25eth0]:1/0", {"ann", "a:b@c/d#e", "fe80::1%eth0", 1, 0}},
-        {"redis://ann@h", {"ann", "", "h", 6379, 0}},
+        {"redis://ann:@h", {"ann", "", "h", 6379, 0}},
+        {"redis://secret@h", {"", "secret", "h", 6379, 0}},
     };
     for (size_t i = 0; i < HR_COUNT(cases); i++) {
         hr_redis_url url;
@@ -60,7 +61,7 @@ static void any_password_survives_encoding(void **state) {
         hr_redis_url url;
         assert_ok(hr_redis_url_parse(&url, text.data, &test_error));
         assert_string_equal(url.password, password);
-        assert_string_equal(hr_redis_url_show(&url).text, "redis://u@h:9/3");
+        assert_string_equal(hr_redis_url_show(&url).text, "redis://u:@h:9/3");
         hr_buf_free(&text);
     }
 }

@@ -176,7 +176,8 @@ static void places_go_in_the_order_of_the_line(void **state) {
     require(ask(store, 0, 1) < 0 && ask(store, ann, 1) < 0 && ask(store, bob, 1) < 0);
     require(ask(store, cyd, 1) == 0);
     // With a place for each, nobody waits for those ahead.
-    require(ask(store, ann, 3) == 1 && ask(store, ann, 3) < 0 && ask(store, bob, 3) == 2);
+    require(ask(store, ann, 3) == 1);
+    require(ask(store, ann, 3) < 0 && ask(store, bob, 3) == 2);
     require(summarize(store).claimed == 3);
     hr_store_close(store);
 }

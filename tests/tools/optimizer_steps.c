@@ -66,12 +66,10 @@ int main(int argc, char **argv) {
     int rows = (int)number(request, "muon_rows");
     hr_tensor matrix = {.rows = rows, .cols = (int)count / hr_max(rows, 1), .for_muon = true};
     hr_weights layout = {.tensors = &matrix, .count = 1};
-    if (rows) {
+    if (rows)
         settings.kind = HR_MUON;
-        settings.layout = &layout;
-    }
     ok = ok && hr_pool_open(&pool, 2, -1, &err) &&
-         hr_optimizer_open(&optimizer, &settings, count, &err) &&
+         hr_optimizer_open(&optimizer, &settings, &layout, count, &err) &&
          run_steps(&optimizer, hr_pool_team(pool, 0), request, &err);
     if (!ok)
         hr_log("%s", err.message);

@@ -23,6 +23,44 @@ static bool ask(hr_redis_store *self, const hr_redis_command *command, hr_error 
     return hr_redis_link_ask(&self->link, command, &self->reply, err);
 }
 
+// Of the replies to a transaction, the one that says what went wrong, or else the script's result.
+static redisReply **telling_reply(redisReply **replies, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (replies[i]->type == REDIS_REPLY_ERROR)
+            return &replies[i];
+    if (!hr_redis_has_shape(replies[count - 1], "[**]"))
+        return &replies[count - 1];
+    redisReply **results = replies[count - 1]->element;
+    return &results[results[0]->type == REDIS_REPLY_STRING ||
+                    results[1]->type == REDIS_REPLY_ERROR];
+}
+
+static bool ask_in_transaction(hr_redis_store *self, const hr_redis_command *first,
+                               const hr_redis_command *second, hr_error *err) {
+    hr_redis_command commands[] = {{0}, *first, *second, {0}};
+    redisReply *replies[HR_COUNT(commands)] = {0};
+    hr_redis_add_text(&commands[0], "MULTI");
+    hr_redis_add_text(&commands[3], "EXEC");
+    bool ok = hr_redis_link_send(&self->link, commands, HR_COUNT(commands), err);
+    for (size_t i = 0; ok && i < HR_COUNT(replies); i++)
+        ok = hr_redis_link_await(&self->link, &replies[i], err);
+    if (ok) {
+        redisReply **reply = telling_reply(replies, HR_COUNT(replies));
+        freeReplyObject(self->reply);
+        self->reply = *reply;
+        *reply = NULL;
+    }
+    for (size_t i = 0; i < HR_COUNT(replies); i++)
+        freeReplyObject(replies[i]);
+    return ok;
+}
+
+static bool ask_for_call(hr_redis_store *self, const hr_redis_call *call,
+                         const hr_redis_command *script, hr_error *err) {
+    return call->first ? ask_in_transaction(self, call->first, script, err)
+                       : ask(self, script, err);
+}
+
 // A server that lacks the script, as after a restart, is sent its source, and keeps that.
 static bool ask_script(hr_redis_store *self, const hr_redis_call *call, hr_error *err) {
     char *digest = self->digests[call->script];
@@ -43,7 +81,7 @@ static bool ask_script(hr_redis_store *self, const hr_redis_call *call, hr_error
     hr_redis_add_text(&command, self->token);
     for (size_t i = 0; i < HR_COUNT(call->texts); i++)
         hr_redis_add_bytes(&command, call->texts[i].bytes, call->texts[i].size);
-    if (!ask(self, &command, err))
+    if (!ask_for_call(self, call, &command, err))
         return false;
     if (!hr_redis_has_code(self->reply, "NOSCRIPT"))
         return true;
@@ -54,7 +92,7 @@ static bool ask_script(hr_redis_store *self, const hr_redis_call *call, hr_error
     hr_redis_add_text(&command, writes ? "EVAL" : "EVAL_RO");
     hr_redis_add_bytes(&command, source.data, source.size);
     command.count = count;
-    bool ok = hr_buf_check(&source, err) && ask(self, &command, err);
+    bool ok = hr_buf_check(&source, err) && ask_for_call(self, call, &command, err);
     hr_buf_free(&source);
     return ok;
 }

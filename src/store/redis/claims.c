@@ -2,11 +2,12 @@
 
 bool hr_redis_claim(hr_store *store, const hr_claim_request *request, hr_claim *claim,
                     hr_error *err) {
-    hr_redis_call call = {HR_LUA_CLAIM,
-                          {(double)request->weights.epoch, (double)request->weights.step,
-                           (double)request->batch, (double)request->max_staleness,
-                           (double)request->lead, request->ttl_s, HR_LINE_SECONDS},
-                          {{&request->worker, request->worker ? sizeof request->worker : 0}}};
+    hr_redis_call call = {
+        HR_LUA_CLAIM,
+        .numbers = {(double)request->weights.epoch, (double)request->weights.step,
+                    (double)request->batch, (double)request->max_staleness, (double)request->lead,
+                    request->ttl_s, HR_LINE_SECONDS},
+        .texts = {{&request->worker, request->worker ? sizeof request->worker : 0}}};
     const redisReply *reply = hr_redis_run(store, &call, "[ii]", err);
     if (reply)
         *claim =
@@ -16,7 +17,7 @@ bool hr_redis_claim(hr_store *store, const hr_claim_request *request, hr_claim *
 
 bool hr_redis_renew(hr_store *store, const int64_t *ids, size_t count, double ttl_s,
                     hr_error *err) {
-    hr_redis_call call = {HR_LUA_RENEW, {ttl_s}, {{ids, count * sizeof *ids}}};
+    hr_redis_call call = {HR_LUA_RENEW, .numbers = {ttl_s}, .texts = {{ids, count * sizeof *ids}}};
     return hr_redis_run_for_integer(store, &call, NULL, err);
 }
 

@@ -2,6 +2,8 @@
 #include "store/redis/handle.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 // What a server takes in one argument unless it is told otherwise.
@@ -37,43 +39,32 @@ bool hr_redis_deliver(hr_store *store, const hr_group_header *header, const void
                             header->sampled_tokens, hr_store_checksum(header->id, record, size)};
     hr_buf named = {0};
     pack_named(header->named, &named);
+    char name[24];
+    snprintf(name, sizeof name, "%016" PRId64, header->id);
+    hr_redis_command add = hr_redis_add_record(store, name, record, size);
     hr_redis_call call = {HR_LUA_DELIVER,
-                          {(double)header->id, hr_store_first_fate(header->verdict),
-                           (double)header->oldest_version, (double)header->episodes,
-                           (double)header->failed, (double)header->successes,
-                           (double)header->judged, (double)header->cut,
-                           (double)header->sampled_tokens, header->reward_sum, HR_MAX_NAMES},
-                          {{&stored, sizeof stored}, {named.data, named.size}, {record, size}}};
+                          .numbers = {(double)header->id, hr_store_first_fate(header->verdict),
+                                      (double)header->oldest_version, (double)header->episodes,
+                                      (double)header->failed, (double)header->successes,
+                                      (double)header->judged, (double)header->cut,
+                                      (double)header->sampled_tokens, header->reward_sum,
+                                      HR_MAX_NAMES, (double)size},
+                          .texts = {{&stored, sizeof stored}, {named.data, named.size}}, &add};
     bool ok = hr_buf_check(&named, err) && hr_redis_run_for_integer(store, &call, NULL, err);
     hr_buf_free(&named);
     return ok;
 }
 
-// The records of a reply: a MessagePack array of strings.
-typedef struct {
-    const char *at, *end;
-} record_list;
-
-// Of an array or a string, whose length is known. The byte after the end is a NUL.
-static void skip_heading(record_list *list) {
-    uint8_t kind = (uint8_t)*list->at;
-    ptrdiff_t size = kind == 0xd9                   ? 2
-                     : kind == 0xda || kind == 0xdc ? 3
-                     : kind == 0xdb || kind == 0xdd ? 5
-                                                    : 1;
-    list->at = size < list->end - list->at ? list->at + size : list->end;
-}
-
-static bool read_group(hr_store *store, const redisReply *shown, record_list *records,
-                       hr_stored_group *group, hr_error *err) {
+static bool read_header(hr_store *store, const redisReply *shown, hr_stored_group *group,
+                        hr_redis_entry *entry, hr_error *err) {
     stored_header stored;
-    if (!hr_redis_has_shape(shown, "[iisii]") || shown->element[2]->len != sizeof stored)
+    if (!hr_redis_has_shape(shown, "[iissii]") || shown->element[2]->len != sizeof stored)
         return hr_redis_fail_damaged(store, "a group's header cannot be read", err);
     memcpy(&stored, shown->element[2]->str, sizeof stored);
     if (stored.verdict < 0 || stored.verdict > HR_VERDICT_FAILED)
         return hr_redis_fail_damaged(store, "a group has an unknown fate", err);
     group->header = (hr_group_header){
-        .id = shown->element[4]->integer,
+        .id = shown->element[5]->integer,
         .episodes = stored.episodes,
         .failed = stored.failed,
         .verdict = (hr_verdict)stored.verdict,
@@ -87,40 +78,40 @@ static bool read_group(hr_store *store, const redisReply *shown, record_list *re
     int64_t stage = shown->element[0]->integer;
     group->fate = stage == HR_STAGE_TAKEN ? HR_FATE_WAITING : (hr_fate)stage;
     group->trained_step = stage == HR_FATE_TRAINED ? shown->element[1]->integer : 0;
-    bool gone = shown->element[3]->integer < 0;
-    size_t size = gone ? 0 : (size_t)shown->element[3]->integer;
-    skip_heading(records);
-    if (size > (size_t)(records->end - records->at))
-        return hr_redis_fail_damaged(store, "a reply cannot be read", err);
-    group->damaged =
-        gone || stored.checksum != hr_store_checksum(group->header.id, records->at, size);
-    hr_buf_truncate(&group->record, 0);
-    hr_buf_append(&group->record, records->at, size);
-    records->at += size;
-    return hr_buf_check(&group->record, err);
-}
-
-bool hr_redis_run_for_groups(hr_store *store, const hr_redis_call *call, hr_stored_group *groups,
-                             size_t most, size_t *count, hr_error *err) {
-    *count = 0;
-    const redisReply *reply = hr_redis_run(store, call, "[as]", err);
-    if (!reply)
-        return false;
-    const redisReply *shown = reply->element[0], *packed = reply->element[1];
-    record_list records = {packed->str, packed->str + packed->len};
-    skip_heading(&records);
-    for (; *count < shown->elements && *count < most; ++*count)
-        if (!read_group(store, shown->element[*count], &records, &groups[*count], err))
-            return false;
+    *entry =
+        (hr_redis_entry){.size = (size_t)shown->element[4]->integer, .checksum = stored.checksum};
+    snprintf(entry->id, sizeof entry->id, "%s", shown->element[3]->str);
     return true;
 }
 
+bool hr_redis_read_groups(hr_store *store, const redisReply *shown, hr_stored_group *groups,
+                          size_t most, size_t *count, hr_error *err) {
+    *count = shown->elements < most ? shown->elements : most;
+    if (*count == 0)
+        return true;
+    hr_redis_entry *entries = calloc(*count, sizeof *entries);
+    bool ok = entries || hr_no_memory(err);
+    for (size_t i = 0; ok && i < *count; i++)
+        ok = read_header(store, shown->element[i], &groups[i], &entries[i], err);
+    ok = ok && hr_redis_fetch_records(store, entries, groups, *count, err);
+    free(entries);
+    return ok;
+}
+
+// A group may be trimmed before its record is fetched, so damage counts only if it is listed again.
 static bool scan_with(hr_store *store, const hr_redis_call *call, hr_stored_group *group,
                       bool *found, hr_error *err) {
-    size_t count;
-    bool ok = hr_redis_run_for_groups(store, call, group, 1, &count, err);
-    *found = count > 0;
-    return ok;
+    *found = false;
+    for (int64_t suspect = -1;; suspect = group->header.id) {
+        size_t count;
+        const redisReply *shown = hr_redis_run(store, call, "a", err);
+        if (!shown || !hr_redis_read_groups(store, shown, group, 1, &count, err))
+            return false;
+        if (count == 0 || !group->damaged || group->header.id == suspect) {
+            *found = count > 0;
+            return true;
+        }
+    }
 }
 
 bool hr_redis_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,

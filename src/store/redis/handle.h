@@ -7,15 +7,17 @@
 #include "store/redis/link.h"
 #include "store/redis/scripts.h"
 
-enum { HR_REDIS_MAX_ID = 64 };
+enum { HR_REDIS_MAX_ID = 64, HR_REDIS_SIDE_LINKS = 7 };
 
 typedef struct {
     hr_store base;
     hr_redis_link link;
+    hr_redis_link side_links[HR_REDIS_SIDE_LINKS]; // opened once a batch is large enough
     hr_path title, name_key;
     hr_path weights_folder; // this run's own; empty if the address has none
     char id[HR_REDIS_MAX_ID + 1];
     char prefix[HR_REDIS_MAX_ID + 16], run_key[HR_REDIS_MAX_ID + 20];
+    char records_key[HR_REDIS_MAX_ID + 24];
     char token[17]; // random: the server's name for this handle
     char digests[HR_LUA_COUNT][HR_LUA_DIGEST_SIZE];
     double patience_s;
@@ -41,8 +43,9 @@ typedef struct {
 // A script finds the numbers through `numbers`, and the texts from ARGV[3] on.
 typedef struct {
     hr_lua_script script;
-    double numbers[11];
+    double numbers[12];
     hr_redis_text texts[3];
+    const hr_redis_command *first; // runs before the script, in one transaction; may be NULL
 } hr_redis_call;
 
 // Both try again for as long as the handle has patience. The result lasts until the next call.
@@ -68,13 +71,30 @@ bool hr_redis_release(hr_store *store, int64_t id, hr_error *err);
 
 bool hr_redis_deliver(hr_store *store, const hr_group_header *header, const void *record,
                       size_t size, hr_error *err);
-// Runs a script that ends in `show`, which fills in up to `most` groups.
-bool hr_redis_run_for_groups(hr_store *store, const hr_redis_call *call, hr_stored_group *groups,
-                             size_t most, size_t *count, hr_error *err);
+// From the result of a script that ends in `show`, fills in up to `most` groups.
+bool hr_redis_read_groups(hr_store *store, const redisReply *shown, hr_stored_group *groups,
+                          size_t most, size_t *count, hr_error *err);
 bool hr_redis_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,
                    hr_error *err);
 bool hr_redis_scan_step(hr_store *store, int64_t step, int64_t from, hr_stored_group *group,
                         bool *found, hr_error *err);
+
+// records.c
+
+// Where a group's record is in the stream.
+typedef struct {
+    char id[24];
+    size_t size;
+    uint64_t checksum;
+    bool fetched;
+} hr_redis_entry;
+
+// `name` is the group's id as text. The command only points to it and to the record.
+hr_redis_command hr_redis_add_record(hr_store *store, const char *name, const void *record,
+                                     size_t size);
+// Fills in each group's record, or marks it as damaged if that is gone or fails its checksum.
+bool hr_redis_fetch_records(hr_store *store, hr_redis_entry *entries, hr_stored_group *groups,
+                            size_t count, hr_error *err);
 
 // learner.c
 

@@ -3,9 +3,8 @@
 #include <string.h>
 
 bool hr_redis_begin_epoch(hr_store *store, int64_t checkpoint_step, int64_t *epoch, hr_error *err) {
-    hr_redis_call call = {HR_LUA_BEGIN_EPOCH,
-                          {(double)checkpoint_step},
-                          {{&store->worker, store->worker ? sizeof store->worker : 0}}};
+    hr_redis_call call = {HR_LUA_BEGIN_EPOCH, .numbers = {(double)checkpoint_step},
+                          .texts = {{&store->worker, store->worker ? sizeof store->worker : 0}}};
     if (!hr_redis_run_for_integer(store, &call, epoch, err))
         return false;
     hr_redis_sweep_folder(store, *epoch);
@@ -17,12 +16,12 @@ static bool take_once(hr_store *store, int64_t batch, int64_t max_staleness,
                       hr_stored_group *groups, hr_buf *damaged, bool *full, hr_error *err) {
     hr_redis_store *self = hr_redis_of(store);
     hr_redis_call call = {HR_LUA_TAKE,
-                          {self->take_unseen, (double)batch, (double)max_staleness},
-                          {{damaged->data, damaged->size}}};
+                          .numbers = {self->take_unseen, (double)batch, (double)max_staleness},
+                          .texts = {{damaged->data, damaged->size}}};
     size_t count;
-    bool ok = hr_redis_run_for_groups(store, &call, groups, (size_t)batch, &count, err);
-    self->take_unseen |= ok || self->link.cut_off;
-    if (!ok)
+    const redisReply *shown = hr_redis_run(store, &call, "a", err);
+    self->take_unseen |= shown || self->link.cut_off;
+    if (!shown || !hr_redis_read_groups(store, shown, groups, (size_t)batch, &count, err))
         return false;
     hr_buf_truncate(damaged, 0);
     for (size_t i = 0; i < count; i++)
@@ -68,7 +67,8 @@ bool hr_redis_commit(hr_store *store, const hr_step_commit *commit, hr_error *er
 }
 
 bool hr_redis_set_state(hr_store *store, hr_run_state state, const char *reason, hr_error *err) {
-    hr_redis_call call = {HR_LUA_SET_STATE, {state}, {{reason, strlen(reason)}}};
+    hr_redis_call call = {HR_LUA_SET_STATE, .numbers = {state},
+                          .texts = {{reason, strlen(reason)}}};
     return hr_redis_run_for_integer(store, &call, NULL, err);
 }
 

@@ -1,5 +1,6 @@
 #include "store/redis/link.h"
 
+#include "base/buf.h"
 #include "base/clock.h"
 
 #include <errno.h>
@@ -72,24 +73,36 @@ static bool becomes_ready(const hr_redis_link *link, short events, double until)
     return ready > 0;
 }
 
-static bool send_command(hr_redis_link *link, const hr_redis_command *command, hr_error *err) {
+static bool append_command(hr_buf *out, const hr_redis_command *command, hr_error *err) {
     char *bytes;
     int size = redisFormatCommandArgv(&bytes, command->count, (const char **)command->words,
                                       command->sizes);
     if (size < 0)
         return hr_no_memory(err);
+    hr_buf_append(out, bytes, (size_t)size);
+    redisFreeCommand(bytes);
+    return hr_buf_check(out, err);
+}
+
+static bool send_commands(hr_redis_link *link, const hr_redis_command *commands, size_t count,
+                          hr_error *err) {
+    hr_buf bytes = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = append_command(&bytes, &commands[i], err);
+    link->reply_wait_s = silence_s + (double)bytes.size / slowest_bytes_per_s;
     int cause = 0;
-    for (ssize_t done = 0; done < size && !cause;) {
-        ssize_t sent = send(link->fd, bytes + done, (size_t)(size - done), MSG_NOSIGNAL);
+    for (size_t done = 0; ok && done < bytes.size && !cause;) {
+        ssize_t sent = send(link->fd, bytes.data + done, bytes.size - done, MSG_NOSIGNAL);
         if (sent >= 0)
-            done += sent;
+            done += (size_t)sent;
         else if (errno != EAGAIN && errno != EINTR)
             cause = errno;
         else if (!becomes_ready(link, POLLOUT, hr_now() + silence_s))
             cause = ETIMEDOUT;
     }
-    redisFreeCommand(bytes);
-    return !cause || fail_cut_off(link, cause, err);
+    hr_buf_free(&bytes);
+    return ok && (!cause || fail_cut_off(link, cause, err));
 }
 
 // Waits for the first byte until `until`. Silence leaves *reply NULL.
@@ -115,18 +128,28 @@ static bool receive(hr_redis_link *link, double until, redisReply **reply, hr_er
     }
 }
 
+bool hr_redis_link_send(hr_redis_link *link, const hr_redis_command *commands, size_t count,
+                        hr_error *err) {
+    link->cut_off = false;
+    if (send_commands(link, commands, count, err))
+        return true;
+    hr_redis_link_drop(link);
+    return false;
+}
+
+bool hr_redis_link_await(hr_redis_link *link, redisReply **reply, hr_error *err) {
+    *reply = NULL;
+    if (receive(link, hr_now() + link->reply_wait_s, reply, err) &&
+        (*reply || fail_cut_off(link, ETIMEDOUT, err)))
+        return true;
+    hr_redis_link_drop(link);
+    return false;
+}
+
 bool hr_redis_link_ask(hr_redis_link *link, const hr_redis_command *command, redisReply **reply,
                        hr_error *err) {
-    double wait_s = silence_s;
-    for (int i = 0; i < command->count; i++)
-        wait_s += (double)command->sizes[i] / slowest_bytes_per_s;
-    link->cut_off = false;
     *reply = NULL;
-    bool ok = send_command(link, command, err) && receive(link, hr_now() + wait_s, reply, err) &&
-              (*reply || fail_cut_off(link, ETIMEDOUT, err));
-    if (!ok)
-        hr_redis_link_drop(link);
-    return ok;
+    return hr_redis_link_send(link, command, 1, err) && hr_redis_link_await(link, reply, err);
 }
 
 // A server that comes back may have a new address. But a partition also hides the name server,
@@ -198,7 +221,7 @@ static bool begin_greeting(hr_redis_link *link, hr_error *err) {
         for (int i = 0; i < 3 && words[greeting][i]; i++)
             hr_redis_add_text(&command, words[greeting][i]);
         // A server that turns a client away says why and hangs up, so the reply tells more.
-        if (is_sent(link, greeting) && !send_command(link, &command, err))
+        if (is_sent(link, greeting) && !send_commands(link, &command, 1, err))
             return link->cut_off && !link->silent;
     }
     return true;

@@ -31,6 +31,7 @@ typedef struct {
     bool silent;  // the server last failed by not answering
     hr_link_stage stage;
     double stage_start, next_lookup;
+    double reply_wait_s; // for what was last sent
     int fd, greeted;
     redisReader *reader;
     struct addrinfo *addresses, *address;
@@ -39,7 +40,12 @@ typedef struct {
 // Connects and logs in, unless the link is open. Once the server is known to be silent, this waits
 // only a moment, and a later call finds out how the attempt went.
 bool hr_redis_link_open(hr_redis_link *link, hr_error *err);
-// On an open link. The caller frees *reply, which may be an error.
+// These need an open link, and drop it if they fail. The caller frees *reply, which may be an
+// error.
+bool hr_redis_link_send(hr_redis_link *link, const hr_redis_command *commands, size_t count,
+                        hr_error *err);
+bool hr_redis_link_await(hr_redis_link *link, redisReply **reply, hr_error *err);
+// Both, for one command.
 bool hr_redis_link_ask(hr_redis_link *link, const hr_redis_command *command, redisReply **reply,
                        hr_error *err);
 void hr_redis_link_drop(hr_redis_link *link);

@@ -12,6 +12,8 @@
 static void close_store(hr_store *store) {
     hr_redis_store *self = hr_redis_of(store);
     hr_redis_link_free(&self->link);
+    for (int i = 0; i < HR_REDIS_SIDE_LINKS; i++)
+        hr_redis_link_free(&self->side_links[i]);
     freeReplyObject(self->reply);
     free(self);
 }
@@ -34,10 +36,9 @@ static bool is_cut_off(const hr_store *store) {
 
 static bool take_name(hr_store *store, bool replace, hr_error *err) {
     hr_redis_store *self = hr_redis_of(store);
-    hr_redis_call call = {
-        HR_LUA_TAKE_NAME,
-        {replace},
-        {{self->name_key.text, strlen(self->name_key.text)}, {self->id, strlen(self->id)}}};
+    hr_redis_call call = {HR_LUA_TAKE_NAME, .numbers = {replace},
+                          .texts = {{self->name_key.text, strlen(self->name_key.text)},
+                                    {self->id, strlen(self->id)}}};
     int64_t taken;
     return hr_redis_run_for_integer(store, &call, &taken, err) &&
            (taken || hr_reject(err,
@@ -137,6 +138,7 @@ static bool set_id(hr_redis_store *self, const char *id, hr_error *err) {
     memcpy(self->id, id, length + 1);
     snprintf(self->prefix, sizeof self->prefix, "headrace:{%s}:", self->id);
     snprintf(self->run_key, sizeof self->run_key, "%srun", self->prefix);
+    snprintf(self->records_key, sizeof self->records_key, "%srecords", self->prefix);
     return true;
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     double bytes, published_step, ready, ready_samples, taken;
     double fates[HR_FATE_FAILED + 1];
     stored_sums delivered, streak;
+    double last_entry;
 } counters;
 
 // -1 for what no count can be, which unbalances a ledger.

@@ -37,8 +37,14 @@ static const struct {
     {"ERR max number of clients", true, "the server has too many clients; raise its maxclients"},
 };
 
+static bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 bool hr_redis_has_code(const redisReply *reply, const char *code) {
-    return reply->type == REDIS_REPLY_ERROR && strncmp(reply->str, code, strlen(code)) == 0;
+    static const char aborted[] = "EXECABORT Transaction discarded because of: ";
+    return reply->type == REDIS_REPLY_ERROR &&
+           starts_with(reply->str + (starts_with(reply->str, aborted) ? strlen(aborted) : 0), code);
 }
 
 bool hr_redis_fail_refused(hr_redis_link *link, const redisReply *reply, hr_error *err) {

@@ -67,8 +67,9 @@ bool hr_redis_url_parse(hr_redis_url *url, const char *text, hr_error *err) {
     const char *at = strrchr(text, '@');
     if (at) {
         const char *colon = memchr(text, ':', (size_t)(at - text));
-        if (!decode(url->user, sizeof url->user, text, colon ? colon : at) ||
-            (colon && !decode(url->password, sizeof url->password, colon + 1, at)))
+        // Without a colon there is only a password, as for redis-cli.
+        if (!decode(url->user, sizeof url->user, text, colon ? colon : text) ||
+            !decode(url->password, sizeof url->password, colon ? colon + 1 : text, at))
             return hr_reject(err, "the user or password in the store's URL is too long or has a "
                                   "stray %%; write a percent sign as %%25");
         text = at + 1;
@@ -86,7 +87,7 @@ bool hr_redis_url_parse(hr_redis_url *url, const char *text, hr_error *err) {
 hr_path hr_redis_url_show(const hr_redis_url *url) {
     bool bracketed = strchr(url->host, ':');
     hr_path server =
-        hr_path_format("redis://%s%s%s%s%s:%d", url->user, url->user[0] ? "@" : "",
+        hr_path_format("redis://%s%s%s%s%s:%d", url->user, url->user[0] ? ":@" : "",
                        bracketed ? "[" : "", url->host, bracketed ? "]" : "", url->port);
     return url->database ? hr_path_format("%s/%d", server.text, url->database) : server;
 }

@@ -65,7 +65,7 @@ static bool upload(hr_store *store, const weights_set *set, const char *weights,
         hr_buf_append(&chunk, &checksum, sizeof checksum);
         hr_buf_append(&chunk, weights, chunk_size(set, i));
         hr_redis_call call = {
-            HR_LUA_PUT_CHUNK, {(double)i}, {name_of(set), {chunk.data, chunk.size}}};
+            HR_LUA_PUT_CHUNK, {(double)i}, .texts = {name_of(set), {chunk.data, chunk.size}}};
         ok = hr_buf_check(&chunk, err) && hr_redis_run_for_integer(store, &call, NULL, err);
     }
     hr_buf_free(&chunk);
@@ -98,8 +98,9 @@ bool hr_redis_publish(hr_store *store, const int64_t *step, const void *weights,
         snprintf(last, sizeof last, "%016" PRIx64, (uint64_t)XXH3_64bits(weights, size));
     snprintf(set.name, sizeof set.name, "%" PRId64 "-%" PRId64 "-%zu-%s", set.version.epoch,
              set.version.step, size, last);
-    hr_redis_call call = {
-        HR_LUA_PUBLISH, {(double)set.version.step, (double)count_chunks(&set)}, {name_of(&set)}};
+    hr_redis_call call = {HR_LUA_PUBLISH,
+                          {(double)set.version.step, (double)count_chunks(&set)},
+                          .texts = {name_of(&set)}};
     if (!(set.in_file ? write_file(self, &set, weights, err) : upload(store, &set, weights, err)) ||
         !hr_redis_run_for_integer(store, &call, NULL, err))
         return false;
@@ -123,7 +124,7 @@ bool hr_redis_drop_weights(hr_store *store, hr_error *err) {
 }
 
 static bool hold(hr_store *store, const weights_set *set, double seconds, hr_error *err) {
-    hr_redis_call call = {HR_LUA_HOLD_WEIGHTS, {seconds}, {name_of(set)}};
+    hr_redis_call call = {HR_LUA_HOLD_WEIGHTS, {seconds}, .texts = {name_of(set)}};
     return hr_redis_run_for_integer(store, &call, NULL, err);
 }
 

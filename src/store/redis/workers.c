@@ -24,9 +24,8 @@ bool hr_redis_report(hr_store *store, const hr_worker *worker, hr_error *err) {
     report sent = {worker->id,   worker->role, worker->ranks,       worker->version,
                    worker->done, worker->left, .rate = worker->rate};
     memcpy(sent.name, worker->name, strnlen(worker->name, sizeof sent.name - 1));
-    hr_redis_call call = {HR_LUA_REPORT,
-                          {HR_MAX_WORKERS, worker->left},
-                          {{&worker->id, sizeof worker->id}, {&sent, sizeof sent}}};
+    hr_redis_call call = {HR_LUA_REPORT, .numbers = {HR_MAX_WORKERS, worker->left},
+                          .texts = {{&worker->id, sizeof worker->id}, {&sent, sizeof sent}}};
     return hr_redis_run_for_integer(store, &call, NULL, err);
 }
 
@@ -78,7 +77,7 @@ bool hr_redis_list_workers(hr_store *store, hr_worker **workers, size_t *count, 
 }
 
 bool hr_redis_lease(hr_store *store, uint64_t worker, double ttl_s, bool *held, hr_error *err) {
-    hr_redis_call call = {HR_LUA_LEASE, {ttl_s}, {{&worker, sizeof worker}}};
+    hr_redis_call call = {HR_LUA_LEASE, .numbers = {ttl_s}, .texts = {{&worker, sizeof worker}}};
     int64_t granted = 0;
     bool ok = hr_redis_run_for_integer(store, &call, &granted, err);
     *held = granted;

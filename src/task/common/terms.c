@@ -66,11 +66,13 @@ bool hr_lm_terms(json_t *terms, const hr_run_config *config, const hr_model *mod
     if (!add_identity(terms, config, model, err) ||
         !hr_lm_max_length(settings, model, &max_length, err))
         return false;
-    json_t *more =
-        json_pack("{so so so sO? si si}", "model's config", describe_config(&model->config),
-                  "tokenizer", describe_tokenizer(chat), "chat_template", describe_template(chat),
-                  "template_args", settings->template_args, "rollout.max_length", max_length,
-                  "format of records", HR_EPISODE_FORMAT);
+    // As the config is saved, so without passwords.
+    json_t *template_args =
+        json_object_get(hr_settings_resolved(config->settings), "template_args");
+    json_t *more = json_pack(
+        "{so so so sO? si si}", "model's config", describe_config(&model->config), "tokenizer",
+        describe_tokenizer(chat), "chat_template", describe_template(chat), "template_args",
+        template_args, "rollout.max_length", max_length, "format of records", HR_EPISODE_FORMAT);
     return json_object_update_new(terms, more) == 0 || hr_no_memory(err);
 }
 

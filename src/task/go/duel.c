@@ -139,7 +139,7 @@ static bool has_ended(hr_go_duel *duel, const hr_go_board *board) {
 // The search gives a share of its values to the lead, which would shrink a sure win with each
 // generation that learns from it.
 static float searched_win(const hr_go_duel *duel, const hr_move_report *moves, int count) {
-    float share = duel->shape.architecture == HR_GO_FAST ? (float)duel->settings->lead_share : 0;
+    float share = hr_go_lead_share(&duel->shape, duel->settings->lead_share);
     return fmaxf(-1, fminf(1, hr_go_searched_value(moves, count) / (1 - share)));
 }
 

@@ -56,8 +56,7 @@ static bool open_selfplay(void **out, const hr_run_config *config, const hr_go_n
     int size = network->shape.size;
     int visits = hr_max((int)settings->visits,
                         hr_max((int)settings->quick_visits, (int)settings->finish_visits));
-    // `zero` knows no lead, so a share of it would only shrink its values.
-    float lead_share = network->shape.architecture == HR_GO_FAST ? (float)settings->lead_share : 0;
+    float lead_share = hr_go_lead_share(&network->shape, settings->lead_share);
     hr_go_hall_plan plan = {
         .network = network,
         .team = team,

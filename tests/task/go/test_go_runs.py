@@ -107,6 +107,13 @@ def test_an_export_holds_the_average_and_starts_another_run(rated, go, tmp_path)
     )
 
 
+def test_a_fresh_run_may_start_from_the_one_that_it_replaces(go):
+    run = go({"learn.steps": 1})
+    run.train()
+    assert "the earlier run is kept" in run.train("--fresh", f"model={run.folder}")
+    assert run.status()["state"] == "finished"
+
+
 def test_a_run_resumes_after_a_kill_and_a_stop(go):
     run = go({"learn.steps": 10**6, "learn.checkpoint_every": 5})
     for ending in (signal.SIGKILL, signal.SIGINT):
@@ -144,6 +151,16 @@ def test_trimming_spares_the_window(go):
     assert sum(game["positions"] for game in games) >= 60
     assert "trimmed" not in run.train("learn.steps=21")
     assert run.metrics()[-1]["window"] == 60
+
+
+def test_trimming_does_not_believe_a_damaged_checkpoint(go):
+    run = go({"learn.steps": 20, "learn.window": 60, "learn.checkpoint_every": 10})
+    run.train()
+    older = run.folder / "checkpoints" / "step-000010" / "checkpoint.json"
+    older.write_text(re.sub(r'"first_step": ?\d+', '"first_step": 99', older.read_text()))
+    run.train("learn.steps=21", "learn.max_disk=1kB")
+    assert run.status()["trimmed"] > 0
+    assert sum(game["positions"] for game in run.episodes() if game["step"]) >= 60
 
 
 def test_actors_get_only_what_passed_the_gate(go):

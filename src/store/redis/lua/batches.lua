@@ -80,16 +80,12 @@ local function groups_in_hand()
     return taken
 end
 
--- What group.c reads. The records are one string, because a server sends a reply of many strings
--- 64 kB at a time, and serves every other client in between.
+-- What group.c reads.
 local function show(groups)
-    local shown, records = {}, {}
+    local shown = {}
     for i, group in ipairs(groups) do
-        local entry = redis.call('XRANGE', records_key, group.entry, group.entry)[1]
-        local record = entry and entry[2][4]
-        records[i] = record or ''
-        shown[i] = {group.stage, group.step, group.header, record and #record or -1,
+        shown[i] = {group.stage, group.step, group.header, group.entry, group.size,
                     tonumber(group.name)}
     end
-    return {shown, cmsgpack.pack(records)}
+    return shown
 end

@@ -16,7 +16,8 @@ local own_epoch, seen_revision, is_new_link, call_number, memory_s, numbers_at =
 local REVISION, EPOCH, SHUT_EPOCH, STEP, STATE, NEXT_ID, PRODUCED = 1, 2, 3, 4, 5, 6, 7
 local LOWEST_MEAN, HIGHEST_MEAN, BUSY_S, WALL_S, TRIMMED, TRIMMED_STEP = 8, 9, 10, 11, 12, 13
 local BYTES, PUBLISHED_STEP, READY, READY_SAMPLES, TAKEN = 14, 15, 16, 17, 18
-local LEDGER, DELIVERED, STREAK, COUNTERS = 19, 24, 32, 39 -- five fates, and eight sums twice
+local LEDGER, DELIVERED, STREAK = 19, 24, 32 -- five fates, and eight sums twice
+local LAST_ENTRY, COUNTERS = 40, 40
 local LAYOUT = '<' .. string.rep('d', COUNTERS)
 local run
 

@@ -1,4 +1,4 @@
--- A delivery. It needs groups.lua.
+-- A delivery, whose record the same transaction has just added to the stream. It needs groups.lua.
 
 local function add_exactly(total, count)
     if total + count >= EXACT then
@@ -36,11 +36,29 @@ local function add_sums(start, counts, reward_sum)
     run[start + #counts] = run[start + #counts] + reward_sum
 end
 
+local function entry_id(number)
+    return string.format('0-%d', number)
+end
+
+-- The number of the caller's entry. Removes those before it whose own delivery was refused.
+local function newest_entry()
+    local number = run[LAST_ENTRY] + 1
+    if not redis.call('XRANGE', records_key, entry_id(number + 1), '+', 'COUNT', '1')[1] then
+        return number
+    end
+    local newest = redis.call('XREVRANGE', records_key, '+', '-', 'COUNT', '1')[1][1]
+    newest = tonumber(string.match(newest, '^0%-(%d+)$')) or damaged('its stream has a stray entry')
+    for orphan = number, newest - 1 do
+        redis.call('XDEL', records_key, entry_id(orphan))
+    end
+    return newest
+end
+
 -- A second delivery finds no claim.
 function calls.deliver()
     local id, stage, version, episodes, failed, successes, judged, cut, samples, reward_sum,
-          most_names = numbers(11)
-    local name, scored, record = padded(id), episodes - failed, ARGV[5]
+          most_names, size = numbers(12)
+    local name, scored = padded(id), episodes - failed
     if id < 0 or id >= run[NEXT_ID] then
         refuse('cannot store group %.0f: the store never granted that id', id)
     end
@@ -48,12 +66,14 @@ function calls.deliver()
     run[PRODUCED] = add_exactly(run[PRODUCED], episodes)
     add_sums(DELIVERED, counts, reward_sum)
     local named = add_named(ARGV[4], most_names)
+    run[LAST_ENTRY] = newest_entry()
     if redis.call('ZREM', prefix .. 'claims', name) == 0 then
+        redis.call('XDEL', records_key, entry_id(run[LAST_ENTRY]))
         return
     end
     local group = {name = name, stage = stage, step = 0, scored = scored, failed = failed,
-                   samples = samples, version = version, size = #record, header = ARGV[3],
-                   entry = redis.call('XADD', records_key, '*', 'id', name, 'record', record)}
+                   samples = samples, version = version, size = size, header = ARGV[3],
+                   entry = entry_id(run[LAST_ENTRY])}
     local index_key, member, score = index_of(group)
     tally(group, 1)
     redis.call('HSET', groups_key, name, pack_group(group))
@@ -72,6 +92,6 @@ function calls.deliver()
         run[HIGHEST_MEAN] = math.max(run[HIGHEST_MEAN], reward_sum / scored)
     end
     run[LEDGER + FAILED] = run[LEDGER + FAILED] + failed
-    run[BYTES] = run[BYTES] + #record + GROUP_OVERHEAD
+    run[BYTES] = run[BYTES] + size + GROUP_OVERHEAD
     save()
 end

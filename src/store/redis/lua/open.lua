@@ -4,10 +4,10 @@ local STOPPED = 2
 
 -- A script that is denied a command would stop half-way, so a writer's rights are checked first.
 local COMMANDS = {
-    'EXISTS', 'EXPIRE', 'GET', 'HDEL', 'HEXISTS', 'HGET', 'HGETALL', 'HINCRBY', 'HLEN', 'HMGET',
-    'HSET', 'HVALS', 'PERSIST', 'PEXPIRE', 'PEXPIREAT', 'SET', 'TIME', 'UNLINK', 'XADD', 'XDEL',
-    'XRANGE', 'ZADD', 'ZCARD', 'ZCOUNT', 'ZPOPMIN', 'ZRANGE', 'ZRANGEBYLEX', 'ZRANGEBYSCORE',
-    'ZRANK', 'ZREM', 'ZREMRANGEBYRANK', 'ZSCORE',
+    'EXEC', 'EXISTS', 'EXPIRE', 'GET', 'HDEL', 'HEXISTS', 'HGET', 'HGETALL', 'HINCRBY', 'HLEN',
+    'HMGET', 'HSET', 'HVALS', 'MULTI', 'PERSIST', 'PEXPIRE', 'PEXPIREAT', 'SET', 'TIME', 'UNLINK',
+    'XADD', 'XDEL', 'XRANGE', 'XREVRANGE', 'ZADD', 'ZCARD', 'ZCOUNT', 'ZPOPMIN', 'ZRANGE',
+    'ZRANGEBYLEX', 'ZRANGEBYSCORE', 'ZRANK', 'ZREM', 'ZREMRANGEBYRANK', 'ZSCORE',
 }
 
 local function check_rights()
@@ -49,6 +49,10 @@ function calls.make_run()
         run[i] = 0
     end
     run[STATE], run[LOWEST_MEAN], run[HIGHEST_MEAN] = STOPPED, math.huge, -math.huge
+    -- Deliveries do not make the stream, so that none leaves a key behind a deleted run.
+    redis.call('UNLINK', prefix .. 'records')
+    redis.call('XADD', prefix .. 'records', 'MAXLEN', '0', '0-1', 'id', '')
+    run[LAST_ENTRY] = 1
     redis.call('HSET', run_key, 'format', FORMAT)
     save()
 end
