@@ -24,13 +24,19 @@ from programs import ROOT, json_lines, positive, print_table, progress, words
 TIMES = ("delivery_ms", "to_take_ms")
 STORES = {
     "sqlite": "SQLite",
-    "always": "Redis, `appendfsync always`",
     "everysec": "Redis, `appendfsync everysec`",
+    "always": "Redis, `always`",
+    "always-unrewritten": "Redis, `always`, log not rewritten",
+}
+SETTINGS = {
+    "everysec": ["--appendfsync", "everysec"],
+    "always": ["--appendfsync", "always"],
+    "always-unrewritten": ["--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"],
 }
 
 
 @contextlib.contextmanager
-def redis_server(folder: Path, appendfsync: str) -> Iterator[str]:
+def redis_server(folder: Path, settings: list[str]) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     log = folder / "redis.log"
@@ -38,7 +44,7 @@ def redis_server(folder: Path, appendfsync: str) -> Iterator[str]:
     command = words(["redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", folder])
     command += words(["--logfile", log, "--save", "", "--appendonly", "yes"])
     try:
-        server = subprocess.Popen([*command, "--appendfsync", appendfsync])
+        server = subprocess.Popen([*command, *settings])
     except OSError as error:
         sys.exit(f"cannot run redis-server: {error.strerror}")
     with server:
@@ -62,7 +68,11 @@ def measure(args: argparse.Namespace, store: str, rate: int) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=args.folder)))
         on_redis = store != "sqlite"
-        place = stack.enter_context(redis_server(folder, store)) if on_redis else folder / "run"
+        place = (
+            stack.enter_context(redis_server(folder, SETTINGS[store]))
+            if on_redis
+            else folder / "run"
+        )
         [result] = json_lines([args.program, place, rate, args.seconds, args.actors])
     # With the server's.
     result["cpu_us_per_record"] = round(1e6 * (cpu_of_children() - began) / result["records"])

@@ -18,7 +18,8 @@ typedef struct {
 
 static bool lose_at_random(void *context, const char *piece, size_t size) {
     losses *self = context;
-    bool lose = self->on && has_word(piece, size, "EVAL") && hr_random_uniform(&self->random) < 0.4;
+    bool lose =
+        self->on && has_word(piece, size, "FCALL") && hr_random_uniform(&self->random) < 0.4;
     self->lost += lose;
     return lose;
 }
@@ -236,7 +237,7 @@ static void refused_and_repeated_deliveries_leave_no_record(void **state) {
     assert_fails(hr_store_deliver(store, &header, "stray", 5, &test_error), "never granted");
     for (int i = 0; i < 3; i++) {
         header.id = claim_id(store);
-        tell_server(i == 1 ? "SCRIPT FLUSH" : "PING");
+        tell_server(i == 1 ? "FUNCTION FLUSH" : "PING");
         assert_ok(hr_store_deliver(store, &header, "first", 5, &test_error));
         assert_ok(hr_store_deliver(store, &header, "again", 5, &test_error));
         require(count_entries("run") == i + 1);

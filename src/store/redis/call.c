@@ -61,20 +61,29 @@ static bool ask_for_call(hr_redis_store *self, const hr_redis_call *call,
                        : ask(self, script, err);
 }
 
-// A server that lacks the script, as after a restart, is sent its source, and keeps that.
+static bool load_library(hr_redis_store *self, hr_error *err) {
+    hr_buf source = {0};
+    hr_lua_append_library(&source);
+    hr_redis_command command = {0};
+    hr_redis_add_text(&command, "FUNCTION");
+    hr_redis_add_text(&command, "LOAD");
+    hr_redis_add_text(&command, "REPLACE"); // another handle may have been quicker
+    hr_redis_add_bytes(&command, source.data, source.size);
+    bool ok = hr_buf_check(&source, err) && ask(self, &command, err);
+    hr_buf_free(&source);
+    return ok;
+}
+
 static bool ask_script(hr_redis_store *self, const hr_redis_call *call, hr_error *err) {
-    char *digest = self->digests[call->script];
-    if (!digest[0] && !hr_lua_digest(call->script, digest, err))
-        return false;
+    hr_lua_name name = hr_lua_name_of(call->script);
     call_numbers numbers = {(double)self->base.epoch, (double)self->revision, self->link.is_new,
                             (double)self->call_number,
                             .memory_s =
                                 fmin(ceil(self->patience_s) + spare_memory_s, longest_memory_s)};
     memcpy(numbers.numbers, call->numbers, sizeof numbers.numbers);
-    bool writes = hr_lua_writes(call->script);
     hr_redis_command command = {0};
-    hr_redis_add_text(&command, writes ? "EVALSHA" : "EVALSHA_RO");
-    hr_redis_add_bytes(&command, digest, HR_LUA_DIGEST_SIZE);
+    hr_redis_add_text(&command, hr_lua_writes(call->script) ? "FCALL" : "FCALL_RO");
+    hr_redis_add_text(&command, name.text);
     hr_redis_add_text(&command, "1");
     hr_redis_add_text(&command, self->run_key);
     hr_redis_add_bytes(&command, &numbers, sizeof numbers);
@@ -83,18 +92,10 @@ static bool ask_script(hr_redis_store *self, const hr_redis_call *call, hr_error
         hr_redis_add_bytes(&command, call->texts[i].bytes, call->texts[i].size);
     if (!ask_for_call(self, call, &command, err))
         return false;
-    if (!hr_redis_has_code(self->reply, "NOSCRIPT"))
+    if (!hr_redis_has_code(self->reply, "ERR Function not found"))
         return true;
-    hr_buf source = {0};
-    hr_lua_append_source(call->script, &source);
-    int count = command.count;
-    command.count = 0;
-    hr_redis_add_text(&command, writes ? "EVAL" : "EVAL_RO");
-    hr_redis_add_bytes(&command, source.data, source.size);
-    command.count = count;
-    bool ok = hr_buf_check(&source, err) && ask_for_call(self, call, &command, err);
-    hr_buf_free(&source);
-    return ok;
+    return load_library(self, err) &&
+           (self->reply->type == REDIS_REPLY_ERROR || ask_for_call(self, call, &command, err));
 }
 
 static bool try_once(hr_redis_store *self, const hr_redis_call *call,

@@ -19,7 +19,6 @@ typedef struct {
     char prefix[HR_REDIS_MAX_ID + 16], run_key[HR_REDIS_MAX_ID + 20];
     char records_key[HR_REDIS_MAX_ID + 24];
     char token[17]; // random: the server's name for this handle
-    char digests[HR_LUA_COUNT][HR_LUA_DIGEST_SIZE];
     double patience_s;
     const atomic_bool *stop;
     redisReply *reply;   // the last one

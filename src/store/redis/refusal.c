@@ -25,7 +25,7 @@ static const struct {
     {"DENIED", false,
      "the server is in protected mode, and takes no other host; give it a password"},
     {"ERR DB index", false, "the server has no database of that number; try /0"},
-    {"ERR unknown command", false, "the server is too old, or lacks HELLO or EVAL; " TOO_OLD},
+    {"ERR unknown command", false, "the server is too old, or lacks HELLO or FCALL; " TOO_OLD},
     {"ERR wrong number of arguments for 'auth'", false, "the server is too old; " TOO_OLD},
     {"OOM", true, "the server's memory is full; raise its maxmemory, or lower learn.max_disk"},
     {"MISCONF", true, "the server cannot write to its disk, which may be full; see its log"},

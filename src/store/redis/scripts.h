@@ -1,4 +1,5 @@
-// The Lua scripts, put together from the files in lua/.
+// The files in lua/, as a library of functions. Unlike scripts for EVAL, those are set up only
+// once.
 #ifndef HR_STORE_REDIS_SCRIPTS_H
 #define HR_STORE_REDIS_SCRIPTS_H
 
@@ -37,13 +38,15 @@ typedef enum {
     HR_LUA_COUNT
 } hr_lua_script;
 
-enum { HR_LUA_DIGEST_SIZE = 40 };
+typedef struct {
+    char text[64];
+} hr_lua_name;
 
 bool hr_lua_writes(hr_lua_script script);
 // Whether it keeps the call's number, to know a repeat.
 bool hr_lua_is_numbered(hr_lua_script script);
-void hr_lua_append_source(hr_lua_script script, hr_buf *source);
-// The SHA-1 by which a server knows the script, in hex and without a NUL.
-bool hr_lua_digest(hr_lua_script script, char digest[HR_LUA_DIGEST_SIZE], hr_error *err);
+// By which a server knows its function.
+hr_lua_name hr_lua_name_of(hr_lua_script script);
+void hr_lua_append_library(hr_buf *source);
 
 #endif

@@ -4,7 +4,6 @@ local GRANTED, CEILING, LEAD, OLD_EPOCH = 0, 1, 2, 3
 local LAPSED = '0' -- as a claim's expiry, under which claims sort by id
 -- A place in the line lasts this much longer than it must, and is renewed no more often.
 local LINE_SLACK_US = 5e5
-local claims_key = prefix .. 'claims'
 
 -- Those in line before `worker`, and its own place if it has one.
 local function read_line(worker, now)

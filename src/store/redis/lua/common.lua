@@ -1,16 +1,18 @@
--- Comes before each of the other files, and `serve` after it. A script is not rolled back, so a
--- call makes all its checks before its first write. docs/fleet/redis.md lists the keys.
+-- The first of the files that make up one library of functions. A call is not rolled back, so it
+-- makes all its checks before its first write. docs/fleet/redis.md lists the keys.
+-- While a server loads the library, it has no globals but `redis`.
 
 local FORMAT = '1'
 local EXACT = 2 ^ 53 -- Lua counts in doubles
 local MOST_GAPS = 4096
 
-local run_key = KEYS[1]
-local prefix = string.sub(run_key, 1, -4)
+-- Of the present call. The second line is what the handle sends with each; see call.c.
+local ARGV, run, saved
+local own_epoch, seen_revision, is_new_link, call_number, memory_s, numbers_at
 
--- What the handle sends with every call; see call.c.
-local own_epoch, seen_revision, is_new_link, call_number, memory_s, numbers_at =
-    struct.unpack('<ddddd', ARGV[1])
+-- Of its run.
+local run_key, prefix, line_key, asked_key, claims_key, workers_key, heard_key
+local groups_key, records_key, stored_key, ready_key, steps_key, settled_key
 
 -- The run's counters, by these places. read.c has the same list.
 local REVISION, EPOCH, SHUT_EPOCH, STEP, STATE, NEXT_ID, PRODUCED = 1, 2, 3, 4, 5, 6, 7
@@ -18,10 +20,11 @@ local LOWEST_MEAN, HIGHEST_MEAN, BUSY_S, WALL_S, TRIMMED, TRIMMED_STEP = 8, 9, 1
 local BYTES, PUBLISHED_STEP, READY, READY_SAMPLES, TAKEN = 14, 15, 16, 17, 18
 local LEDGER, DELIVERED, STREAK = 19, 24, 32 -- five fates, and eight sums twice
 local LAST_ENTRY, COUNTERS = 40, 40
-local LAYOUT = '<' .. string.rep('d', COUNTERS)
-local run
-
-local line_key, asked_key = prefix .. 'line', prefix .. 'asked'
+local DOUBLES = {'<d'} -- formats, by their count
+for count = 2, COUNTERS do
+    DOUBLES[count] = DOUBLES[count - 1] .. 'd'
+end
+local LAYOUT = DOUBLES[COUNTERS]
 
 local function refuse(text, ...)
     error({err = 'HEADRACE ' .. string.format(text, ...) .. '|'})
@@ -33,7 +36,7 @@ local function damaged(what)
 end
 
 local function numbers(count)
-    return struct.unpack('<' .. string.rep('d', count), ARGV[1], numbers_at)
+    return struct.unpack(DOUBLES[count], ARGV[1], numbers_at)
 end
 
 local function now_us()
@@ -79,8 +82,6 @@ local function load_run()
                'and `appendfsync always`, and start the roles again')
     end
 end
-
-local saved = 0
 
 local function save()
     local revision = run[REVISION] + 1
@@ -132,10 +133,32 @@ local function leave_line(worker)
     redis.call('ZREM', asked_key, worker)
 end
 
+local function name_keys(key)
+    run_key, prefix = key, string.sub(key, 1, -4)
+    line_key, asked_key, claims_key = prefix .. 'line', prefix .. 'asked', prefix .. 'claims'
+    workers_key, heard_key = prefix .. 'workers', prefix .. 'heard'
+    groups_key, records_key = prefix .. 'groups', prefix .. 'records'
+    stored_key, ready_key = prefix .. 'stored', prefix .. 'ready'
+    steps_key, settled_key = prefix .. 'steps', prefix .. 'settled'
+end
+
 local calls = {}
 
-local function serve(call)
-    load_run()
-    local result = call() or 0
-    return {run[REVISION], saved, result}
+-- scripts.c ends the library with one of these for each call.
+local function offer(name, call, flag, needs_run)
+    local function serve(keys, arguments)
+        if keys[1] ~= run_key then
+            name_keys(keys[1])
+        end
+        ARGV, run, saved = arguments, nil, 0
+        own_epoch, seen_revision, is_new_link, call_number, memory_s, numbers_at =
+            struct.unpack(DOUBLES[5], ARGV[1])
+        if not needs_run then
+            return {0, 0, call() or 0}
+        end
+        load_run()
+        local result = call() or 0
+        return {run[REVISION], saved, result}
+    end
+    redis.register_function({function_name = name, callback = serve, flags = {flag}})
 end

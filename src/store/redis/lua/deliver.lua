@@ -67,7 +67,7 @@ function calls.deliver()
     add_sums(DELIVERED, counts, reward_sum)
     local named = add_named(ARGV[4], most_names)
     run[LAST_ENTRY] = newest_entry()
-    if redis.call('ZREM', prefix .. 'claims', name) == 0 then
+    if redis.call('ZREM', claims_key, name) == 0 then
         redis.call('XDEL', records_key, entry_id(run[LAST_ENTRY]))
         return
     end

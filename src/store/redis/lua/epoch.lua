@@ -14,8 +14,8 @@ function calls.begin_epoch()
     -- A checkpoint ahead of the store must not strand the groups that were taken.
     local first_undone = padded(math.min(checkpoint_step, run[STEP]) + 1)
     move(get_groups(redis.call('ZRANGEBYLEX', steps_key, '[' .. first_undone, '+')), WAITING, 0)
-    for _, name in ipairs(redis.call('ZRANGEBYSCORE', prefix .. 'claims', '(0', '+inf')) do
-        redis.call('ZADD', prefix .. 'claims', '0', name)
+    for _, name in ipairs(redis.call('ZRANGEBYSCORE', claims_key, '(0', '+inf')) do
+        redis.call('ZADD', claims_key, '0', name)
     end
     withdraw_weights()
     end_streak()

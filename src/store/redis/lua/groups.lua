@@ -6,10 +6,6 @@ local NO_VERSION = 2 ^ 31 - 1
 local GROUP_OVERHEAD = 512 -- bytes in the indexes and the stream, beside the record
 local GROUP_LAYOUT = '<ddddddds'
 
-local groups_key, records_key, stored_key = prefix .. 'groups', prefix .. 'records',
-                                            prefix .. 'stored'
-local ready_key, steps_key, settled_key = prefix .. 'ready', prefix .. 'steps', prefix .. 'settled'
-
 -- A stored group is in exactly one of three indexes. `step` took or retired it, and is 0 where no
 -- rollback applies.
 local function index_of(group)

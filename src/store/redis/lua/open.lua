@@ -25,10 +25,6 @@ local function check_rights()
     end
 end
 
-local function serve_any(call)
-    return {0, 0, call() or 0}
-end
-
 function calls.find_run()
     if numbers(1) == 1 then
         check_rights()
@@ -50,8 +46,8 @@ function calls.make_run()
     end
     run[STATE], run[LOWEST_MEAN], run[HIGHEST_MEAN] = STOPPED, math.huge, -math.huge
     -- Deliveries do not make the stream, so that none leaves a key behind a deleted run.
-    redis.call('UNLINK', prefix .. 'records')
-    redis.call('XADD', prefix .. 'records', 'MAXLEN', '0', '0-1', 'id', '')
+    redis.call('UNLINK', records_key)
+    redis.call('XADD', records_key, 'MAXLEN', '0', '0-1', 'id', '')
     run[LAST_ENTRY] = 1
     redis.call('HSET', run_key, 'format', FORMAT)
     save()

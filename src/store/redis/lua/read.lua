@@ -5,7 +5,7 @@ function calls.read_counters()
 end
 
 function calls.summarize()
-    return {calls.read_counters(), redis.call('ZCOUNT', prefix .. 'claims', now_us() + 1, '+inf'),
+    return {calls.read_counters(), redis.call('ZCOUNT', claims_key, now_us() + 1, '+inf'),
             redis.call('HGET', run_key, 'reason') or '',
             numbers(1) == 1 and redis.call('HGETALL', prefix .. 'named') or {}}
 end

@@ -1,7 +1,5 @@
 -- Reports, the learner's lease and the manifest.
 
-local workers_key, heard_key = prefix .. 'workers', prefix .. 'heard'
-
 -- A report is stored behind its worker's place in the list and the time.
 function calls.report()
     local worker, now, most_workers, left = ARGV[3], now_us(), numbers(2)
