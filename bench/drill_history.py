@@ -103,7 +103,8 @@ class History:
         for verb, whole_key, *rest in transaction:
             key = whole_key.partition(b"}:")[2]
             if verb == b"HSET":
-                changes.append(self.set_field(key, rest[0], rest[1]))
+                fields = zip(rest[::2], rest[1::2], strict=True)
+                changes += [self.set_field(key, name, value) for name, value in fields]
             elif verb == b"HDEL" and key == b"run":
                 changes.append(FIELDS.get(rest[0]))
             elif verb == b"ZADD" and key == b"stored":

@@ -33,6 +33,8 @@ def pytest_configure(config):
     # The binary and the package under test find each other, and no installed ones.
     os.environ["HEADRACE_BINARY"] = str(BUILD / "headrace")
     os.environ["HEADRACE_PYTHON"] = sys.executable
+    # MPI's search for GPUs loads their drivers, which is slow, and which ASan may refuse.
+    os.environ["HWLOC_COMPONENTS"] = "-opencl,-gl,-cuda,-nvml"
     # Each env.python would compile it anew where PYTHONDONTWRITEBYTECODE is set.
     compileall.compile_dir(ROOT / "python" / "headrace", quiet=2)
     config.addinivalue_line("markers", f"real_model: needs {REAL_MODEL}; not run under sanitizers")

@@ -28,7 +28,7 @@ def test_quantised_scores_are_those_of_rounded_weights(headrace, tmp_path, famil
     bf16 = score(headrace, model, TINY_TOKENS, "--quant", "bf16", env=cases.ISAS[isa])
     assert worst_gap(bf16, theirs[f"score {family} bf16"]) < LOGPROB_TOLERANCE
     q8 = score(headrace, model, TINY_TOKENS, "--quant", "q8", env=cases.ISAS[isa])
-    cases.check_q8(q8, theirs[f"score {family} q8"], theirs[f"score {family}"])
+    cases.check_q8(q8, theirs[f"score {family} q8"], theirs[f"score {family}"], isa)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from support import tiny_models as tiny
 DATA = Path(__file__).parent / "data"
 LOGPROB_TOLERANCE = 1e-3
 ISAS = {"scalar": {"HEADRACE_ISA": "scalar"}, "default": {"HEADRACE_ISA": None}}
+BYTE_INPUTS = bool({"avx512_vnni", "asimddp"} & set(Path("/proc/cpuinfo").read_text().split()))
 
 # With these, the five frequencies fall in all three of Llama 3's bands.
 LLAMA3 = {
@@ -204,13 +205,15 @@ def worst_gap(ours, theirs) -> float:
     return max(abs(a - b) for a, b in zip(ours, theirs, strict=True))
 
 
-def check_q8(ours, rounded, exact) -> None:
+def check_q8(ours, rounded, exact, isa="default") -> None:
     """`rounded` is from PyTorch with weights rounded to q8, and `exact` with them left alone.
 
     Headrace also rounds each product's inputs to 12 bits, and keys and values to f16. Each of those
     is 16 times finer than the weights' 8 bits, so together they must do under a quarter the harm.
+    AVX-512 and NEON round inputs to 8 bits, which does about as much as the weights' rounding.
     """
-    assert 0 < math.dist(ours, rounded) < math.dist(rounded, exact) / 4
+    share = 2 if isa == "default" and BYTE_INPUTS else 1 / 4
+    assert 0 < math.dist(ours, rounded) < share * math.dist(rounded, exact)
 
 
 SYSTEM = "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n"

@@ -35,11 +35,11 @@ def check_quantised(headrace, folder, tokens, adapter=None):
     config = json.loads((folder / "config.json").read_text())
     # Otherwise the rounding of q8's inputs can tip a near tie between experts.
     all_chosen = config.get("num_experts_per_tok", 0) == tiny.expert_count(config)
-    for env in cases.ISAS.values():
+    for isa, env in cases.ISAS.items():
         ours = score(headrace, folder, tokens, *words, "bf16", env=env)
         assert worst_gap(ours, bf16) < LOGPROB_TOLERANCE
         if all_chosen:
-            cases.check_q8(score(headrace, folder, tokens, *words, "q8", env=env), q8, exact)
+            cases.check_q8(score(headrace, folder, tokens, *words, "q8", env=env), q8, exact, isa)
 
 
 def distances(ours, theirs) -> dict[str, float]:

@@ -88,7 +88,9 @@ def test_the_value_head_learns_a_reward_that_never_varies(toy):
     first, *_, last = run.metrics()
     assert first["value"] == 0
     assert last["value"] == pytest.approx(1, abs=0.2)
-    assert last["value_loss"] < first["value_loss"] / 10
+    # Single steps vary fourfold.
+    settled = statistics.median(line["value_loss"] for line in run.metrics()[20:])
+    assert settled < first["value_loss"] / 10
 
 
 @pytest.mark.parametrize(("rank", "family"), [(4, "llama"), (0, "llama"), (0, "gpt2")])
