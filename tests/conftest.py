@@ -31,6 +31,7 @@ HUB_EXCUSES = (
 
 def pytest_configure(config):
     # The binary and the package under test find each other, and no installed ones.
+    os.environ["HEADRACE_BUILD"] = str(BUILD)
     os.environ["HEADRACE_BINARY"] = str(BUILD / "headrace")
     os.environ["HEADRACE_PYTHON"] = sys.executable
     # MPI's search for GPUs loads their drivers, which is slow, and which ASan may refuse.

@@ -7,8 +7,9 @@
 static const char spaces[] = " \t\r\n";
 
 static bool is_placeholder(const char *password, size_t size) {
+    static const char name[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
     if (size > 3 && strncmp(password, "${", 2) == 0)
-        return memchr(password, '}', size) == password + size - 1;
+        return strspn(password + 2, name) == size - 3 && password[size - 1] == '}';
     return size == strlen("PASSWORD") && strncmp(password, "PASSWORD", size) == 0;
 }
 
@@ -26,7 +27,7 @@ static const char *find_login_end(const char *login, size_t size, bool of_store)
 
 // The URL goes on for `size` bytes from `login`, which follows its scheme.
 static void drop_password(char *login, size_t size, bool of_store) {
-    const char *end = login[0] == '[' ? NULL : find_login_end(login, size, of_store);
+    const char *end = login[0] == '[' && !of_store ? NULL : find_login_end(login, size, of_store);
     char *colon = login + strcspn(login, ":");
     if (!end || (!of_store && (colon > end || colon > login + strcspn(login, "/?#"))))
         return;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "run/actor.h"
+#include "run/folder.h"
 #include "run/manifest.h"
 #include "run/place.h"
 
@@ -69,8 +70,22 @@ static void nap(const stint *self, double seconds) {
         hr_sleep(nap_s);
 }
 
+static hr_path store_in_folder(const hr_run_config *config) {
+    hr_run_record record;
+    hr_error ignored;
+    bool known = !config->store && hr_run_record_load(&record, config->run, &ignored);
+    if (known)
+        json_decref(record.identity);
+    return known ? record.store : (hr_path){""};
+}
+
 static void tell_of_waiting(const stint *self) {
-    if (self->manifest.json)
+    hr_path store = store_in_folder(self->config);
+    if (store.text[0])
+        hr_log("waiting for a learner without a `store`, but %s was last trained with store=%s; "
+               "to join it there, give the actor that too",
+               self->config->run, store.text);
+    else if (self->manifest.json)
         hr_log(
             "waiting for a learner to carry %s on: it is finished, but this config asks for more",
             title_of(self->config).text);

@@ -25,7 +25,7 @@ static bool meet_ranks(hr_learner *learner, hr_error *err) {
         return false;
     if (config->comm)
         hr_log("%d ranks share each step%s", hr_comm_count(config->comm),
-               learner->replica.parameters->spread.held ? ", and split the weights" : "");
+               config->shard && !config->task->window ? ", and split the weights" : "");
     return true;
 }
 
@@ -88,6 +88,12 @@ static bool publish_start(hr_learner *learner, hr_error *err) {
            hr_chore_wait(&learner->recorder.chore, err);
 }
 
+// A full store would refuse the weights, though learn.max_disk may have been lowered to mend that.
+static bool make_room(hr_learner *learner, hr_error *err) {
+    hr_chore_ask(&learner->pruner.chore);
+    return hr_chore_wait(&learner->pruner.chore, err);
+}
+
 static bool load(hr_learner *learner, hr_error *err) {
     const hr_run_config *config = learner->config;
     learner->groups = calloc((size_t)config->batch, sizeof *learner->groups);
@@ -109,7 +115,8 @@ static bool load(hr_learner *learner, hr_error *err) {
            (!config->task->window ||
             hr_window_load(&learner->window, learner->store, learner->position, err)) &&
            hr_metrics_open(&learner->metrics, config->run, step, err) &&
-           start_helpers(learner, epoch, resumed, err) && publish_start(learner, err);
+           start_helpers(learner, epoch, resumed, err) && (!resumed || make_room(learner, err)) &&
+           publish_start(learner, err);
 }
 
 bool hr_learner_load(hr_learner *learner, hr_error *err) {

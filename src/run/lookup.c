@@ -17,7 +17,12 @@ static bool look_in_folder(hr_found_run *run, const char *folder, hr_error *err)
     snprintf(run->task, sizeof run->task, "%s", task ? task : "");
     json_decref(record.identity);
     run->folder = folder;
-    return hr_run_open_saved_store(&run->store, folder, err);
+    return hr_run_open_saved_store(&run->store, folder, err) &&
+           (run->store || !record.store.text[0] || !hr_run_is_enrolled(folder) ||
+            hr_fail(err,
+                    "%s no longer has the episodes of %s: they were deleted or lost. `eval`, "
+                    "`export` and a resume need only the folder's checkpoints",
+                    record.store.text, folder));
 }
 
 // A password may have a # too. No message repeats the text, of which any part may be one.

@@ -89,23 +89,29 @@ void hr_manifest_follow(const hr_manifest *manifest, hr_run_config *config) {
     config->window.reuse = manifest->reuse;
 }
 
-bool hr_manifest_check(const hr_manifest *manifest, json_t *terms, hr_error *err) {
+const char *hr_manifest_difference(const hr_manifest *manifest, json_t *terms) {
     const char *key;
     json_t *own;
     json_object_foreach(terms, key, own) {
-        const json_t *wanted = json_object_get(manifest->terms, key);
-        if (json_equal(wanted, own))
-            continue;
-        hr_buf values = {0};
-        hr_json_append(&values, own);
-        hr_buf_puts(&values, ", and the run's is ");
-        hr_json_append(&values, wanted ? wanted : json_null());
-        hr_error_set(err, HR_BAD_INPUT,
-                     "this actor does not fit the run: its %s is %s; give it the learner's config "
-                     "and overrides, and copies of the same files",
-                     key, hr_buf_text(&values));
-        hr_buf_free(&values);
-        return false;
+        if (!json_equal(json_object_get(manifest->terms, key), own))
+            return key;
     }
-    return true;
+    return NULL;
+}
+
+bool hr_manifest_check(const hr_manifest *manifest, json_t *terms, hr_error *err) {
+    const char *key = hr_manifest_difference(manifest, terms);
+    if (!key)
+        return true;
+    const json_t *wanted = json_object_get(manifest->terms, key);
+    hr_buf values = {0};
+    hr_json_append(&values, json_object_get(terms, key));
+    hr_buf_puts(&values, ", and the run's is ");
+    hr_json_append(&values, wanted ? wanted : json_null());
+    hr_error_set(err, HR_BAD_INPUT,
+                 "this actor does not fit the run: its %s is %s; give it the learner's config "
+                 "and overrides, and copies of the same files",
+                 key, hr_buf_text(&values));
+    hr_buf_free(&values);
+    return false;
 }

@@ -26,6 +26,8 @@ void hr_manifest_follow(const hr_manifest *manifest, hr_run_config *config);
 
 // What this config and its files amount to, by key. The caller owns *terms, even after a failure.
 bool hr_manifest_make_terms(json_t **terms, const hr_run_config *config, hr_error *err);
+// The first key whose value is not the run's, or NULL.
+const char *hr_manifest_difference(const hr_manifest *manifest, json_t *terms);
 // Refuses the first of an actor's terms that is not the run's.
 bool hr_manifest_check(const hr_manifest *manifest, json_t *terms, hr_error *err);
 

@@ -116,6 +116,9 @@ bool hr_presence_start(hr_presence **out, const hr_run_config *config, hr_role r
     presence->worker = (hr_worker){.role = role, .ranks = ranks};
     presence->reported_at = hr_now();
     name_worker(&presence->worker);
+    // A standby starts again after each outage, and is still the same worker.
+    if (role != HR_ROLE_ACTOR)
+        presence->worker.id = config->worker;
     sem_init(&presence->wake, 0, 0);
     pthread_mutex_init(&presence->lock, NULL);
     bool ok = hr_presence_open_store(&presence->store, config, err) && report(presence) &&

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "run/berth.h"
+#include "run/manifest.h"
 #include "run/ranks.h"
 
 #include <inttypes.h>
@@ -161,7 +162,20 @@ static bool look(hr_tenure *tenure, vigil *watch, hr_error *err) {
            (ask_for_lease(tenure, err) && (!tenure->has_lease || read_state(tenure, watch, err)));
 }
 
-static bool stand_by(hr_tenure *tenure, bool *ended, hr_error *err) {
+// It may be meant, as when a run is resumed before its dead learner's lease has run out.
+static void warn_of_other_terms(const hr_tenure *tenure, json_t *terms) {
+    hr_manifest manifest;
+    hr_error ignored;
+    bool known = hr_manifest_read(&manifest, tenure->lease.store, &ignored) && manifest.json;
+    const char *key = known ? hr_manifest_difference(&manifest, terms) : NULL;
+    if (key)
+        hr_log("warning: %s differs from the learner's, so the run's actors will end with an error "
+               "once this one takes over; give it the learner's config and overrides",
+               key);
+    json_decref(manifest.json);
+}
+
+static bool stand_by(hr_tenure *tenure, json_t *terms, bool *ended, hr_error *err) {
     const hr_run_config *config = tenure->config;
     vigil watch = {.answered_at = hr_now()};
     hr_run_lock_end_start(&tenure->lock);
@@ -169,6 +183,7 @@ static bool stand_by(hr_tenure *tenure, bool *ended, hr_error *err) {
     tenure->stood_by = true;
     if (!show_as(tenure, HR_ROLE_STANDBY, err) || !read_state(tenure, &watch, err))
         return false;
+    warn_of_other_terms(tenure, terms);
     hr_log("standing by: another learner has %s", config->run);
     while (!tenure->has_lease && !watch.finished) {
         if (!pause_until_next_try(tenure)) {
@@ -221,13 +236,14 @@ static bool move_in(hr_tenure *tenure, hr_error *err) {
            hr_run_enroll(config, err) && show_as(tenure, HR_ROLE_LEARNER, err);
 }
 
-bool hr_tenure_take(hr_tenure *tenure, json_t *identity, bool *taken, hr_error *err) {
+bool hr_tenure_take(hr_tenure *tenure, json_t *identity, json_t *terms, bool *taken,
+                    hr_error *err) {
     bool ended = false;
     *taken = false;
     if (!claim_folder(tenure, identity, err) || !open_store(tenure, err) ||
         !release_for_the_dead(tenure, err) || !ask_for_lease(tenure, err))
         return false;
-    if (!tenure->has_lease && !(tenure->options->learner_only ? stand_by(tenure, &ended, err)
+    if (!tenure->has_lease && !(tenure->options->learner_only ? stand_by(tenure, terms, &ended, err)
                                                               : outwait_lease(tenure, err)))
         return false;
     *taken = !ended && move_in(tenure, err);

@@ -26,7 +26,7 @@ bool hr_tenure_open(hr_tenure *tenure, hr_run_config *config, const hr_train_opt
                     hr_error *err);
 // Becomes the run's learner and sets *taken. One that has to stand by first may instead see the run
 // finish, or be stopped.
-bool hr_tenure_take(hr_tenure *tenure, json_t *identity, bool *taken, hr_error *err);
+bool hr_tenure_take(hr_tenure *tenure, json_t *identity, json_t *terms, bool *taken, hr_error *err);
 // For when the learner has failed or ended. If it was replaced, fails with that as the cause.
 bool hr_tenure_check(hr_tenure *tenure, hr_error *err);
 // Once no other thread writes. Gives the lease up.

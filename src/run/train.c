@@ -104,12 +104,17 @@ static bool run_roles(training *run, hr_error *err) {
     return err->status == HR_OK;
 }
 
-static void record_failure(const training *run, const hr_error *err) {
+// Returns false. Before its epoch has begun, a learner changes nothing.
+static bool record_failure(training *run, hr_error *err) {
     hr_error ignored; // such as the full disk that is being reported
     hr_store *store = run->roles.learner.store;
+    atomic_store(run->options->stop, true);
+    if (!store || !hr_tenure_check(&run->tenure, err))
+        return false;
     if (run->learner_error.status != HR_OK && strcmp(err->message, run->learner_error.message) != 0)
         hr_log("error: %s", run->learner_error.message);
     hr_store_set_state(store, HR_RUN_FAILED, err->message, &ignored);
+    return false;
 }
 
 static bool record_ending(const hr_learner *learner, hr_error *err) {
@@ -132,7 +137,7 @@ static bool train(training *run, hr_error *err) {
     hr_learner *learner = &run->roles.learner;
     hr_store_summary summary;
     if (!hr_roles_load(&run->roles, err) || !hr_store_summarize(learner->store, &summary, err))
-        return false;
+        return record_failure(run, err);
     run->epoch = summary.epoch;
     run->first_step = learner->position.step;
     // A second call would make a second Ctrl-C count as the first.
@@ -144,17 +149,13 @@ static bool train(training *run, hr_error *err) {
     hr_progress_open(&run->progress, run->config, learner->position);
     bool ok = run_roles(run, err);
     hr_progress_close(&run->progress);
-    if (ok)
-        return record_ending(learner, err);
-    atomic_store(run->options->stop, true);
-    if (hr_tenure_check(&run->tenure, err))
-        record_failure(run, err);
-    return false;
+    return ok ? record_ending(learner, err) : record_failure(run, err);
 }
 
 static bool take_tenure(training *run, bool *taken, hr_error *err) {
     json_t *identity = hr_roles_identity(&run->roles);
-    bool ok = (identity || hr_no_memory(err)) && hr_tenure_take(&run->tenure, identity, taken, err);
+    bool ok = (identity || hr_no_memory(err)) &&
+              hr_tenure_take(&run->tenure, identity, run->roles.learner.terms, taken, err);
     json_decref(identity);
     return ok;
 }

@@ -11,6 +11,8 @@ static void drops_only_passwords(void **state) {
         {"at valkey://me:p@/#?:w@host, then", "at valkey://me:@host, then"},
         {"redis://pw@host:1/2", "redis://host:1/2"},
         {"redis://me:@host"},
+        {"redis://[::1]:6379"},
+        {"redis://:${UNSET:-pw}@host", "redis://host"},
         {"redis://${SECRET}@host"},
         {"https://me@host"},
         {"['http://a:b@c','ws://d:e@f/g@h']", "['http://a@c','ws://d@f/g@h']"},
@@ -42,6 +44,10 @@ static void a_stores_password_may_have_any_character(void **state) {
         hr_path value = hr_path_format("store=redis://me:%s@host:1/2", password);
         hr_drop_passwords_of_value(value.text);
         assert_string_equal(value.text, "store=redis://me:@host:1/2");
+        value = hr_path_format("store=redis://%s@host:1/2", password);
+        hr_drop_passwords_of_value(value.text);
+        if (!strchr(password, ':'))
+            assert_string_equal(value.text, "store=redis://host:1/2");
     }
 }
 

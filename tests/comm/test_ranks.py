@@ -39,10 +39,10 @@ def test_a_checkpoint_resumes_on_any_number_of_ranks(toy):
     expected = mpi_runs.outcome(run)
     shutil.rmtree(run.folder)
     learn(run, 1, "learn.steps=1", "learn.shard=true")
-    assert "resuming from the checkpoint of step 1" in learn(
-        run, 3, "learn.steps=2", "learn.shard=true"
-    )
-    learn(run, 2)
+    log = learn(run, 3, "learn.steps=2", "learn.shard=true")
+    assert "resuming from the checkpoint of step 1" in log and "split the weights" in log
+    assert "split" not in learn(run, 2)
+    assert run.metrics()[-1]["exchange_s"] > 0 and "exchange_wait_s" in run.metrics()[-1]
     mpi_runs.assert_same(mpi_runs.outcome(run), expected)
 
 

@@ -44,6 +44,8 @@ def test_a_run_that_the_server_has_lost_resumes_from_its_checkpoint(headrace, tm
     assert "warning" not in run.train("learn.steps=3")
     last_id = json.loads((run.folder / "run.json").read_text())["id"]
     redis.command("FLUSHALL")
+    for command in ("status", "episodes"):
+        assert "no longer has the episodes" in headrace(command, run.folder, status=1).stderr
     log = run.train()
     assert "no longer has this run" in log and "replay window" in log
     assert "resuming from the checkpoint of step 3" in log
@@ -72,6 +74,24 @@ def test_by_default_a_server_keeps_a_gigabyte(toy, redis):
     redis.command("HSET", key, "counters", bytes(counters))
     assert "allows 1GB on a server" in run.train("learn.steps=4")
     assert run.status()["trimmed"] > 0
+
+
+def test_a_lower_limit_mends_a_full_server(toy, redis):
+    keys = {"store": redis.url, "learn.checkpoint_every": 1, "fleet.patience": 0.1}
+    run = toy(keys | {"learn.max_staleness": 0})
+    run.train("learn.steps=3")
+    redis.command("CONFIG", "SET", "maxmemory", 1)
+    assert "memory is full" in run.train(status=1)
+    assert run.status()["state"] == "failed" and run.status()["trimmed"] == 0
+    run.train("learn.max_disk=1kB", status=1)
+    assert run.status()["trimmed"] > 0
+
+
+def test_an_actor_without_the_store_is_told_where_the_run_is(toy, redis):
+    run = toy()
+    with roles(run) as start:
+        start("learner", f"store={redis.url}").says(READY)
+        start("actor").says(f"last trained with store={redis.url}")
 
 
 def test_risky_settings_are_warned_of(toy, tmp_path):

@@ -179,6 +179,19 @@ def test_the_wait_for_a_lost_store_ends(toy, redis, ending):
         learners[1].ends(1 if ending == "patience" else 0)
 
 
+def test_a_standby_warns_of_its_config_and_is_listed_once(toy, redis):
+    run = toy({"store": redis.url, "fleet.lease": 1})
+    with roles(run) as start:
+        start("learner").says(READY)
+        standby = start("learner", "rollout.temperature=0.8").says(STANDING_BY)
+        assert "rollout.temperature differs from the learner's" in standby.log()
+        redis.kill()
+        standby.says("trying again")
+        redis.start()
+        standby.says("the store is back")
+        assert len(run.status()["workers"]) == 2
+
+
 def test_a_standby_goes_on_where_the_learner_cannot_write(toy, redis):
     keys = {"store": redis.url, "learn.lora_rank": 0, "learn.steps": 3}
     run = toy(SYNCHRONOUS | keys)
