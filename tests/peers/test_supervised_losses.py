@@ -5,6 +5,7 @@ import json
 
 import pytest
 import torch
+from lm.model_cases import BYTE_INPUTS
 from peers.model_reference import load
 from support import row_runs, tiny_models
 from torch.nn.functional import kl_div, logsigmoid
@@ -104,7 +105,8 @@ def test_cross_entropy(toy, task, family, lora):
     assert result["accuracy"] == pytest.approx(right.float().mean().item())
 
 
-@pytest.mark.parametrize(("quant", "limit"), [("q8", 0.005), ("q4", 0.07)])
+# The looser limit is that of 8-bit inputs.
+@pytest.mark.parametrize(("quant", "limit"), [("q8", 0.07 if BYTE_INPUTS else 0.005), ("q4", 0.07)])
 @pytest.mark.parametrize("family", tiny_models.DENSE_FAMILIES)
 def test_lora_over_a_quantised_base(toy, family, quant, limit):
     """The weights are rounded already, so only the rounding of activations and gradients shows."""
