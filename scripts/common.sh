@@ -23,6 +23,7 @@ build_packages=(
     "libsqlite3-dev pkg-config sqlite3"
     "libssl-dev pkg-config libcrypto"
     "libutf8proc-dev pkg-config libutf8proc"
+    "liburing-dev pkg-config liburing"
     "libuv1-dev pkg-config libuv"
     "libwslay-dev has_header wslay/wslay.h"
     "libxxhash-dev pkg-config libxxhash"
@@ -40,6 +41,7 @@ test_packages=(
     "openmpi-bin command -v mpirun"
     "libopenmpi-dev pkg-config ompi-c"
     "iproute2 command -v ip"
+    "time test -x /usr/bin/time"
     "libcmocka-dev pkg-config cmocka"
     "libopenblas-dev pkg-config openblas"
 )

@@ -66,6 +66,10 @@ static size_t read_figure(const char *path, const char *label) {
     return figure;
 }
 
+size_t hr_memory_resident(void) {
+    return read_figure("/proc/self/status", "VmRSS:") * 1024;
+}
+
 size_t hr_memory_available(void) {
     size_t available = read_figure("/proc/meminfo", "MemAvailable:") * 1024;
     if (!available)

@@ -23,6 +23,8 @@ hr_arena hr_arena_reuse(const hr_arena *arena, size_t start, size_t end);
 bool hr_arena_allocate(hr_arena *arena, hr_error *err);
 void hr_arena_free(hr_arena *arena);
 
+// The bytes that this process has in memory, or 0 if the system does not tell.
+size_t hr_memory_resident(void);
 // The bytes that this process could still get without swapping, within its container's limit.
 size_t hr_memory_available(void);
 

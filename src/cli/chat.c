@@ -208,6 +208,7 @@ const hr_command hr_chat_command = {
               HR_FLAG_CHAT_TEMPLATE,
               HR_FLAG_QUANT,
               HR_FLAG_ADAPTER,
+              HR_FLAG_MEMORY,
               HR_FLAG_THREADS,
               {"json", NULL, "print each reply as a line of JSON"}},
     .run = run,

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 
-enum { HR_MAX_FLAGS = 16 };
+enum { HR_MAX_FLAGS = 20 };
 
 typedef struct {
     const char *name;  // without the dashes

@@ -50,10 +50,8 @@ static bool start(generator *self, hr_error *err) {
         .sequences = 1,
         .rank = runtime->rank,
         .stop = hr_stop_tokens(&runtime->model->config, self->chat)};
-    if (!hr_engine_open(&self->engine, runtime->model, &plan, runtime->team, err))
-        return false;
-    hr_engine_set_weights(self->engine, runtime->adapter, 0);
-    return hr_sampling_add(&self->sampling, self->engine, &self->sequence, err) &&
+    return hr_runtime_open_engine(runtime, &self->engine, &plan, 0, "lower --max-tokens", err) &&
+           hr_sampling_add(&self->sampling, self->engine, &self->sequence, err) &&
            hr_engine_prompt(self->engine, self->sequence, self->prompt.ids, self->prompt.count,
                             (int)self->sampling.max_tokens, err);
 }
@@ -147,6 +145,7 @@ const hr_command hr_generate_command = {
               HR_FLAG_CHAT_TEMPLATE,
               HR_FLAG_QUANT,
               HR_FLAG_ADAPTER,
+              HR_FLAG_MEMORY,
               HR_FLAG_THREADS,
               HR_FLAG_JSON},
     .run = run,

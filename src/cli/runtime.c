@@ -1,5 +1,7 @@
 #include "cli/runtime.h"
 
+#include "base/size.h"
+
 bool hr_args_threads(const hr_args *args, int *threads, hr_error *err) {
     int64_t count = hr_core_count();
     bool ok = hr_args_integer(args, "threads", 1, HR_MAX_THREADS, &count, err);
@@ -26,30 +28,58 @@ static bool check_memory(const hr_model *model, hr_error *err) {
                    hr_is_quantized(hr_model_type(model)) ? "a smaller model" : "--quant q8");
 }
 
+// 0 is no cap.
+static bool read_cap(const hr_args *args, int64_t *cap, hr_error *err) {
+    const char *text = hr_args_text(args, "memory");
+    *cap = 0;
+    if (text && !hr_parse_size(text, cap))
+        return hr_reject(err, "--memory is '%s', but must be a size such as 500MB or 1.5GiB", text);
+    *cap = *cap == INT64_MAX ? 0 : *cap;
+    return true;
+}
+
 bool hr_runtime_open_unloaded(hr_runtime *runtime, const hr_args *args, hr_error *err) {
     *runtime = (hr_runtime){0};
     int threads;
     hr_type type;
-    if (!hr_args_threads(args, &threads, err) || !read_quant(args, &type, err) ||
+    int64_t cap;
+    if (!hr_args_threads(args, &threads, err) || !read_cap(args, &cap, err) ||
+        !read_quant(args, &type, err) ||
         !hr_model_open(&runtime->model, args->subject, type, err) ||
         !hr_pool_open(&runtime->pool, threads, -1, err))
         return false;
     runtime->team = hr_pool_team(runtime->pool, 0);
-    return true;
+    return !cap || hr_disk_open(&runtime->disk, runtime->model, (size_t)cap, err);
 }
 
 bool hr_runtime_open(hr_runtime *runtime, const hr_args *args, hr_error *err) {
-    if (!hr_runtime_open_unloaded(runtime, args, err) || !check_memory(runtime->model, err))
+    if (!hr_runtime_open_unloaded(runtime, args, err) ||
+        !(runtime->disk || check_memory(runtime->model, err)))
         return false;
     const char *adapter = hr_args_text(args, "adapter");
     if (adapter && !hr_adapter_load(&runtime->adapter, runtime->model, adapter, runtime->team, err))
         return false;
     runtime->rank = runtime->adapter ? runtime->adapter->shape.rank : 0;
-    return hr_model_load(runtime->model, runtime->team, err);
+    return runtime->disk || hr_model_load(runtime->model, runtime->team, err);
+}
+
+bool hr_runtime_fit(const hr_runtime *runtime, size_t bytes, const char *advice, hr_error *err) {
+    return !runtime->disk || hr_disk_load(runtime->disk, bytes, advice, runtime->team, err);
+}
+
+bool hr_runtime_open_engine(const hr_runtime *runtime, hr_engine **out, const hr_engine_plan *plan,
+                            size_t other_bytes, const char *advice, hr_error *err) {
+    size_t bytes = hr_engine_bytes(runtime->model, plan, hr_team_threads(runtime->team));
+    if (!hr_runtime_fit(runtime, bytes + other_bytes, advice, err) ||
+        !hr_engine_open(out, runtime->model, plan, runtime->team, err))
+        return false;
+    hr_engine_set_weights(*out, runtime->adapter, 0);
+    return true;
 }
 
 void hr_runtime_close(hr_runtime *runtime) {
     hr_adapter_close(runtime->adapter);
+    hr_disk_close(runtime->disk);
     hr_model_close(runtime->model);
     hr_pool_close(runtime->pool);
 }

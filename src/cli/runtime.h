@@ -3,23 +3,34 @@
 #define HR_CLI_RUNTIME_H
 
 #include "cli/cli.h"
+#include "engine/engine.h"
 #include "lm/adapter.h"
+#include "lm/disk.h"
 
 #define HR_FLAG_QUANT                                                                              \
     { "quant", "TYPE", "f32, bf16, q8 or q4 (default: as the weights are stored)" }
 #define HR_FLAG_ADAPTER                                                                            \
     { "adapter", "DIR", "a PEFT LoRA adapter to apply" }
+#define HR_FLAG_MEMORY                                                                             \
+    { "memory", "SIZE", "the most to hold, such as 2GB; a .tiles file's experts then stay on disk" }
 
 typedef struct {
     hr_pool *pool;
     hr_team *team;
     hr_model *model;
+    hr_disk *disk;       // with --memory
     hr_adapter *adapter; // may be NULL
     int rank;            // 0 without an adapter
 } hr_runtime;
 
 // Close it even after a failure.
 bool hr_runtime_open(hr_runtime *runtime, const hr_args *args, hr_error *err);
+// Before the model is run, and whatever it needs is made: that takes `bytes`, which count against
+// --memory. `advice` tells how to need fewer.
+bool hr_runtime_fit(const hr_runtime *runtime, size_t bytes, const char *advice, hr_error *err);
+// Does that for an engine, and `other_bytes` that the caller will take.
+bool hr_runtime_open_engine(const hr_runtime *runtime, hr_engine **out, const hr_engine_plan *plan,
+                            size_t other_bytes, const char *advice, hr_error *err);
 // Only the pool and the model's layout.
 bool hr_runtime_open_unloaded(hr_runtime *runtime, const hr_args *args, hr_error *err);
 void hr_runtime_close(hr_runtime *runtime);

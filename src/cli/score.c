@@ -7,6 +7,8 @@
 
 enum { SMALLEST_BUCKET = 256, LOGIT_ROWS = 96 };
 
+enum { BYTES_A_TOKEN = 512 }; // in the packer, and as JSON
+
 typedef struct {
     hr_runtime runtime;
     hr_chat *chat; // loaded for the first text, since rows of tokens need no tokenizer
@@ -15,14 +17,28 @@ typedef struct {
     hr_tokens tokens;
 } scorer;
 
+// Under --memory, the experts' cache is sized anew whenever something else grows.
+static void free_room(scorer *self) {
+    hr_pass_close(self->pass);
+    self->pass = NULL;
+    hr_packer_close(&self->packer);
+    self->packer = (hr_packer){0};
+    if (self->runtime.disk)
+        hr_disk_make_room(self->runtime.disk);
+}
+
+static bool open_tokenizer(scorer *self, hr_error *err) {
+    free_room(self);
+    return hr_package_chat(&self->runtime.model->package, &self->chat, NULL, err);
+}
+
 static bool read_tokens(scorer *self, const json_t *row, hr_error *err) {
     const json_t *ids = json_object_get(row, "tokens"), *text = json_object_get(row, "text");
-    const hr_model *model = self->runtime.model;
     self->tokens.count = 0;
     if (!json_is_array(ids)) {
         if (!json_is_string(text))
             return hr_reject(err, "the row needs \"tokens\", a list of ids, or \"text\", a string");
-        return (self->chat || hr_package_chat(&model->package, &self->chat, NULL, err)) &&
+        return (self->chat || open_tokenizer(self, err)) &&
                hr_tokenizer_encode(hr_chat_tokenizer(self->chat), json_string_value(text),
                                    json_string_length(text), HR_ENCODE_ADD_SPECIAL, &self->tokens,
                                    err);
@@ -53,11 +69,13 @@ static bool make_room(scorer *self, int length, hr_error *err) {
         bucket *= 2;
     if (bucket <= self->packer.batch.capacity)
         return true;
-    hr_pass_close(self->pass);
-    hr_packer_close(&self->packer);
+    free_room(self);
     hr_pass_plan plan = {
         .rows = bucket, .context = bucket, .logit_rows = LOGIT_ROWS, .rank = self->runtime.rank};
-    if (!hr_pass_open(&self->pass, self->runtime.model, &plan, self->runtime.team, err))
+    size_t bytes = hr_pass_bytes(self->runtime.model, &plan, hr_team_threads(self->runtime.team));
+    if (!hr_runtime_fit(&self->runtime, bytes + (size_t)bucket * BYTES_A_TOKEN,
+                        "score shorter rows", err) ||
+        !hr_pass_open(&self->pass, self->runtime.model, &plan, self->runtime.team, err))
         return false;
     hr_pass_set_adapter(self->pass, self->runtime.adapter);
     return hr_packer_open(&self->packer, bucket, err);
@@ -77,6 +95,8 @@ static bool answer(void *context, const json_t *row, hr_error *err) {
         return false;
     if (packer->batch.rows > 0) {
         hr_pass_forward(self->pass, &packer->batch);
+        if (!hr_pass_check(self->pass, err))
+            return false;
         hr_pass_targets(self->pass, packer->targets, packer->target_count, NULL, NULL);
     }
     for (size_t i = 0; i < packer->target_count; i++)
@@ -113,6 +133,7 @@ const hr_command hr_score_command = {
         "echo '{\"text\": \"Hello there\"}' | headrace score HuggingFaceTB/SmolLM2-135M-Instruct",
     .flags = {HR_FLAG_QUANT,
               HR_FLAG_ADAPTER,
+              HR_FLAG_MEMORY,
               HR_FLAG_THREADS,
               {"json", NULL, "has no effect: the output is JSON already"}},
     .run = run,

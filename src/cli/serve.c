@@ -35,7 +35,9 @@ static bool read_address(const hr_args *args, bool has_key, hr_address *address,
 }
 
 static bool read_limits(const hr_args *args, hr_api_settings *settings, hr_error *err) {
-    int64_t parallel = 32, queue = 256, body = 2 << 20;
+    // Each connection may hold a body.
+    bool capped = hr_args_text(args, "memory");
+    int64_t parallel = 32, queue = capped ? 32 : 256, body = capped ? 128 << 10 : 2 << 20;
     double timeout = 30;
     if (!hr_args_integer(args, "parallel", 1, 1024, &parallel, err) ||
         !hr_args_integer(args, "queue", 0, 8192, &queue, err) ||
@@ -71,7 +73,8 @@ static bool serve(const hr_talker *talker, const hr_args *args, hr_api_settings 
     hr_log("Serving %s: context %d, cache %d tokens, %d sequences at once, %.1f GiB planned. "
            "Ctrl-C stops.",
            settings->model.name, talker->plan.max_length, talker->plan.cache_tokens,
-           settings->parallel, hr_gibibytes(talker->bytes));
+           settings->parallel,
+           hr_gibibytes(talker->runtime.disk ? hr_disk_cap(talker->runtime.disk) : talker->bytes));
     return announce(&settings->model, listener, hr_args_text(args, "json"), err) &&
            hr_api_serve(settings, listener, talker->engine, &hr_stop_asked, err);
 }
@@ -110,6 +113,7 @@ const hr_command hr_serve_command = {
               HR_FLAG_CHAT_TEMPLATE,
               HR_FLAG_QUANT,
               HR_FLAG_ADAPTER,
+              HR_FLAG_MEMORY,
               HR_FLAG_THREADS,
               {"json", NULL, "print the URL, the model's name and the context as JSON"}},
     .run = run,

@@ -2,12 +2,12 @@
 
 #include "engine/stop.h"
 
-enum { USUAL_CONTEXT = 8192, CONTEXTS_IN_CACHE = 4, MOST_TOKENS = 1 << 24 };
+enum { USUAL_CONTEXT = 8192, CAPPED_CONTEXT = 2048, CONTEXTS_IN_CACHE = 4, MOST_TOKENS = 1 << 24 };
 
 static bool plan_sizes(hr_talker *self, const hr_args *args, size_t room, hr_error *err) {
     const hr_model *model = self->runtime.model;
     int longest = hr_min(model->config.context, MOST_TOKENS);
-    int64_t context = hr_min(longest, USUAL_CONTEXT);
+    int64_t context = hr_min(longest, self->runtime.disk ? CAPPED_CONTEXT : USUAL_CONTEXT);
     if (!hr_args_integer(args, "context", 2, longest, &context, err))
         return false;
     int64_t cache = context * hr_min(self->plan.sequences, CONTEXTS_IN_CACHE);
@@ -36,8 +36,9 @@ bool hr_talker_open(hr_talker *talker, const hr_args *args, int sequences, size_
     talker->plan = (hr_engine_plan){.sequences = sequences,
                                     .rank = runtime->rank,
                                     .stop = hr_stop_tokens(&model->config, talker->chat)};
-    size_t fixed = model->weights.size + other_bytes;
-    if (!plan_sizes(talker, args, available > fixed ? available - fixed : 0, err))
+    // Under a cap, memory serves the experts better than further contexts.
+    size_t fixed = (runtime->disk ? 0 : model->weights.size) + other_bytes;
+    if (!plan_sizes(talker, args, available > fixed && !runtime->disk ? available - fixed : 0, err))
         return false;
     talker->bytes = fixed + hr_engine_bytes(model, &talker->plan, hr_team_threads(runtime->team));
     if (talker->bytes > available)
@@ -47,10 +48,11 @@ bool hr_talker_open(hr_talker *talker, const hr_args *args, int sequences, size_
                        talker->plan.cache_tokens, hr_gibibytes(talker->bytes),
                        hr_gibibytes(available),
                        hr_args_text(args, "cache") ? "--cache" : "--context");
-    if (!hr_engine_open(&talker->engine, model, &talker->plan, runtime->team, err))
-        return false;
-    hr_engine_set_weights(talker->engine, runtime->adapter, 0);
-    return true;
+    return hr_runtime_open_engine(
+        runtime, &talker->engine, &talker->plan, other_bytes,
+        other_bytes ? "lower --context, --cache, --parallel, --queue or --max-body"
+                    : "lower --context",
+        err);
 }
 
 void hr_talker_close(hr_talker *talker) {

@@ -6,7 +6,7 @@
 #include "engine/engine.h"
 
 #define HR_FLAG_CONTEXT                                                                            \
-    { "context", "N", "tokens of prompt and reply (default: the model's, up to 8192)" }
+    { "context", "N", "tokens of prompt and reply (default: up to 8192; 2048 with --memory)" }
 #define HR_FLAG_CHAT_TEMPLATE                                                                      \
     { "chat-template", "FILE", "a Jinja template to use in place of the model's" }
 

@@ -194,13 +194,16 @@ bool hr_engine_step(hr_engine *engine, hr_step_result *result, hr_error *err) {
         return true;
     hr_team_enter(engine->team);
     hr_pass_forward(engine->pass, &engine->batch);
-    if (engine->logit_count > 0) {
+    bool ok = hr_pass_check(engine->pass, err);
+    if (ok && engine->logit_count > 0) {
         draw_job job = {engine,
                         hr_pass_logits(engine->pass, engine->logit_rows, engine->logit_count)};
         hr_for_rows(engine->team, engine->draw_count, engine->model->config.vocab, draw_token,
                     &job);
     }
     hr_team_leave(engine->team);
+    if (!ok)
+        return false;
     engine->counters.computed_rows += engine->batch.rows;
     for (int i = 0; i < engine->draw_count; i++) {
         hr_sequence *sequence = engine->draws[i].sequence;

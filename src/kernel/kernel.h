@@ -8,6 +8,14 @@
 #include "kernel/winograd.h"
 #include "kernel/words.h"
 
+// bench/prefetch.py compares with a build that has none.
+enum { HR_INTO_L2 = 2, HR_INTO_L1 = 3 };
+#ifdef HR_NO_PREFETCH
+#define HR_PREFETCH(address, cache) ((void)(address))
+#else
+#define HR_PREFETCH(address, cache) __builtin_prefetch(address, 0, cache)
+#endif
+
 // c[row][panel][0..16) = the sum over k of a[row][k] * b[panel][k][0..16).
 // Strides are in bytes for b and in floats for a and c. They make this one product serve for
 // forward, both gradients and attention.

@@ -58,7 +58,7 @@ static bool lay_out(hr_adapter **out, const hr_model *model, const hr_lora_shape
         (float)(shape->alpha / (shape->rank_stabilized ? sqrt(shape->rank) : shape->rank));
     for (size_t i = 0; i < model->weights.count; i++)
         adapter->down_of[i] = HR_NO_TENSOR;
-    for (int layer = 0; layer < model->config.layers; layer++)
+    for (int layer = 0; layer < model->config.blocks; layer++)
         add_layer(adapter, &model->layers[layer], choose, context);
     return !adapter->weights.failed || hr_no_memory(err);
 }

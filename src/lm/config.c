@@ -118,6 +118,7 @@ static bool read_all(hr_lm_config *config, const json_t *json, hr_error *err) {
     if (!refuse_unimplemented(json, err) || !read_shape(config, json, err) ||
         !read_nonlinearity(config, json, err) || !read_scales(config, json, err) ||
         !hr_config_read_windows(config, json, err) || !hr_config_read_mixture(config, json, err) ||
+        !hr_config_read_pipeline(config, json, err) ||
         !hr_config_positive(json, family->keys->epsilon, &epsilon, err) ||
         !hr_config_switch(json, "tie_word_embeddings", &config->tied, err) ||
         !hr_config_switch(json, "attention_bias", &attention_bias, err) ||

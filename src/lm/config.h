@@ -26,6 +26,7 @@ typedef enum {
     HR_EXPERTS_ALL,       // in every layer, of intermediate_size, and normalised
     HR_EXPERTS_BY_CONFIG, // mlp_only_layers, decoder_sparse_step, moe_intermediate_size and
                           // norm_topk_prob
+    HR_EXPERTS_PIPELINED, // in every layer beside the dense block, with the keys of hr_pipeline
 } hr_expert_rule;
 
 typedef enum {
@@ -43,6 +44,7 @@ typedef struct {
 typedef struct {
     const char *prefix, *layers, *embedding, *positions, *final_norm;
     const char *attention_norm, *mlp_norm;
+    const char *experts_norm;                        // where experts stand beside a dense block
     const char *attention_post_norm, *mlp_post_norm; // on what a block adds to the stream
     const char *projections[HR_PROJECTIONS][HR_MAX_PARTS];
 } hr_module_names;
@@ -66,7 +68,7 @@ typedef struct {
     bool transposed;    // projections are stored as [in, out]
 } hr_family;
 
-enum { HR_MAX_STOP_TOKENS = 16, HR_MAX_LAYERS = 1024 };
+enum { HR_MAX_STOP_TOKENS = 16, HR_MAX_LAYERS = 1024, HR_MAX_DELAY = 16 };
 
 typedef struct {
     int32_t ids[HR_MAX_STOP_TOKENS];
@@ -85,8 +87,16 @@ typedef struct {
 
 float hr_rope_frequency(const hr_rope *rope, int index, int head_dim);
 
+// docs/pipeline.md has the definitions. All is zero in the other families.
+typedef struct {
+    bool on;
+    bool routes_early; // from the stream before the dense block adds to it
+    int dense_delay, expert_delay;
+} hr_pipeline;
+
 typedef struct {
     const hr_family *family;
+    int blocks; // of weights; layer i has number i % blocks
     int layers, hidden, ffn, vocab, context;
     hr_head_shape shape;
     float epsilon;
@@ -100,10 +110,15 @@ typedef struct {
     hr_scales scales;
     int window;         // the positions that a sliding layer sees, its own included
     hr_mixture mixture; // of a sparse layer; `count` is 0 in other families
-    double balance;     // the coefficient of a mixture's balancing loss in pretraining
+    hr_pipeline pipeline;
+    double balance; // the coefficient of a mixture's balancing loss in pretraining
     bool sliding[HR_MAX_LAYERS], sparse[HR_MAX_LAYERS];
     hr_stop_set stop;
 } hr_lm_config;
+
+static inline bool hr_has_dense_block(const hr_lm_config *config, int layer) {
+    return config->pipeline.on || !config->sparse[layer];
+}
 
 // From config.json. A key that would change the computation and is not implemented is refused by
 // name.

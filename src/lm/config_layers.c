@@ -1,4 +1,4 @@
-// What differs from layer to layer: sliding windows, and experts in place of one dense block.
+// What differs from layer to layer: sliding windows, experts, delays and shared blocks.
 #include "lm/config_read.h"
 
 #include <math.h>
@@ -103,14 +103,42 @@ bool hr_config_read_mixture(hr_lm_config *config, const json_t *json, hr_error *
     if (mixture->chosen > mixture->count)
         return hr_reject(err, "num_experts_per_tok is %d, but %s is only %d", mixture->chosen, key,
                          mixture->count);
-    if (config->family->experts == HR_EXPERTS_BY_CONFIG)
+    for (int i = 0; i < config->layers; i++)
+        config->sparse[i] = true;
+    if (config->family->experts != HR_EXPERTS_ALL)
         return hr_config_size(json, "moe_intermediate_size", 0, HR_CONFIG_MAX_WIDTH, &mixture->ffn,
                               err) &&
                hr_config_switch(json, "norm_topk_prob", &mixture->normalized, err) &&
-               read_dense_layers(config, json, err);
+               (config->family->experts == HR_EXPERTS_PIPELINED ||
+                read_dense_layers(config, json, err));
     mixture->ffn = config->ffn;
     mixture->normalized = true;
-    for (int i = 0; i < config->layers; i++)
-        config->sparse[i] = true;
     return true;
+}
+
+static bool read_delay(const hr_lm_config *config, const json_t *json, const char *key, int *delay,
+                       hr_error *err) {
+    const json_t *value = hr_config_member(json, key);
+    if (value && !(is_index(value) && json_number_value(value) <= HR_MAX_DELAY))
+        return hr_config_refuse(key, value, "but must be a whole number from 0 to 16", err);
+    *delay = (int)json_number_value(value);
+    return *delay == 0 || config->pipeline.on ||
+           hr_config_refuse(key, value, "but only the model_type pipeline_moe has delays", err);
+}
+
+bool hr_config_read_pipeline(hr_lm_config *config, const json_t *json, hr_error *err) {
+    hr_pipeline *pipeline = &config->pipeline;
+    pipeline->on = config->family->experts == HR_EXPERTS_PIPELINED;
+    config->blocks = config->layers;
+    if (!read_delay(config, json, "dense_delay", &pipeline->dense_delay, err) ||
+        !read_delay(config, json, "expert_delay", &pipeline->expert_delay, err))
+        return false;
+    if (!pipeline->on)
+        return true;
+    const char *routing = hr_json_string_at(json, "routing");
+    pipeline->routes_early = routing && strcmp(routing, "before_dense") == 0;
+    if (!pipeline->routes_early && !(routing && strcmp(routing, "after_dense") == 0))
+        return hr_config_refuse("routing", hr_config_member(json, "routing"),
+                                "but must be before_dense or after_dense", err);
+    return hr_config_size(json, "num_blocks", config->layers, config->layers, &config->blocks, err);
 }

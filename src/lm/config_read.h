@@ -22,5 +22,6 @@ bool hr_config_switch(const json_t *json, const char *key, bool *on, hr_error *e
 bool hr_config_read_rotary(hr_lm_config *config, const json_t *json, hr_error *err);
 bool hr_config_read_windows(hr_lm_config *config, const json_t *json, hr_error *err);
 bool hr_config_read_mixture(hr_lm_config *config, const json_t *json, hr_error *err);
+bool hr_config_read_pipeline(hr_lm_config *config, const json_t *json, hr_error *err);
 
 #endif

@@ -1,11 +1,10 @@
 #include "lm/layout.h"
 
+#include "base/reader.h"
 #include "lm/names.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-
-enum { EXPERT_ALIGNMENT = 4096 }; // what direct I/O needs, to read one from a .tiles file
 
 static const hr_module no_module = {HR_NO_TENSOR, HR_NO_TENSOR};
 
@@ -36,7 +35,7 @@ static void shape_projections(hr_model *model) {
     shape_projection(&model->shapes[HR_ATTENTION_OUT], 1, queries, &config->hidden);
     bool dense = false;
     for (int i = 0; i < config->layers; i++)
-        dense |= !config->sparse[i];
+        dense |= hr_has_dense_block(config, i);
     if (!dense)
         return;
     shape_projection(&model->shapes[HR_MLP_IN], names->projections[HR_MLP_IN][1] ? 2 : 1,
@@ -105,7 +104,7 @@ static void add_experts(builder *build, hr_layer *layer) {
                        "%smlp.gate.weight", build->scope);
     layer->first_expert = (int)weights->count;
     for (int expert = 0; expert < mixture.count; expert++) {
-        hr_weights_align(weights, EXPERT_ALIGNMENT);
+        hr_weights_align(weights, HR_READ_ALIGNMENT);
         for (int part = 0; part < HR_EXPERT_TENSORS; part++) {
             static const char *const names[] = {"gate_proj", "up_proj", "down_proj"};
             char module[48];
@@ -125,6 +124,12 @@ static void add_experts(builder *build, hr_layer *layer) {
     }
 }
 
+static void add_dense_start(builder *build, hr_layer *layer) {
+    const hr_lm_config *config = &build->model->config;
+    layer->mlp_norm = add_norm(build, config->hidden, config->family->names->mlp_norm);
+    add_projection(build, layer, HR_MLP_IN);
+}
+
 static void add_layer(builder *build, int index) {
     const hr_lm_config *config = &build->model->config;
     const hr_module_names *names = config->family->names;
@@ -138,18 +143,25 @@ static void add_layer(builder *build, int index) {
         layer->query_norm = add_norm(build, config->shape.head_dim, "self_attn.q_norm");
         layer->key_norm = add_norm(build, config->shape.head_dim, "self_attn.k_norm");
     }
+    // A delayed dense block starts together with attention.
+    bool delayed = config->pipeline.dense_delay > 0;
+    if (delayed)
+        add_dense_start(build, layer);
     add_projection(build, layer, HR_ATTENTION_OUT);
     layer->attention_post_norm = add_norm(build, config->hidden, names->attention_post_norm);
-    layer->mlp_norm = add_norm(build, config->hidden, names->mlp_norm);
-    if (config->sparse[index]) {
-        add_experts(build, layer);
+    if (hr_has_dense_block(config, index)) {
+        if (!delayed)
+            add_dense_start(build, layer);
+        add_projection(build, layer, HR_MLP_OUT);
+    } else {
+        layer->mlp_norm = add_norm(build, config->hidden, names->mlp_norm);
         for (int i = 0; i < HR_MAX_PARTS; i++)
             layer->projections[HR_MLP_IN][i] = layer->projections[HR_MLP_OUT][i] = no_module;
-    } else {
-        layer->router = layer->first_expert = HR_NO_TENSOR;
-        add_projection(build, layer, HR_MLP_IN);
-        add_projection(build, layer, HR_MLP_OUT);
     }
+    layer->experts_norm = add_norm(build, config->hidden, names->experts_norm);
+    layer->router = layer->first_expert = HR_NO_TENSOR;
+    if (config->sparse[index])
+        add_experts(build, layer);
     layer->mlp_post_norm = add_norm(build, config->hidden, names->mlp_post_norm);
     layer->size = build->model->weights.size - layer->offset;
 }
@@ -177,7 +189,9 @@ bool hr_model_lay_out(hr_model *model, hr_type type, hr_error *err) {
     if (!config->tied)
         model->head = add_matrix(&build, table, "lm_head");
     build.type = type;
-    for (int i = 0; i < config->layers; i++)
+    for (int i = 0; i < config->blocks; i++)
         add_layer(&build, i);
+    for (int i = config->blocks; i < config->layers; i++)
+        model->layers[i] = model->layers[i % config->blocks];
     return !model->weights.failed || hr_no_memory(err);
 }

@@ -34,9 +34,18 @@ bool hr_model_create(hr_model **out, const hr_lm_config *config, hr_type type, h
     return keep_if(hr_model_lay_out(model, type, err), out);
 }
 
+// The same weights are another model under other delays.
+static uint64_t first_fingerprint(const hr_lm_config *config) {
+    const hr_pipeline *pipeline = &config->pipeline;
+    int32_t settings[] = {config->layers, pipeline->dense_delay, pipeline->expert_delay,
+                          pipeline->routes_early};
+    return pipeline->on ? XXH3_64bits(settings, sizeof settings) : 0;
+}
+
 static bool check_source(hr_model *model, hr_error *err) {
     const hr_tiles *tiles = hr_tiles_of(&model->package);
     size_t count = model->weights.count;
+    model->fingerprint = first_fingerprint(&model->config);
     for (size_t i = 0; i < count; i++) {
         hr_stored_tensor stored;
         if (!hr_weights_find(&model->weights, &model->weights.tensors[i], model->source, &stored,
@@ -130,6 +139,7 @@ bool hr_model_open_blank(hr_model **out, const char *folder, uint64_t seed, hr_e
     bool ok = hr_package_open_blank(&model->package, folder, err) &&
               hr_lm_config_parse(&model->config, model->package.config, err) &&
               hr_model_lay_out(model, HR_F32, err);
+    model->fingerprint = first_fingerprint(&model->config);
     for (size_t i = 0; ok && i < model->weights.count; i++) {
         int32_t shape[] = {model->weights.tensors[i].rows, model->weights.tensors[i].cols};
         model->fingerprint = XXH3_64bits_withSeed(shape, sizeof shape, model->fingerprint);
@@ -198,42 +208,6 @@ hr_type hr_model_type(const hr_model *model) {
             narrowest = type;
     }
     return narrowest;
-}
-
-typedef size_t tensor_measure(const hr_tensor *tensor);
-
-static size_t table_size(const hr_model *model, int index, tensor_measure *size_of) {
-    return index == HR_NO_TENSOR || index == model->head ? 0
-                                                         : size_of(&model->weights.tensors[index]);
-}
-
-static size_t idle_expert_size(const hr_model *model, tensor_measure *size_of) {
-    hr_mixture mixture = model->config.mixture;
-    size_t size = 0;
-    for (int i = 0; i < model->config.layers; i++)
-        for (int j = 0; model->config.sparse[i] && j < HR_EXPERT_TENSORS; j++)
-            size += size_of(&model->weights.tensors[model->layers[i].first_expert + j]);
-    return size * (size_t)(mixture.count - mixture.chosen);
-}
-
-static size_t size_a_token(const hr_model *model, tensor_measure *size_of) {
-    size_t all = 0;
-    for (size_t i = 0; i < model->weights.count; i++)
-        all += size_of(&model->weights.tensors[i]);
-    return all - table_size(model, model->embedding, size_of) -
-           table_size(model, model->positions, size_of) - idle_expert_size(model, size_of);
-}
-
-size_t hr_model_bytes_a_token(const hr_model *model) {
-    return size_a_token(model, hr_tensor_bytes);
-}
-
-static size_t matrix_values(const hr_tensor *tensor) {
-    return (size_t)tensor->rows * (size_t)tensor->cols;
-}
-
-size_t hr_model_weights_a_token(const hr_model *model) {
-    return size_a_token(model, matrix_values);
 }
 
 hr_type hr_model_cache_type(const hr_model *model) {

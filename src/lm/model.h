@@ -13,10 +13,11 @@ typedef struct {
 } hr_module;
 
 typedef struct {
-    hr_module attention_norm, mlp_norm, query_norm, key_norm;
+    hr_module attention_norm, mlp_norm, experts_norm, query_norm, key_norm;
     hr_module attention_post_norm, mlp_post_norm;
     hr_module projections[HR_PROJECTIONS][HR_MAX_PARTS];
-    // A sparse layer has these in place of the two MLP projections. Its experts follow one another.
+    // A sparse layer has these, in most families in place of the two MLP projections. Its experts
+    // follow one another, and end the layer.
     int router, first_expert;
     size_t offset, size; // the layer's bytes in the weights
 } hr_layer;
@@ -36,11 +37,12 @@ typedef struct hr_model {
     int key_column, value_column; // in the output of HR_QKV
     int embedding, positions, head;
     hr_module final_norm;
-    hr_layer *layers;
-    uint64_t fingerprint;       // of the stored weights' shapes and first values
-    hr_source *source;          // the package's; NULL for a blank model
-    uint64_t seed;              // of a blank model's weights
-    bool writable;              // set before loading by a caller that will change the weights
+    hr_layer *layers;     // those that share a block are equal
+    uint64_t fingerprint; // of the stored weights' shapes and first values
+    hr_source *source;    // the package's; NULL for a blank model
+    uint64_t seed;        // of a blank model's weights
+    bool writable;        // set before loading by a caller that will change the weights
+    struct hr_disk *disk; // set by lm/disk.h in place of loading, and then for one pass at a time
     struct hr_sharing *sharing; // NULL unless it was opened as shared
 } hr_model;
 
@@ -73,10 +75,6 @@ void hr_model_close(hr_model *model);
 
 // The narrowest among the matrices.
 hr_type hr_model_type(const hr_model *model);
-// The weights that a token passes through: not the tables of which it reads a single row, nor
-// the experts that it does not choose.
-size_t hr_model_bytes_a_token(const hr_model *model);
-size_t hr_model_weights_a_token(const hr_model *model);
 // f16 beside quantised weights, whose own rounding is far coarser; otherwise f32.
 hr_type hr_model_cache_type(const hr_model *model);
 

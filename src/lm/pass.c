@@ -1,4 +1,5 @@
-// A pass's memory, and its way to the weights. transformer.c has the computation.
+// A pass's memory. transformer.c has the computation.
+#include "lm/disk.h"
 #include "lm/pass_state.h"
 
 #include <stdlib.h>
@@ -13,14 +14,16 @@ static hr_experts_plan experts_plan(const hr_pass *pass) {
                              pass->plan.mode != HR_PASS_INFER};
 }
 
-// Inference keeps nothing, so the buffers of attention may lie in those of the feed-forward block.
+// Inference keeps nothing, so the buffers of attention may lie in those of the feed-forward block,
+// unless a pipeline runs the two at once.
 typedef struct {
     float *data; // NULL while measuring
     size_t floats;
 } spare;
 
 static spare spare_of(const hr_pass *pass, hr_view view, int rows) {
-    return (spare){view.data, pass->plan.mode == HR_PASS_INFER ? rows * view.stride : 0};
+    bool idle = pass->plan.mode == HR_PASS_INFER && !pass->model->config.pipeline.on;
+    return (spare){view.data, idle ? rows * view.stride : 0};
 }
 
 static hr_view take_or_reuse(hr_pass *pass, spare *idle, int width) {
@@ -42,6 +45,8 @@ static void lay_out_layer(hr_pass *pass, hr_layer_state *layer, spare *idle, boo
     hr_experts_plan experts = experts_plan(pass);
     if (pass->plan.mode != HR_PASS_INFER)
         layer->middle = hr_view_take(arena, rows, hidden);
+    if (pass->plan.mode != HR_PASS_INFER && pass->model->config.pipeline.on)
+        layer->after_dense = hr_view_take(arena, rows, hidden);
     if (dense)
         layer->expanded = hr_view_take(arena, rows, shapes[HR_MLP_IN].width);
     if (sparse)
@@ -62,6 +67,33 @@ static void lay_out_layer(hr_pass *pass, hr_layer_state *layer, spare *idle, boo
             hr_view_take(arena, rows, hr_low_rank_width(shapes[i].count, pass->plan.rank));
 }
 
+// A short history: what the experts need until they join, and without training the streams that
+// dense blocks have yet to read. Layers take turns in those buffers.
+static void lay_out_history(hr_pass *pass, hr_layer_state *layer, int index) {
+    const hr_lm_config *config = &pass->model->config;
+    int rows = pass->plan.rows, turns = config->pipeline.expert_delay + 1;
+    bool infers = pass->plan.mode == HR_PASS_INFER;
+    if (index < turns) {
+        layer->experts_in = hr_view_take(&pass->arena, rows, config->hidden);
+        layer->experts_out = hr_view_take(&pass->arena, rows, config->hidden);
+        if (infers && index > 0)
+            layer->experts.routing = hr_routing_take(&pass->arena, config->mixture, rows);
+    } else if (pass->layers) {
+        const hr_layer_state *earlier = &pass->layers[index - turns];
+        layer->experts_in = earlier->experts_in;
+        layer->experts_out = earlier->experts_out;
+        if (infers)
+            layer->experts.routing = earlier->experts.routing;
+    }
+    int delay = config->pipeline.dense_delay;
+    if (infers && index < delay)
+        layer->output = hr_view_take(&pass->arena, rows, config->hidden);
+    else if (infers && delay > 0 && pass->layers)
+        layer->output = pass->layers[index - delay].input;
+    if (infers)
+        layer->middle = layer->after_dense = layer->output;
+}
+
 static void lay_out_layers(hr_pass *pass, spare *idle) {
     const hr_lm_config *config = &pass->model->config;
     hr_pass_mode mode = pass->plan.mode;
@@ -70,7 +102,7 @@ static void lay_out_layers(hr_pass *pass, spare *idle) {
     hr_layer_state layer = {.output = hr_view_take(&pass->arena, pass->plan.rows, config->hidden)};
     for (int i = 0; i < config->layers; i++) {
         if (mode == HR_PASS_TRAIN)
-            lay_out_layer(pass, &layer, idle, !config->sparse[i], config->sparse[i]);
+            lay_out_layer(pass, &layer, idle, hr_has_dense_block(config, i), config->sparse[i]);
         else if (i == 0)
             lay_out_layer(pass, &layer, idle, pass->model->shapes[HR_MLP_IN].count,
                           config->mixture.count);
@@ -79,6 +111,8 @@ static void lay_out_layers(hr_pass *pass, spare *idle) {
             layer.middle = layer.input;
         else
             layer.output = hr_view_take(&pass->arena, pass->plan.rows, config->hidden);
+        if (config->pipeline.on)
+            lay_out_history(pass, &layer, i);
         if (pass->layers)
             pass->layers[i] = layer;
     }
@@ -123,6 +157,33 @@ static void lay_out_gradients(hr_pass *pass) {
     pass->balance = hr_balance_take(arena, config->mixture.count);
 }
 
+static void lay_out_pipeline(hr_pass *pass, int widest) {
+    const hr_lm_config *config = &pass->model->config;
+    hr_pipeline_state *state = &pass->pipeline;
+    hr_arena *arena = &pass->arena;
+    int rows = pass->plan.rows;
+    state->dense_out = hr_view_take(arena, rows, config->hidden);
+    if (pass->plan.mode == HR_PASS_INFER) {
+        state->dense_normed = hr_view_take(arena, HR_FUSED_ROWS, config->hidden);
+        for (int i = 0; i < HR_GUEST_LINEARS; i++)
+            state->quantized[i] = hr_quantized_take(arena, HR_FUSED_ROWS, widest);
+        return;
+    }
+    for (int i = 0; i <= config->pipeline.expert_delay; i++)
+        state->d_outputs[i] = hr_view_take(arena, rows, config->hidden);
+    for (int i = 0; i < config->pipeline.dense_delay; i++)
+        state->d_owed[i] = hr_view_take(arena, rows, config->hidden);
+}
+
+static void lay_out_guess(hr_pass *pass) {
+    const hr_lm_config *config = &pass->model->config;
+    int rows = pass->plan.rows;
+    pass->guess_input = hr_view_take(&pass->arena, rows, config->hidden);
+    pass->guess.routing = hr_routing_take(&pass->arena, config->mixture, rows);
+    pass->guess.router_low_rank =
+        hr_view_take(&pass->arena, rows, hr_low_rank_width(1, pass->plan.rank));
+}
+
 static void lay_out(hr_pass *pass, int threads) {
     const hr_lm_config *config = &pass->model->config;
     const hr_pass_plan *plan = &pass->plan;
@@ -160,6 +221,10 @@ static void lay_out(hr_pass *pass, int threads) {
     pass->logit_rows = hr_arena_take(arena, plan->logit_rows, sizeof *pass->logit_rows);
     pass->first_target = hr_arena_take(arena, plan->logit_rows + 1, sizeof *pass->first_target);
     pass->logits = hr_view_take(arena, plan->logit_rows, config->vocab);
+    if (config->pipeline.on)
+        lay_out_pipeline(pass, widest);
+    if (pass->model->disk)
+        lay_out_guess(pass);
     if (training)
         lay_out_gradients(pass);
 }
@@ -170,12 +235,24 @@ size_t hr_pass_bytes(const hr_model *model, const hr_pass_plan *plan, int thread
     return pass.arena.used;
 }
 
+static bool choose_schedule(bool *serial, hr_error *err) {
+    const char *choice = getenv("HEADRACE_SCHEDULE");
+    *serial = choice && strcmp(choice, "serial") == 0;
+    return *serial || !choice || !*choice || strcmp(choice, "fused") == 0 ||
+           hr_reject(err, "HEADRACE_SCHEDULE is '%s', but must be fused or serial", choice);
+}
+
 bool hr_pass_open(hr_pass **out, const hr_model *model, const hr_pass_plan *plan, hr_team *team,
                   hr_error *err) {
+    bool serial;
+    *out = NULL;
+    if (!choose_schedule(&serial, err))
+        return false;
     hr_pass *pass = *out = malloc(sizeof *pass);
     if (!pass)
         return hr_no_memory(err);
-    *pass = (hr_pass){.model = model, .plan = *plan, .workers.team = team};
+    *pass =
+        (hr_pass){.model = model, .plan = *plan, .workers.team = team, .pipeline.serial = serial};
     lay_out(pass, hr_team_threads(team));
     if (!hr_arena_allocate(&pass->arena, err)) {
         free(pass);
@@ -205,111 +282,6 @@ void hr_pass_set_balance(hr_pass *pass, hr_balance_weight *weight, void *context
     pass->balance_context = context;
 }
 
-static hr_stage acquire(const hr_pass *pass, int stage) {
-    const hr_model *model = pass->model;
-    hr_stage from = {.tensors = model->weights.tensors,
-                     .offset = stage == HR_OUTER_STAGE ? 0 : model->layers[stage].offset};
-    if (pass->plan.hooks) {
-        from.memory = pass->plan.hooks->acquire(pass->plan.hooks->context, stage);
-    } else {
-        from.memory.weights = model->weights.data + from.offset;
-        if (pass->gradient && !pass->adapter)
-            from.memory.gradient = (uint8_t *)pass->gradient + from.offset;
-    }
-    return from;
-}
-
-void hr_pass_release(const hr_pass *pass, int stage, bool gradient_ready) {
-    const hr_weight_hooks *hooks = pass->plan.hooks;
-    if (hooks && gradient_ready)
-        hooks->gradient_ready(hooks->context, stage);
-    if (hooks)
-        hooks->release(hooks->context, stage);
-}
-
-static hr_matrix matrix_at(const hr_stage *from, int index) {
-    if (index == HR_NO_TENSOR)
-        return (hr_matrix){0};
-    const hr_tensor *tensor = &from->tensors[index];
-    size_t offset = tensor->offset - from->offset;
-    return (hr_matrix){tensor->type, tensor->rows, tensor->cols, from->memory.weights + offset,
-                       from->memory.gradient ? (float *)(from->memory.gradient + offset) : NULL};
-}
-
-static hr_vector vector_at(const hr_stage *from, int index) {
-    hr_matrix row = matrix_at(from, index);
-    return (hr_vector){(const float *)row.data, row.gradient};
-}
-
-static hr_norm norm_at(const hr_pass *pass, const hr_stage *from, hr_module module) {
-    const hr_lm_config *config = &pass->model->config;
-    return (hr_norm){vector_at(from, module.weight),      vector_at(from, module.bias),
-                     matrix_at(from, module.weight).cols, config->epsilon,
-                     config->family->layer_norm,          config->family->norms_add_one};
-}
-
-static hr_linear_part part_at(const hr_pass *pass, const hr_stage *from, hr_module module) {
-    const hr_adapter *adapter = pass->adapter;
-    hr_linear_part part = {.weight = matrix_at(from, module.weight),
-                           .bias = vector_at(from, module.bias)};
-    int down = adapter ? adapter->down_of[module.weight] : HR_NO_TENSOR;
-    if (down != HR_NO_TENSOR) {
-        hr_stage lora = {
-            adapter->weights.tensors, 0, {adapter->weights.data, (uint8_t *)pass->gradient}};
-        part.down = matrix_at(&lora, down);
-        part.up = matrix_at(&lora, down + 1);
-    }
-    return part;
-}
-
-static hr_linear linear_at(const hr_pass *pass, const hr_stage *from, const hr_module *modules,
-                           const hr_projection_shape *shape) {
-    hr_linear linear = {.count = shape->count,
-                        .lora_scale = pass->adapter ? pass->adapter->scale : 0};
-    for (int i = 0; i < shape->count; i++) {
-        linear.parts[i] = part_at(pass, from, modules[i]);
-        linear.parts[i].column = shape->columns[i];
-    }
-    return linear;
-}
-
-static hr_linear_part expert_part(const void *context, int tensor) {
-    const hr_expert_blocks *blocks = context;
-    return part_at(blocks->pass, &blocks->stage, (hr_module){blocks->first + tensor, HR_NO_TENSOR});
-}
-
-hr_experts hr_pass_experts(const hr_expert_blocks *blocks) {
-    const hr_lm_config *config = &blocks->pass->model->config;
-    return (hr_experts){config->mixture, config->nonlinearity, config->scales.residual,
-                        blocks->router,  expert_part,          blocks};
-}
-
-hr_layer_blocks hr_pass_acquire_layer(const hr_pass *pass, int layer) {
-    hr_stage from = acquire(pass, layer);
-    const hr_layer *modules = &pass->model->layers[layer];
-    hr_layer_blocks blocks = {.attention_norm = norm_at(pass, &from, modules->attention_norm),
-                              .mlp_norm = norm_at(pass, &from, modules->mlp_norm),
-                              .query_norm = norm_at(pass, &from, modules->query_norm),
-                              .key_norm = norm_at(pass, &from, modules->key_norm)};
-    blocks.attention_post_norm = norm_at(pass, &from, modules->attention_post_norm);
-    blocks.mlp_post_norm = norm_at(pass, &from, modules->mlp_post_norm);
-    const hr_lm_config *config = &pass->model->config;
-    blocks.experts =
-        (hr_expert_blocks){.pass = pass, .stage = from, .first = modules->first_expert};
-    if (config->sparse[layer])
-        blocks.experts.router = linear_at(pass, &from, &(hr_module){modules->router, HR_NO_TENSOR},
-                                          &(hr_projection_shape){.count = 1});
-    for (int i = 0; i < (config->sparse[layer] ? HR_MLP_IN : HR_PROJECTIONS); i++)
-        blocks.projections[i] =
-            linear_at(pass, &from, modules->projections[i], &pass->model->shapes[i]);
-    return blocks;
-}
-
-hr_outer_blocks hr_pass_acquire_outer(const hr_pass *pass) {
-    const hr_model *model = pass->model;
-    hr_stage from = acquire(pass, HR_OUTER_STAGE);
-    return (hr_outer_blocks){matrix_at(&from, model->embedding),
-                             matrix_at(&from, model->positions),
-                             norm_at(pass, &from, model->final_norm),
-                             {.parts = {{.weight = matrix_at(&from, model->head)}}, .count = 1}};
+bool hr_pass_check(const hr_pass *pass, hr_error *err) {
+    return !pass->model->disk || hr_expert_cache_check(hr_disk_cache(pass->model->disk), err);
 }

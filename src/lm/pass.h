@@ -26,7 +26,8 @@ typedef struct {
 typedef struct {
     hr_stage_memory (*acquire)(void *context, int stage);
     void (*release)(void *context, int stage);
-    // This batch has added all that it will to the stage's gradient, the adapter's included.
+    // This batch has added all that it will to the stage's gradient, the adapter's included, but
+    // for earlier layers that share its block.
     void (*gradient_ready)(void *context, int stage);
     void *context;
 } hr_weight_hooks;
@@ -60,6 +61,8 @@ void hr_pass_set_balance(hr_pass *pass, hr_balance_weight *weight, void *context
 // The batch must stay as it is until the last of the calls below. One with no rows only goes
 // through the hooks.
 void hr_pass_forward(hr_pass *pass, const hr_batch *batch);
+// Fails if the weights could not be read from disk, and the forward pass's results are then junk.
+bool hr_pass_check(const hr_pass *pass, hr_error *err);
 // [count, vocab] for these rows of the batch, valid until the next call.
 hr_view hr_pass_logits(hr_pass *pass, const int32_t *rows, int count);
 // After the caller has replaced those logits by their gradient.

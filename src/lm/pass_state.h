@@ -14,7 +14,22 @@ typedef struct {
     // What attention and the MLP give, unless they simply add it to the stream.
     hr_view attention_branch, mlp_branch;
     hr_experts_state experts;
+    // In a pipeline: the stream with the dense block's output, and what the experts read and give.
+    hr_view after_dense, experts_in, experts_out;
 } hr_layer_state;
+
+// The most rows for which a pipeline runs its independent stages as one job. With more, the jobs
+// are so long that the waits between them do not count.
+enum { HR_FUSED_ROWS = 32 };
+
+typedef struct {
+    bool serial; // by HEADRACE_SCHEDULE
+    hr_view dense_out, dense_normed;
+    hr_quantized quantized[HR_GUEST_LINEARS];
+    // The gradients of the latest layers' outputs, and those that dense blocks owe to earlier
+    // inputs.
+    hr_view d_outputs[HR_MAX_DELAY + 1], d_owed[HR_MAX_DELAY];
+} hr_pipeline_state;
 
 struct hr_pass {
     const hr_model *model;
@@ -29,6 +44,9 @@ struct hr_pass {
     hr_layer_state *layers; // they share buffers, as far as the mode allows
     hr_view normed, queries, activated, angles, local_angles, head_input, logits;
     hr_experts_scratch experts;
+    hr_pipeline_state pipeline;
+    hr_view guess_input; // with experts on disk
+    hr_experts_state guess;
     hr_quantized quantized;
     hr_kv kv; // layer 0 of the cache, or the only layer if there is no cache
     int32_t *logit_rows;
@@ -54,12 +72,13 @@ typedef struct {
 typedef struct {
     const hr_pass *pass;
     hr_stage stage;
+    int layer;
     int first; // of their tensors; HR_NO_TENSOR in a dense layer
     hr_linear router;
 } hr_expert_blocks;
 
 typedef struct {
-    hr_norm attention_norm, mlp_norm, query_norm, key_norm;
+    hr_norm attention_norm, mlp_norm, experts_norm, query_norm, key_norm;
     hr_norm attention_post_norm, mlp_post_norm;
     hr_linear projections[HR_PROJECTIONS];
     hr_expert_blocks experts;

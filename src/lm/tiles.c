@@ -17,6 +17,7 @@ enum { MOST_ROWS = 1 << 28, ALWAYS_CHECKED_BYTES = 128 << 20 };
 
 typedef struct {
     size_t offset, size;
+    uint64_t checksum;
     int tensor;
 } piece;
 
@@ -172,7 +173,7 @@ static bool add_pieces(hr_tiles *tiles, const hr_tiles_entry *entry, int tensor)
         size_t rest = entry->size - done;
         tiles->pieces[tiles->piece_count++] =
             (piece){entry->offset + done, rest < HR_TILES_PIECE_BYTES ? rest : HR_TILES_PIECE_BYTES,
-                    tensor};
+                    .tensor = tensor};
     }
     return true;
 }
@@ -198,10 +199,15 @@ static bool read_table(hr_tiles *tiles, hr_error *err) {
             return hr_no_memory(err);
         offset += entry.size;
     }
-    return (offset == size && table->size % sizeof(hr_tiles_entry) == 0 &&
-            tiles->sections[HR_TILES_CHECKSUMS].size == tiles->piece_count * sizeof(uint64_t)) ||
-           hr_reject(err, "%s is damaged: its tables do not cover its weights" WAY_OUT,
-                     tiles->path.text);
+    const hr_mapping *checksums = &tiles->sections[HR_TILES_CHECKSUMS];
+    if (offset != size || table->size % sizeof(hr_tiles_entry) ||
+        checksums->size != tiles->piece_count * sizeof(uint64_t))
+        return hr_reject(err, "%s is damaged: its tables do not cover its weights" WAY_OUT,
+                         tiles->path.text);
+    for (size_t i = 0; i < tiles->piece_count; i++)
+        memcpy(&tiles->pieces[i].checksum, checksums->data + i * sizeof(uint64_t),
+               sizeof(uint64_t));
+    return true;
 }
 
 static bool read_json(const hr_tiles *tiles, hr_tiles_section which, json_t **object,
@@ -256,6 +262,10 @@ bool hr_tiles_chat(const hr_tiles *tiles, hr_chat **out, const hr_chat_options *
                    hr_error *err) {
     const hr_mapping *saved = &tiles->sections[HR_TILES_TOKENIZER];
     json_t *config;
+    // This may be long after the file was opened, and a page past its end would be a signal.
+    hr_stamp now = hr_stamp_take(tiles->path.text);
+    if (now.inode == tiles->stamp.inode && now.size < tiles->file.size)
+        return hr_fail(err, "%s was cut off while it was in use; restore it", tiles->path.text);
     bool ok = read_json(tiles, HR_TILES_CHAT, &config, err) &&
               (hr_chat_open_saved(out, saved->data, saved->size, config, options, err) ||
                hr_fail_in(err, "%s", tiles->path.text));
@@ -281,7 +291,8 @@ const uint8_t *hr_tiles_image(const hr_tiles *tiles, const hr_weights *weights) 
 }
 
 typedef struct {
-    const hr_tiles *tiles;
+    const piece *pieces;
+    const uint8_t *first; // the bytes of the first
     uint8_t *copy;
     bool keep;
     atomic_int damaged; // a piece, or -1
@@ -290,18 +301,24 @@ typedef struct {
 static void verify_piece(void *context, int index, int thread) {
     (void)thread;
     verify_job *job = context;
-    const hr_tiles *tiles = job->tiles;
-    const piece *part = &tiles->pieces[index];
-    const uint8_t *bytes = tiles->sections[HR_TILES_WEIGHTS].data + part->offset;
-    uint64_t expected;
-    memcpy(&expected, tiles->sections[HR_TILES_CHECKSUMS].data + index * sizeof expected,
-           sizeof expected);
-    if (XXH3_64bits(bytes, part->size) != expected)
+    const piece *part = &job->pieces[index];
+    const uint8_t *bytes = job->first + (part->offset - job->pieces[0].offset);
+    if (XXH3_64bits(bytes, part->size) != part->checksum)
         atomic_store(&job->damaged, index);
     if (job->copy)
         memcpy(job->copy + part->offset, bytes, part->size);
     if (!job->keep)
         release_range(bytes, part->size);
+}
+
+static bool verify_pieces(const hr_tiles *tiles, verify_job *job, size_t count, hr_team *team,
+                          hr_error *err) {
+    job->damaged = -1;
+    hr_team_run(team, (int)count, verify_piece, job);
+    int damaged = atomic_load(&job->damaged);
+    return damaged < 0 ||
+           hr_reject(err, "%s is damaged: the checksum of tensor %s is wrong" WAY_OUT,
+                     tiles->path.text, tiles->tensors[job->pieces[damaged].tensor].name);
 }
 
 bool hr_tiles_verify(const hr_tiles *tiles, hr_team *team, void *copy, bool keep, hr_error *err) {
@@ -310,16 +327,39 @@ bool hr_tiles_verify(const hr_tiles *tiles, hr_team *team, void *copy, bool keep
     if (large && keep && !copy && hr_stamp_is_trusted(&tiles->stamp, path))
         return true;
     bool settled = large && hr_stamp_settle(&tiles->stamp, path);
-    verify_job job = {tiles, copy, keep, -1};
-    hr_team_enter(team);
-    hr_team_run(team, (int)tiles->piece_count, verify_piece, &job);
-    hr_team_leave(team);
-    int damaged = atomic_load(&job.damaged);
-    if (damaged < 0 && settled)
+    verify_job job = {tiles->pieces, tiles->sections[HR_TILES_WEIGHTS].data, copy, .keep = keep};
+    bool sound = verify_pieces(tiles, &job, tiles->piece_count, team, err);
+    if (sound && settled)
         hr_stamp_record(&tiles->stamp, path);
-    if (damaged >= 0 && large)
+    if (!sound && large)
         hr_stamp_forget(&tiles->stamp);
-    return damaged < 0 ||
-           hr_reject(err, "%s is damaged: the checksum of tensor %s is wrong" WAY_OUT, path,
-                     tiles->tensors[tiles->pieces[damaged].tensor].name);
+    return sound;
+}
+
+hr_read hr_tiles_read_of(size_t offset, size_t size, uint8_t *buffer) {
+    size_t start = HR_TILES_HEADER_BYTES + offset, skip = start % HR_READ_ALIGNMENT;
+    return (hr_read){buffer, start - skip, hr_read_round_up(skip + size), skip,
+                     .needed = skip + size};
+}
+
+// The first that starts at the offset or later.
+static size_t find_piece(const hr_tiles *tiles, size_t offset) {
+    size_t low = 0, high = tiles->piece_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (tiles->pieces[middle].offset < offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+bool hr_tiles_check_read(const hr_tiles *tiles, const hr_reader *reader, const hr_read *read,
+                         hr_team *team, hr_error *err) {
+    size_t start = read->offset - HR_TILES_HEADER_BYTES,
+           first = find_piece(tiles, start + read->skip);
+    verify_job job = {tiles->pieces + first, read->buffer + read->skip, .keep = true};
+    return hr_reader_check(reader, read, err) &&
+           verify_pieces(tiles, &job, find_piece(tiles, start + read->needed) - first, team, err);
 }

@@ -29,8 +29,9 @@ hr_experts_scratch hr_experts_take_scratch(hr_arena *arena, const hr_experts_pla
     scratch.gathered = hr_view_take(arena, slots, hr_max(plan->hidden, mixture.ffn));
     scratch.activated = plan->training ? hr_view_take(arena, slots, mixture.ffn) : scratch.gathered;
     scratch.quantized = quantized;
-    scratch.linears = hr_arena_take(arena, mixture.count, sizeof *scratch.linears);
-    scratch.ios = hr_arena_take(arena, mixture.count, sizeof *scratch.ios);
+    scratch.linears =
+        hr_arena_take(arena, mixture.count + HR_GUEST_LINEARS, sizeof *scratch.linears);
+    scratch.ios = hr_arena_take(arena, mixture.count + HR_GUEST_LINEARS, sizeof *scratch.ios);
     if (plan->training) {
         scratch.d_gathered = hr_view_take(arena, plan->rows, plan->hidden);
         scratch.d_activated = hr_view_take(arena, plan->rows, mixture.ffn);
@@ -99,8 +100,8 @@ static hr_linear linear_of(const hr_experts *experts, int expert, bool down) {
     return linear;
 }
 
-// All the wave's experts in one job.
-static void project(hr_team *team, const wave *self, bool down, hr_view out, hr_view in) {
+// All the wave's experts are to be one job. Returns how many have rows.
+static int list_linears(const wave *self, bool down, hr_view out, hr_view in) {
     const hr_experts_scratch *scratch = self->call->scratch;
     const int32_t *starts = self->call->state->routing.starts;
     int busy = 0;
@@ -117,7 +118,19 @@ static void project(hr_team *team, const wave *self, bool down, hr_view out, hr_
             .quantized = hr_quantized_from(scratch->quantized, first,
                                            down ? self->activation.width : self->hidden)};
     }
-    hr_linear_forward_many(team, scratch->linears, scratch->ios, busy);
+    return busy;
+}
+
+static int begin_wave(hr_team *team, wave *self) {
+    hr_view gathered = self->call->scratch->gathered;
+    gather(team, self, gathered, self->call->in);
+    return list_linears(self, false, self->expanded, gathered);
+}
+
+static int turn_wave(hr_team *team, const wave *self) {
+    hr_view activated = self->call->scratch->activated;
+    hr_activation_forward(team, &self->activation, self->slots, activated, self->expanded);
+    return list_linears(self, true, self->outputs, activated);
 }
 
 static void combine_row(const void *context, int row) {
@@ -125,7 +138,9 @@ static void combine_row(const void *context, int row) {
     const hr_experts *experts = self->call->experts;
     const hr_route *routes = self->call->state->routing.routes + row * experts->mixture.chosen;
     float *out = hr_row(self->to, row);
-    if (self->first_expert == 0 && self->to.data != self->from.data)
+    if (self->first_expert == 0 && !self->from.data)
+        memset(out, 0, self->hidden * sizeof *out);
+    else if (self->first_expert == 0 && self->to.data != self->from.data)
         memcpy(out, hr_row(self->from, row), self->hidden * sizeof *out);
     for (const hr_route *route = routes; route < routes + experts->mixture.chosen; route++)
         if (route->expert >= self->first_expert && route->expert < self->end_expert)
@@ -133,29 +148,53 @@ static void combine_row(const void *context, int row) {
                           experts->scale * route->share, self->hidden);
 }
 
-void hr_experts_forward(hr_team *team, const hr_experts_call *call, hr_view out, hr_view residual) {
-    const hr_experts_scratch *scratch = call->scratch;
+static void end_wave(hr_team *team, wave *self, hr_view out, hr_view residual) {
+    self->to = out, self->from = residual;
+    hr_for_rows(team, self->call->rows, self->hidden, combine_row, self);
+}
+
+void hr_experts_route(hr_team *team, const hr_experts_call *call) {
     const hr_routing *routing = &call->state->routing;
-    hr_mixture mixture = call->experts->mixture;
     hr_linear_forward(team, &call->experts->router,
                       &(hr_linear_io){.rows = call->rows,
                                       .in = call->in,
                                       .out = routing->scores,
                                       .low_rank = call->state->router_low_rank});
-    hr_router_forward(team, mixture, routing, call->rows);
-    for (int first = 0, end = 0; first < mixture.count; first = end) {
-        while (end < mixture.count &&
-               routing->starts[end + 1] - routing->starts[first] <= scratch->wave_slots)
+    hr_router_forward(team, call->experts->mixture, routing, call->rows);
+}
+
+void hr_experts_forward(hr_team *team, const hr_experts_call *call, hr_view out, hr_view residual) {
+    const hr_experts *experts = call->experts;
+    const hr_experts_scratch *scratch = call->scratch;
+    const int32_t *starts = call->state->routing.starts;
+    int count = experts->mixture.count;
+    for (int first = 0, end = 0; first < count; first = end) {
+        while (end < count && starts[end + 1] - starts[first] <= scratch->wave_slots)
             end++;
+        if (experts->await)
+            end = experts->await(experts->context, end);
         wave self = wave_of(call, first, end);
-        gather(team, &self, scratch->gathered, call->in);
-        project(team, &self, false, self.expanded, scratch->gathered);
-        hr_activation_forward(team, &self.activation, self.slots, scratch->activated,
-                              self.expanded);
-        project(team, &self, true, self.outputs, scratch->activated);
-        self.to = out, self.from = residual;
-        hr_for_rows(team, call->rows, self.hidden, combine_row, &self);
+        hr_linear_forward_many(team, scratch->linears, scratch->ios, begin_wave(team, &self));
+        hr_linear_forward_many(team, scratch->linears, scratch->ios, turn_wave(team, &self));
+        if (experts->release)
+            experts->release(experts->context);
+        end_wave(team, &self, out, residual);
     }
+}
+
+int hr_experts_begin(hr_team *team, const hr_experts_call *call) {
+    wave all = wave_of(call, 0, call->experts->mixture.count);
+    return begin_wave(team, &all);
+}
+
+int hr_experts_turn(hr_team *team, const hr_experts_call *call) {
+    wave all = wave_of(call, 0, call->experts->mixture.count);
+    return turn_wave(team, &all);
+}
+
+void hr_experts_end(hr_team *team, const hr_experts_call *call, hr_view out) {
+    wave all = wave_of(call, 0, call->experts->mixture.count);
+    end_wave(team, &all, out, (hr_view){0});
 }
 
 static float weight_of(const wave *self, int slot) {

@@ -20,6 +20,10 @@ typedef struct {
     hr_linear router; // its lora_scale is the experts' too
     // Of tensor number `expert * HR_EXPERT_TENSORS + part`.
     hr_linear_part (*part_of)(const void *context, int tensor);
+    // For experts that are not all in memory, or NULL. The first waits for the next ones, and
+    // returns where they end, at most at `end`. They may be used until the second is called.
+    int (*await)(const void *context, int end);
+    void (*release)(const void *context);
     const void *context;
 } hr_experts;
 
@@ -37,13 +41,15 @@ typedef struct {
     hr_view expanded, low_rank_in, low_rank_out;
 } hr_experts_state;
 
+enum { HR_GUEST_LINEARS = 2 };
+
 // Experts run in waves of a few, so that this stays small.
 typedef struct {
     int wave_slots;
     bool training;
     hr_view gathered, activated;
     hr_quantized quantized;
-    hr_linear *linears; // one of each for an expert that has rows
+    hr_linear *linears; // one of each for an expert that has rows, and for each guest
     hr_linear_io *ios;
     hr_view d_gathered, d_activated, d_scores, d_low_rank;
     float *d_log_shares; // by slot
@@ -65,8 +71,17 @@ typedef struct {
     hr_view in;
 } hr_experts_call;
 
-// `out` may be `residual`.
+void hr_experts_route(hr_team *team, const hr_experts_call *call);
+// Once they are routed. `out` may be `residual`, and that may be {0}.
 void hr_experts_forward(hr_team *team, const hr_experts_call *call, hr_view out, hr_view residual);
+
+// The same without a residual, in three steps, for a batch that is one wave. The first two return
+// how many of the scratch's linears and ios they have filled in. The caller adds its guests, and
+// runs them all as one job.
+int hr_experts_begin(hr_team *team, const hr_experts_call *call);
+int hr_experts_turn(hr_team *team, const hr_experts_call *call);
+void hr_experts_end(hr_team *team, const hr_experts_call *call, hr_view out);
+
 // Overwrites d_in, which leaves out the residual's part, and uses up the state. `slopes` is as for
 // hr_router_backward.
 void hr_experts_backward(const hr_workers *workers, const hr_experts_call *call, hr_view d_in,

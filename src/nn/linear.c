@@ -101,15 +101,29 @@ static void add_parts(forward_job *job, const hr_linear *linear, const hr_linear
     }
 }
 
+static int64_t weight_count(const hr_linear *linear) {
+    int64_t count = 0;
+    for (int i = 0; i < linear->count; i++)
+        count += (int64_t)linear->parts[i].weight.rows * linear->parts[i].weight.cols;
+    return count;
+}
+
+// Many small matrices are chunks enough as they are.
+static int threads_for(const hr_team *team, const hr_linear *linear, int64_t all) {
+    int64_t quarters = all / (4 * weight_count(linear));
+    return hr_ceil_div(hr_team_threads(team), quarters > 1 ? (int)quarters : 1);
+}
+
 void hr_linear_forward_many(hr_team *team, const hr_linear *linears, const hr_linear_io *ios,
                             int count) {
-    // Many small matrices are chunks enough as they are.
-    int threads = hr_ceil_div(hr_team_threads(team), hr_max(1, count / 4));
+    int64_t all = 0;
+    for (int i = 0; i < count; i++)
+        all += weight_count(&linears[i]);
     for (int next = 0; next < count;) {
         forward_job job;
         job.count = job.first_chunk[PREPARE][0] = job.first_chunk[MULTIPLY][0] = 0;
         for (; next < count && job.count + linears[next].count <= PARTS_A_JOB; next++)
-            add_parts(&job, &linears[next], &ios[next], threads);
+            add_parts(&job, &linears[next], &ios[next], threads_for(team, &linears[next], all));
         hr_team_run(team, job.first_chunk[PREPARE][job.count], prepare_chunk, &job);
         hr_team_run(team, job.first_chunk[MULTIPLY][job.count], multiply_chunk, &job);
     }

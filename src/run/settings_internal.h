@@ -27,9 +27,6 @@ void hr_settings_blame(const hr_settings *settings, const char *key, hr_error *e
 bool hr_settings_check_keys(hr_settings *settings, const hr_settings_table *tables, size_t count,
                             hr_error *err);
 
-// Reads a size as people write it. `auto` is 0, and no limit is INT64_MAX.
-bool hr_settings_parse_size(const char *text, int64_t *bytes);
-
 // A value for a message: short, and quoted if it is a scalar.
 typedef struct {
     char text[160];

@@ -3,6 +3,7 @@
 #include "run/settings_internal.h"
 
 #include "base/password.h"
+#include "base/size.h"
 #include "base/yaml.h"
 
 #include <math.h>
@@ -86,7 +87,7 @@ static bool resolve_number(const written *w, json_t **out, hr_error *err) {
 static bool resolve_size(const written *w, json_t **out, hr_error *err) {
     int64_t bytes;
     *out = json_incref(w->spelling);
-    return (w->text && hr_settings_parse_size(w->text, &bytes)) ||
+    return (w->text && hr_parse_size(w->text, &bytes)) ||
            refuse(w, "a size with its unit, such as 10GB or 1.5 GiB; or auto, or 0 for no limit",
                   err);
 }
@@ -249,7 +250,7 @@ static bool store(hr_settings *settings, const hr_setting *row, const json_t *va
     case HR_SETTING_SIZE:
         *(int64_t *)field = 0;
         if (value)
-            hr_settings_parse_size(json_string_value(value), field);
+            hr_parse_size(json_string_value(value), field);
         break;
     case HR_SETTING_BOOL:
         *(bool *)field = json_is_true(value);

@@ -49,7 +49,7 @@ def test_an_unsupported_family_is_refused_with_the_list(headrace, model, model_t
     tiny.write_json(model / "config.json", tiny.model_config("llama", {"model_type": model_type}))
     message = refusal(headrace, model)
     assert "config.json: model_type is" in message
-    assert all(family in message for family in tiny.ALL_FAMILIES)
+    assert all(family in message for family in (*tiny.ALL_FAMILIES, tiny.PIPELINE))
 
 
 @pytest.mark.parametrize(
@@ -83,6 +83,14 @@ def test_an_unsupported_family_is_refused_with_the_list(headrace, model, model_t
         *(("qwen3_moe", "mlp_only_layers", value) for value in (1, [-1], ["0"])),
         ("qwen3_moe", "norm_topk_prob", 1),
         ("granitemoe", "logits_scaling", 0),
+        *((tiny.PIPELINE, "dense_delay", value) for value in (-1, 17, "1")),
+        *((tiny.PIPELINE, "expert_delay", value) for value in (1.5, 2**40, True)),
+        *((tiny.PIPELINE, "routing", value) for value in ("early", 1)),
+        *((tiny.PIPELINE, "num_blocks", value) for value in (0, 4)),
+        (tiny.PIPELINE, "num_experts", 0),
+        (tiny.PIPELINE, "moe_intermediate_size", None),
+        ("llama", "dense_delay", 1),
+        ("qwen3_moe", "expert_delay", 2),
         ("gemma3_text", "attn_logit_softcapping", 50.0),
         ("gemma3_text", "final_logit_softcapping", 30.0),
         ("gemma3_text", "use_bidirectional_attention", True),

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { SEQUENCES = 4, LONGEST = 45, BUCKET = SEQUENCES * LONGEST };
+enum { SEQUENCES = 4, LONGEST = 45, BUCKET = SEQUENCES * LONGEST, PIPELINES = 6 };
 
 // A model, and sequences that branch from each other inside a panel and across query blocks.
 typedef struct {
@@ -21,11 +21,13 @@ typedef struct {
 
 static const int lengths[SEQUENCES] = {LONGEST, 38, 30, 20}, shared[SEQUENCES] = {0, 27, 5, 20};
 
+// Each family whole and with an adapter, then pipelines, of which every third has one.
 static void for_each_model(void (*check)(fixture *f)) {
-    for (int i = 0; i < 2 * TEST_FAMILIES; i++) {
-        bool lora = i >= TEST_FAMILIES;
-        fixture f = {.model = random_model(test_families[i % TEST_FAMILIES],
-                                           lora ? i % HR_TYPE_COUNT : HR_F32, i)};
+    for (int i = 0; i < 2 * TEST_FAMILIES + PIPELINES; i++) {
+        bool pipeline = i >= 2 * TEST_FAMILIES, lora = pipeline ? i % 3 == 0 : i >= TEST_FAMILIES;
+        fixture f = {.model = pipeline ? random_pipeline(HR_F32, i)
+                                       : random_model(test_families[i % TEST_FAMILIES],
+                                                      lora ? i % HR_TYPE_COUNT : HR_F32, i)};
         f.adapter = lora ? random_adapter(f.model, 9) : NULL;
         f.trained = lora ? &f.adapter->weights : &f.model->weights;
         hr_random random = {i};
@@ -162,14 +164,15 @@ static double difference_error(fixture *f, const float *gradient, const char *pa
 }
 
 static void check_differences(fixture *f) {
-    static const char *const parts[] = {"", "attn", ".mlp.gate.", ".experts."};
+    static const char *const parts[] = {"", "attn", ".mlp.gate.", ".experts.", ".mlp.up_proj."};
     bool mixture = f->model->config.mixture.count;
+    int part_count = f->model->config.pipeline.on ? 5 : mixture ? 4 : 2;
     if (hr_model_cache_type(f->model) != HR_F32) // rounding would drown the differences
         return;
     for (int balanced = 0; balanced <= mixture; balanced++) {
         f->balance_weight = balanced ? 2000 : 0; // as much as the other term moves a router
         const float *gradient = run(f, HR_PASS_TRAIN, 1, SEQUENCES).gradient;
-        for (size_t i = 0; i < (mixture ? HR_COUNT(parts) : 2); i++) {
+        for (int i = 0; i < part_count; i++) {
             // The loss jumps where a row changes experts, which a shorter step then stays clear of.
             double error = 1;
             for (int halvings = 0; error > 0.005 && halvings < 8; halvings++)
@@ -190,23 +193,23 @@ typedef struct {
     const uint8_t *weights;
     uint8_t *gradient; // of the whole model, or NULL
     uint8_t *stage_weights, *stage_gradient;
-    int held; // a stage, or TEST_LAYERS for none
-    int ready[1 + TEST_LAYERS];
+    int held; // a stage, or NO_STAGE
+    int ready[1 + TEST_MOST_LAYERS];
 } stager;
 
+enum { NO_STAGE = HR_OUTER_STAGE - 1 };
+
 static size_t stage_start(const stager *self, int stage) {
-    if (stage == TEST_LAYERS)
-        return self->model->weights.size;
     return stage == HR_OUTER_STAGE ? 0 : self->model->layers[stage].offset;
 }
 
 static size_t stage_size(const stager *self, int stage) {
-    return stage_start(self, stage + 1) - stage_start(self, stage);
+    return stage == HR_OUTER_STAGE ? stage_start(self, 0) : self->model->layers[stage].size;
 }
 
 static hr_stage_memory acquire(void *context, int stage) {
     stager *self = context;
-    require(self->held == TEST_LAYERS && self->ready[1 + stage] == 0);
+    require(self->held == NO_STAGE && self->ready[1 + stage] == 0);
     self->held = stage;
     size_t start = stage_start(self, stage), size = stage_size(self, stage);
     memcpy(self->stage_weights, self->weights + start, size);
@@ -218,7 +221,7 @@ static hr_stage_memory acquire(void *context, int stage) {
 static void release(void *context, int stage) {
     stager *self = context;
     require(self->held == stage);
-    self->held = TEST_LAYERS;
+    self->held = NO_STAGE;
     size_t size = stage_size(self, stage);
     if (self->gradient && !self->ready[1 + stage])
         memcpy(self->gradient + stage_start(self, stage), self->stage_gradient, size);
@@ -241,22 +244,25 @@ static void check_hooks(fixture *f) {
     hr_weights *base = &f->model->weights;
     uint8_t *weights = memcpy(borrow(base->size, 1), base->data, base->size);
     memset(base->data, 0xff, base->size);
-    for (hr_pass_mode mode = HR_PASS_TRAIN; mode <= HR_PASS_TRAIN_RECOMPUTE; mode++) {
-        outcome actual = {.gradient = borrow(f->trained->size, 1)};
+    for (hr_pass_mode mode = HR_PASS_INFER; mode <= HR_PASS_TRAIN_RECOMPUTE; mode++) {
+        bool trains = mode != HR_PASS_INFER;
+        outcome actual = {.gradient = trains ? borrow(f->trained->size, 1) : NULL};
         stager self = {.model = f->model,
                        .weights = weights,
                        .gradient = f->adapter ? NULL : (uint8_t *)actual.gradient,
                        .stage_weights = borrow(base->size, 1),
                        .stage_gradient = borrow(base->size, 1),
-                       .held = TEST_LAYERS};
+                       .held = NO_STAGE};
         hr_weight_hooks hooks = {acquire, release, gradient_ready, &self};
         hr_pass *pass = open_pass(f, mode, 2, &hooks);
-        run_batch(f, pass, 0, SEQUENCES, &actual);
+        // Alone, some have so few rows that a pipeline would run parts of two layers together.
+        for (int first = 0, count = trains ? SEQUENCES : 1; first < SEQUENCES; first += count)
+            run_batch(f, pass, first, count, &actual);
         hr_pass_close(pass);
         assert_same_outcome(f, &expected, &actual);
-        require(self.held == TEST_LAYERS);
-        for (size_t i = 0; i < HR_COUNT(self.ready); i++)
-            assert_int_equal(self.ready[i], 1);
+        require(self.held == NO_STAGE);
+        for (int i = 0; i <= f->model->config.layers; i++)
+            assert_int_equal(self.ready[i], trains);
     }
 }
 

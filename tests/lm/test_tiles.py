@@ -5,8 +5,10 @@ import math
 import random
 import shutil
 import struct
+from unittest.mock import ANY
 
 import pytest
+from lm.tile_files import inspect, table
 from support import tiny_models as tiny
 
 from lm import model_cases as cases
@@ -40,23 +42,8 @@ def score(headrace, model, *args, **options):
     return cases.score(headrace, model, TOKENS, *args, **options)
 
 
-def inspect(headrace, model, *args):
-    return json.loads(headrace("inspect", model, "--json", *args).stdout)
-
-
 def q4_bytes(rows, cols):
     return math.ceil(rows / 16) * 16 * math.ceil(cols / 32) * 18
-
-
-def table(path):
-    """Each tensor's type, offset in the file and size, read as docs/tiles.md says."""
-    data = path.read_bytes()
-    weights, _, size = struct.unpack_from("<3Q", data, 24)
-    entries = struct.iter_unpack("<120s8s2i2Q", data[4096 + weights :][:size])
-    return {
-        name.rstrip(b"\0").decode(): (type_.rstrip(b"\0").decode(), 4096 + offset, length)
-        for name, type_, _, _, offset, length in entries
-    }
 
 
 @pytest.mark.parametrize("quant", QUANTS)
@@ -210,7 +197,9 @@ def test_every_command_refuses_damaged_weights(headrace, folder, convert):
 def test_inspect_counts_what_the_model_holds(headrace, folder, convert):
     report, file = inspect(headrace, folder, "--quant=q8"), convert(folder, "--quant=q8")
     tensors, entries = tiny.read_safetensors(folder / "model.safetensors"), table(file)
-    assert inspect(headrace, file) == report | {"format": "tiles", "verified": True}
+    measured = dict.fromkeys(["memory_bytes_per_s", "expected_decode_tps"], ANY)
+    assert inspect(headrace, file) == report | measured | {"format": "tiles", "verified": True}
+    assert report["pipeline"] is None and report["disk"] is None
     assert report["geometry"].items() >= {"layers": 2, "hidden": 60, "kv_heads": 2}.items()
     assert report["parameters"] == sum(math.prod(tensor.shape) for tensor in tensors.values())
     assert report["types"]["q8"]["tensors"] == 16

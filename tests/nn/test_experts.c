@@ -32,7 +32,7 @@ static fixture make_fixture(hr_mixture mixture, hr_type type, hr_random *random)
     randomize_weights(&f.weights, (uint64_t)random_int(random, 0, 1000));
     hr_linear router = {.parts = {{.weight = hr_tensor_matrix(f.weights.tensors, f.weights.data)}},
                         .count = 1};
-    f.experts = (hr_experts){mixture, HR_SILU, 0.7F, router, part_of, NULL};
+    f.experts = (hr_experts){mixture, HR_SILU, 0.7F, router, part_of, NULL, NULL, NULL};
     return f;
 }
 
@@ -56,6 +56,7 @@ static hr_view forward(const fixture *f, int first, int rows, int threads) {
     experts.context = &f->weights;
     hr_experts_call call = {&experts, &kept, &scratch, rows, hr_view_from(f->in, first, 0)};
     hr_view out = random_view(&(hr_random){1}, rows, HIDDEN);
+    hr_experts_route(team_of(threads), &call);
     hr_experts_forward(team_of(threads), &call, out, hr_view_from(f->residual, first, 0));
     hr_arena_free(&arena);
     return out;

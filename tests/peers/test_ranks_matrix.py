@@ -71,6 +71,22 @@ def test_families(toy, family):
     check_ranks(mpi_runs.supervised(toy, "sft", keys, family=family, config={}), *LAYOUTS[1:])
 
 
+@lora_or_full
+@pytest.mark.parametrize("blocks", [5, 3, 1])
+def test_pipelines(toy, blocks, weights):
+    config = {"num_hidden_layers": 5, "num_blocks": blocks, "dense_delay": 2, "expert_delay": 2}
+    keys = {"learn.bucket": 64, "learn.balance": 0.5}
+    keys |= weights or {"learn.lora_targets": ["all-linear", "experts", "router"]}
+    run = mpi_runs.supervised(toy, "sft", keys, family=tiny_models.PIPELINE, config=config)
+    check_ranks(run, (2, False), (2, True), (3, True))
+
+
+def test_split_ranks_of_a_pipeline_that_keep_their_activations(toy):
+    keys, config = FULL | {"learn.recompute": "never"}, {"num_blocks": 2}
+    run = mpi_runs.supervised(toy, "dpo", keys, family=tiny_models.PIPELINE, config=config)
+    check_ranks(run, (2, True), but=["balance_loss"])
+
+
 def test_a_mixture_without_a_balancing_loss_is_shared_by_rows(toy):
     run = mpi_runs.supervised(toy, "sft", family="mixtral")
     check_ranks(run, *LAYOUTS, but=["balance_loss"])

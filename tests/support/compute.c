@@ -95,8 +95,7 @@ json_t *small_config(const char *family) {
     return config;
 }
 
-hr_model *random_model(const char *family, hr_type type, uint64_t seed) {
-    json_t *json = small_config(family);
+static hr_model *model_from(json_t *json, hr_type type, uint64_t seed) {
     hr_lm_config config;
     hr_model *model;
     assert_ok(hr_lm_config_parse(&config, json, &test_error));
@@ -104,6 +103,33 @@ hr_model *random_model(const char *family, hr_type type, uint64_t seed) {
     assert_ok(hr_model_create(&model, &config, type, &test_error));
     randomize_weights(&model->weights, seed);
     return model;
+}
+
+hr_model *random_model(const char *family, hr_type type, uint64_t seed) {
+    return model_from(small_config(family), type, seed);
+}
+
+static int draw_key(json_t *config, const char *key, hr_random *random, int low, int high) {
+    int value = random_int(random, low, high);
+    json_object_set_new(config, key, json_integer(value));
+    return value;
+}
+
+hr_model *random_pipeline(hr_type type, uint64_t seed) {
+    static const char *const switches[] = {"norm_topk_prob", "attention_bias", "mlp_bias",
+                                           "tie_word_embeddings"};
+    json_t *config = small_config("pipeline_moe");
+    hr_random random = {seed};
+    int layers = draw_key(config, "num_hidden_layers", &random, 2, TEST_MOST_LAYERS);
+    draw_key(config, "num_blocks", &random, 1, layers);
+    draw_key(config, "dense_delay", &random, 0, 3);
+    draw_key(config, "expert_delay", &random, 0, 3);
+    draw_key(config, "num_experts_per_tok", &random, 2, 5);
+    json_object_set_new(config, "routing",
+                        json_string(random_int(&random, 0, 1) ? "before_dense" : "after_dense"));
+    for (size_t i = 0; i < HR_COUNT(switches); i++)
+        json_object_set_new(config, switches[i], json_boolean(random_int(&random, 0, 1)));
+    return model_from(config, type, seed);
 }
 
 hr_adapter *random_adapter(const hr_model *model, uint64_t seed) {

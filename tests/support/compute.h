@@ -29,6 +29,9 @@ extern const char *const test_families[TEST_FAMILIES];
 // No size is a multiple of a tile.
 json_t *small_config(const char *family);
 hr_model *random_model(const char *family, hr_type type, uint64_t seed);
+// Of pipeline_moe, with settings drawn from the seed. Delays may exceed the number of layers.
+enum { TEST_MOST_LAYERS = 5 };
+hr_model *random_pipeline(hr_type type, uint64_t seed);
 // On every projection, expert and router, with a B that is not zero.
 hr_adapter *random_adapter(const hr_model *model, uint64_t seed);
 

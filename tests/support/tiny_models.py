@@ -18,7 +18,8 @@ from typing import NamedTuple
 FAMILIES = ("llama", "qwen2", "qwen3", "gpt2")
 MIXTURES = ("qwen3_moe", "mixtral", "granitemoe")
 DENSE_FAMILIES = (*FAMILIES, "gemma3_text")
-ALL_FAMILIES = (*DENSE_FAMILIES, *MIXTURES)
+ALL_FAMILIES = (*DENSE_FAMILIES, *MIXTURES)  # that transformers has too
+PIPELINE = "pipeline_moe"
 END_OF_TEXT, TURN_START, TURN_END = 256, 257, 258
 SPECIAL_TOKENS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")
 VOCAB = 261  # As in real models, the last ids are padding that the tokenizer lacks.
@@ -88,6 +89,15 @@ CONFIGS = {
         "sliding_window_pattern": 2,
         "rope_local_base_freq": 40.0,
         "tie_word_embeddings": True,
+    },
+    PIPELINE: {
+        **ROTARY,
+        "num_hidden_layers": 3,
+        "moe_intermediate_size": 21,
+        "num_experts": 5,
+        "num_experts_per_tok": 3,
+        "dense_delay": 1,
+        "expert_delay": 2,
     },
 }
 STORED_NAMES = {"f32": "F32", "f16": "F16", "bf16": "BF16", "i8": "I8"}
@@ -168,8 +178,13 @@ def expert_count(config: dict) -> int:
     return config.get("num_experts", config.get("num_local_experts", 0))
 
 
+def block_count(config: dict) -> int:
+    """How many layers have weights of their own."""
+    return config.get("num_blocks", config["num_hidden_layers"])
+
+
 def sparse_layers(config: dict) -> list[int]:
-    layers = range(config["num_hidden_layers"] if expert_count(config) else 0)
+    layers = range(block_count(config) if expert_count(config) else 0)
     step, dense = config.get("decoder_sparse_step", 1), config.get("mlp_only_layers", [])
     return [i for i in layers if (i + 1) % step == 0 and i not in dense]
 
@@ -186,7 +201,7 @@ def projections(config: dict) -> dict[str, tuple[int, int]]:
             "mlp.c_proj": (hidden, ffn),
         }
     else:
-        scope, layers, hidden = "model.layers", config["num_hidden_layers"], config["hidden_size"]
+        scope, layers, hidden = "model.layers", block_count(config), config["hidden_size"]
         heads, ffn = config["num_attention_heads"], config["intermediate_size"]
         head_dim = config.get("head_dim", hidden // heads)
         keys = config.get("num_key_value_heads", heads) * head_dim
@@ -199,12 +214,12 @@ def projections(config: dict) -> dict[str, tuple[int, int]]:
             "mlp.up_proj": (ffn, hidden),
             "mlp.down_proj": (hidden, ffn),
         }
-    sparse = sparse_layers(config)
+    only_experts = [] if config["model_type"] == PIPELINE else sparse_layers(config)
     return {
         f"{scope}.{i}.{name}": size
         for i in range(layers)
         for name, size in sizes.items()
-        if not (i in sparse and name.startswith("mlp."))
+        if not (i in only_experts and name.startswith("mlp."))
     }
 
 
@@ -226,7 +241,9 @@ def norms(config: dict) -> dict[str, int]:
         }
     if config["model_type"] in ("qwen3", "qwen3_moe", "gemma3_text"):
         sizes |= dict.fromkeys(["self_attn.q_norm", "self_attn.k_norm"], config["head_dim"])
-    layers = range(config["num_hidden_layers"])
+    if config["model_type"] == PIPELINE:
+        sizes["pre_experts_layernorm"] = config["hidden_size"]
+    layers = range(block_count(config))
     inner = {f"model.layers.{i}.{name}": size for i in layers for name, size in sizes.items()}
     return {**inner, "model.norm": config["hidden_size"]}
 

@@ -6,7 +6,7 @@
 //
 // `settings` may list overrides of a config, such as learn.algorithm=ppo. `weights` may list files
 // of all that trains, to load before each update; the result is that of the last. `reference` is
-// the model of a KL term.
+// the model of a KL term, and `balance` the coefficient of a mixture's balancing loss.
 #include "base/log.h"
 #include "kernel/kernel.h"
 #include "task/agent/agent.h"
@@ -136,6 +136,7 @@ static bool open_step(step *self, const json_t *request, hr_error *err) {
     if (!hr_pool_open(&self->pool, (int)number(request, "threads"), -1, err))
         return false;
     hr_team *team = trainee->team = hr_pool_team(self->pool, 0);
+    trainee->balance.coefficient = number(request, "balance");
     return read_method(&self->method, json_object_get(request, "settings"), err) &&
            load_model(&trainee->model, request, "model", team, err) &&
            (self->method.kl_coef == 0 ||

@@ -36,7 +36,7 @@ SPECIALISED void gemm_tile(const hr_gemm *job, const float *a, const uint8_t *b,
     for (int k = job->depth; k > 0; k--, a += a_step, b += b_step) {
         __m256 low, high;
         if (type == HR_F16)
-            _mm_prefetch(b + b_next, _MM_HINT_T1);
+            HR_PREFETCH(b + b_next, HR_INTO_L2);
         load_column(b, type, &low, &high);
 #pragma GCC unroll 6
         for (int row = 0; row < rows; row++) {

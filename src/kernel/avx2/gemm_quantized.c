@@ -126,7 +126,7 @@ SPECIALISED void gemm_tile(const hr_quantized_gemm *job, int first, int rows, in
     for (size_t block = 0; block < blocks;
          block++, a += input_bytes(type), b += weight_bytes(type)) {
         for (int line = 0; line < lines; line++, ahead += CACHE_LINE)
-            _mm_prefetch(ahead, _MM_HINT_T1);
+            HR_PREFETCH(ahead, HR_INTO_L2);
         add_block(c, c_row, a, blocks, b, rows, type);
     }
 }
@@ -145,7 +145,7 @@ SPECIALISED void gemm_streams(const hr_quantized_gemm *job, int rows, hr_type ty
             for (int panel = first; panel < panels; panel += stream_panels) {
                 const char *b = weights + (panel * blocks + block) * weight_bytes(type);
                 for (size_t at = 0; at < weight_bytes(type); at += CACHE_LINE)
-                    _mm_prefetch(b + STREAM_AHEAD + at, _MM_HINT_T0);
+                    HR_PREFETCH(b + STREAM_AHEAD + at, HR_INTO_L1);
                 add_block(c + panel * HR_PANEL, c_row, a, blocks, b, rows, type);
             }
         }

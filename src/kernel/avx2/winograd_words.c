@@ -34,7 +34,7 @@ SPECIALISED void add_steps(__m256 sums[TILE_ROWS][2], const char **a, const char
                            bool start) {
 #pragma GCC unroll 4
     for (int step = 0; step < STEPS; step++, *b += HR_PANEL) {
-        _mm_prefetch(*next, _MM_HINT_T0);
+        HR_PREFETCH(*next, HR_INTO_L1);
         *next += pace;
         __asm__("" : "+r"(*next));
         __m256 low = _mm256_loadu_ps(*b), high = _mm256_loadu_ps(*b + LANES);

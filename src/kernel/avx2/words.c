@@ -61,7 +61,7 @@ SPECIALISED void gemm_tile(const hr_word_gemm *job, int first, int rows, int pan
     size_t pairs = (size_t)(job->depth + 1) / 2;
     __m256i sums[TILE_ROWS][2];
     for (int row = 0; row < rows; row++)
-        _mm_prefetch(job->c + (first + row) * job->c_row + panel * HR_PANEL, _MM_HINT_T0);
+        HR_PREFETCH(job->c + (first + row) * job->c_row + panel * HR_PANEL, HR_INTO_L1);
     if (rows == TILE_ROWS)
         sum_strip(sums, a, b, pairs);
     else

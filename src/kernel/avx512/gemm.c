@@ -36,7 +36,7 @@ SPECIALISED void gemm_tile(const hr_gemm *job, const float *a, const uint8_t *b,
 #pragma GCC unroll 4
         for (int i = 0; i < panels; i++)
             if (type == HR_F16)
-                __builtin_prefetch(b + b_next + i * b_panel, 0, 2);
+                HR_PREFETCH(b + b_next + i * b_panel, HR_INTO_L2);
         __m512 columns[TILE_PANELS];
 #pragma GCC unroll 4
         for (int panel = 0; panel < panels; panel++)

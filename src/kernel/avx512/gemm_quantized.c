@@ -74,10 +74,10 @@ SPECIALISED void gemm_tile(const hr_quantized_gemm *job, int first, int rows, in
                                     : _mm512_setzero_ps();
     for (size_t block = 0; block < blocks; block++, a++, b += weight_bytes(type)) {
         for (int line = 0; line < lines; line++, ahead += CACHE_LINE)
-            __builtin_prefetch(ahead, 0, 2);
+            HR_PREFETCH(ahead, HR_INTO_L2);
         for (int stream = 0; panels == STREAMS && stream < STREAMS; stream++)
             for (size_t at = 0; at < weight_bytes(type); at += CACHE_LINE)
-                __builtin_prefetch(b + stream * b_panel + STREAM_AHEAD + at);
+                HR_PREFETCH(b + stream * b_panel + STREAM_AHEAD + at, HR_INTO_L1);
         add_block(totals, a, b, b_panel, blocks, rows, panels, type);
     }
 #pragma GCC unroll 12

@@ -47,7 +47,7 @@ SPECIALISED void gemm_tile(const hr_gemm *job, int first, int rows, int panel, i
 #pragma GCC unroll 4
         for (int i = 0; i < panels; i++)
             if (type == HR_F16)
-                __builtin_prefetch(b + b_next + i * b_panel, 0, 2);
+                HR_PREFETCH(b + b_next + i * b_panel, HR_INTO_L2);
 #pragma GCC unroll 6
         for (int i = 0; i < rows * panels; i++) {
             if (i % rows == 0)

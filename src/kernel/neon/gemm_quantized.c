@@ -84,7 +84,7 @@ SPECIALISED void gemm_tile(const hr_quantized_gemm *job, int first, int rows, in
             memset(c + row * c_row, 0, HR_PANEL * sizeof *c);
     for (size_t block = 0; block < blocks; block++, a++, b += weight_bytes(type)) {
         for (int line = 0; line < lines; line++, ahead += CACHE_LINE)
-            __builtin_prefetch(ahead, 0, 2);
+            HR_PREFETCH(ahead, HR_INTO_L2);
         add_block(c, c_row, a, blocks, b, rows, type);
     }
 }

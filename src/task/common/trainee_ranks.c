@@ -29,13 +29,14 @@ static size_t parameter_offset(const hr_trainee *trainee, int layer) {
     return first;
 }
 
+// A shared block's gradient is whole only after the first layer that has it.
 static void gradient_ready(void *context, int stage) {
     hr_trainee *trainee = context;
     bool is_last_batch = trainee->deal.left == 0;
     if (trainee->shards.trains) {
         if (stage != HR_OUTER_STAGE || is_last_batch)
             hr_shards_add_gradient(&trainee->shards, stage);
-    } else if (is_last_batch) {
+    } else if (is_last_batch && stage < trainee->model->config.blocks) {
         hr_comm_sum_from(
             trainee->deal.comm,
             stage == HR_OUTER_STAGE ? 0 : parameter_offset(trainee, stage) / sizeof(float));

@@ -1,4 +1,6 @@
-#include "run/settings_internal.h"
+#include "base/size.h"
+
+#include "base/buf.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -22,7 +24,7 @@ static double unit_bytes(const char *unit) {
     return !*unit || strcasecmp(unit, "b") == 0 ? bytes : NAN;
 }
 
-bool hr_settings_parse_size(const char *text, int64_t *bytes) {
+bool hr_parse_size(const char *text, int64_t *bytes) {
     static const char *const unlimited[] = {"off", "none", "unlimited"};
     *bytes = 0;
     if (strcasecmp(text, "auto") == 0)

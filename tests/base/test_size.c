@@ -1,4 +1,4 @@
-#include "run/settings_internal.h"
+#include "base/size.h"
 #include "support/support.h"
 
 static void sizes_are_read_as_people_write_them(void **state) {
@@ -18,7 +18,7 @@ static void sizes_are_read_as_people_write_them(void **state) {
     };
     for (size_t i = 0; i < HR_COUNT(cases); i++) {
         int64_t bytes;
-        require(hr_settings_parse_size(cases[i].text, &bytes));
+        require(hr_parse_size(cases[i].text, &bytes));
         assert_int_equal(bytes, cases[i].bytes);
     }
 }
@@ -29,7 +29,7 @@ static void what_is_unclear_is_refused(void **state) {
                                         "50%", "nanG", "0x10GB", "0.1B", "0 eggs"};
     for (size_t i = 0; i < HR_COUNT(texts); i++) {
         int64_t bytes;
-        require(!hr_settings_parse_size(texts[i], &bytes));
+        require(!hr_parse_size(texts[i], &bytes));
     }
 }
 
