@@ -15,6 +15,7 @@ option(HEADRACE_TESTS "Build the unit tests and test tools" OFF)
 option(HEADRACE_BENCH "Build the benchmark programs" OFF)
 option(HEADRACE_MPI "Join learners over MPI, if it is installed" ON)
 option(HEADRACE_URING "Read experts through io_uring, if liburing is installed" ON)
+option(HEADRACE_MLCC "Embed MLCC's BPF programs, if libbpf and clang are installed" ON)
 option(HEADRACE_PREFETCH "Let the kernels fetch weights ahead; off is for bench/prefetch.py" ON)
 option(HEADRACE_WERROR "Treat warnings as errors" OFF)
 set(HEADRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -132,6 +133,33 @@ else()
   list(FILTER sources EXCLUDE REGEX "/src/base/reader_ring.c$")
 endif()
 
+list(FILTER sources EXCLUDE REGEX "/src/mlcc/bpf/[^/]*$")
+if(HEADRACE_MLCC)
+  pkg_check_modules(BPF QUIET IMPORTED_TARGET libbpf>=1.0)
+  find_program(BPF_CLANG clang)
+endif()
+if(HEADRACE_MLCC AND BPF_FOUND AND BPF_CLANG)
+  list(FILTER sources EXCLUDE REGEX "/src/mlcc/programs_absent.c$")
+  file(GLOB bpf_inputs CONFIGURE_DEPENDS src/mlcc/bpf/* src/mlcc/*.h)
+  list(TRANSFORM BPF_INCLUDE_DIRS PREPEND -idirafter OUTPUT_VARIABLE bpf_includes)
+  foreach(base RENO CUBIC)
+    set(object ${generated}/mlcc_${base}.bpf.o)
+    add_custom_command(
+      OUTPUT ${object}
+      COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -g -ffreestanding -Wall -DBASE=HR_MLCC_${base}
+              $<$<BOOL:${HEADRACE_WERROR}>:-Werror> -I${PROJECT_SOURCE_DIR}/src ${bpf_includes}
+              -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+              -c ${PROJECT_SOURCE_DIR}/src/mlcc/bpf/mlcc.bpf.c -o ${object}
+      DEPENDS ${bpf_inputs} COMMAND_EXPAND_LISTS VERBATIM)
+    list(APPEND bpf_objects ${object})
+  endforeach()
+  set_source_files_properties(src/mlcc/programs.c PROPERTIES OBJECT_DEPENDS "${bpf_objects}"
+    COMPILE_DEFINITIONS HR_BPF_FOLDER="${generated}")
+else()
+  message(STATUS "Building without libbpf and clang, so without MLCC")
+  list(FILTER sources EXCLUDE REGEX "/src/mlcc/programs.c$")
+endif()
+
 add_library(headrace_core STATIC ${sources} ${generated_sources})
 target_include_directories(headrace_core PUBLIC src)
 target_include_directories(headrace_core SYSTEM PUBLIC ${generated})
@@ -145,6 +173,10 @@ endif()
 
 if(HEADRACE_URING AND URING_FOUND)
   target_link_libraries(headrace_core PUBLIC PkgConfig::URING)
+endif()
+
+if(bpf_objects)
+  target_link_libraries(headrace_core PUBLIC PkgConfig::BPF)
 endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)

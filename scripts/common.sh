@@ -23,12 +23,18 @@ build_packages=(
     "libsqlite3-dev pkg-config sqlite3"
     "libssl-dev pkg-config libcrypto"
     "libutf8proc-dev pkg-config libutf8proc"
-    "liburing-dev pkg-config liburing"
     "libuv1-dev pkg-config libuv"
     "libwslay-dev has_header wslay/wslay.h"
     "libxxhash-dev pkg-config libxxhash"
     "libyaml-dev pkg-config yaml-0.1"
     "zlib1g-dev pkg-config zlib"
+)
+# A build without these works, and says what it lacks when that is asked for.
+optional_packages=(
+    "clang command -v clang"
+    "libbpf-dev pkg-config libbpf"
+    "libopenmpi-dev pkg-config ompi-c"
+    "liburing-dev pkg-config liburing"
 )
 test_packages=(
     "clang-format command -v clang-format"
@@ -39,7 +45,6 @@ test_packages=(
     "gnugo env PATH=/usr/games:/usr/local/games:/usr/local/bin:/usr/bin gnugo --version"
     "redis-server command -v redis-server"
     "openmpi-bin command -v mpirun"
-    "libopenmpi-dev pkg-config ompi-c"
     "iproute2 command -v ip"
     "time test -x /usr/bin/time"
     "libcmocka-dev pkg-config cmocka"
@@ -138,10 +143,11 @@ with_pip() {
 
 install_build_tools() {
     install_packages "${build_packages[@]}"
+    (install_packages "${optional_packages[@]}") || say "going on without those, which are optional"
 }
 
 install_test_tools() {
-    install_packages "${build_packages[@]}" "${test_packages[@]}"
+    install_packages "${build_packages[@]}" "${optional_packages[@]}" "${test_packages[@]}"
     # scripts/test sets `peers` for tests/peers.
     [[ ${peers-} != true ]] ||
         install_packages "leela-zero env PATH=/usr/games:/usr/local/bin:/usr/bin leelaz --help"

@@ -51,10 +51,15 @@ bool hr_args_parse(const hr_command *command, int argc, const char **argv, hr_ar
             *help = true;
             return true;
         }
+        if (command->takes_command && (word[0] != '-' || strcmp(word, "--") == 0)) {
+            args->command_words = argv + at + (word[0] == '-');
+            args->subject = args->command_words[0];
+            break;
+        }
         if (word[0] == '-' && word[1]) {
             if (!parse_flag(args, argc, argv, &at, err))
                 return false;
-        } else if (!args->subject) {
+        } else if (command->subject && !args->subject) {
             args->subject = word;
         } else if (command->second_subject && !args->second_subject) {
             args->second_subject = word;
@@ -74,10 +79,15 @@ bool hr_args_parse(const hr_command *command, int argc, const char **argv, hr_ar
 }
 
 void hr_command_print_help(const hr_command *command) {
-    printf("Usage: headrace %s %s%s%s%s [options]\n\n%s.\n", command->name, command->subject,
-           command->second_subject ? " " : "",
-           command->second_subject ? command->second_subject : "",
-           command->takes_overrides ? " [key=value...]" : "", command->summary);
+    printf("Usage: headrace %s", command->name);
+    if (command->takes_command)
+        printf(" [options] -- %s...", command->subject);
+    else if (command->subject)
+        printf(" %s", command->subject);
+    if (command->second_subject)
+        printf(" %s", command->second_subject);
+    printf("%s%s\n\n%s.\n", command->takes_overrides ? " [key=value...]" : "",
+           command->takes_command ? "" : " [options]", command->summary);
     if (command->details)
         printf("%s\n", command->details);
     printf("\nOptions:\n");

@@ -20,13 +20,15 @@ typedef struct {
     const char *second_subject;
     const char **overrides;
     int override_count;
+    const char *const *command_words; // a program and its arguments, and then NULL
     const char *values[HR_MAX_FLAGS]; // in the order of the command's flags
 } hr_args;
 
 struct hr_command {
-    const char *name, *subject, *summary, *details, *example;
-    const char *second_subject; // or NULL
-    bool takes_overrides;       // key=value after the subject
+    const char *name, *summary, *details, *example;
+    const char *subject, *second_subject; // or NULL
+    bool takes_command;                   // the subject is a program, and all after it is its own
+    bool takes_overrides;                 // key=value after the subject
     hr_flag flags[HR_MAX_FLAGS];
     bool (*run)(const hr_args *args, hr_error *err);
 };

@@ -17,5 +17,7 @@ extern const hr_command hr_go_positions_command;
 extern const hr_command hr_go_bench_command;
 extern const hr_command hr_go_eval_command;
 extern const hr_command hr_go_match_command;
+extern const hr_command hr_mlcc_run_command, hr_mlcc_status_command, hr_mlcc_lab_command,
+    hr_mlcc_sim_command;
 
 #endif

@@ -6,12 +6,13 @@
 #include <stdio.h>
 
 static const hr_command *const commands[] = {
-    &hr_train_command,   &hr_learner_command,  &hr_actor_command,    &hr_env_check_command,
-    &hr_audit_command,   &hr_eval_command,     &hr_status_command,   &hr_episodes_command,
-    &hr_export_command,  &hr_generate_command, &hr_chat_command,     &hr_serve_command,
-    &hr_score_command,   &hr_tokenize_command, &hr_convert_command,  &hr_inspect_command,
-    &hr_bench_command,   &hr_config_command,   &hr_go_gtp_command,   &hr_go_positions_command,
-    &hr_go_eval_command, &hr_go_bench_command, &hr_go_match_command,
+    &hr_train_command,       &hr_learner_command,  &hr_actor_command,    &hr_env_check_command,
+    &hr_audit_command,       &hr_eval_command,     &hr_status_command,   &hr_episodes_command,
+    &hr_export_command,      &hr_generate_command, &hr_chat_command,     &hr_serve_command,
+    &hr_score_command,       &hr_tokenize_command, &hr_convert_command,  &hr_inspect_command,
+    &hr_bench_command,       &hr_config_command,   &hr_go_gtp_command,   &hr_go_positions_command,
+    &hr_go_eval_command,     &hr_go_bench_command, &hr_go_match_command, &hr_mlcc_run_command,
+    &hr_mlcc_status_command, &hr_mlcc_lab_command, &hr_mlcc_sim_command,
 };
 
 // What follows the word in the command's name: "" or its second word. NULL if it starts otherwise.

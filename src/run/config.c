@@ -47,6 +47,7 @@ static const hr_setting shared_rows[] = {
     {"learn.keep_checkpoints", HR_SETTING_INT, FIELD(keep_checkpoints), .fallback = "5"},
     {"learn.max_disk", HR_SETTING_SIZE, FIELD(max_disk), .fallback = "auto"},
     {"learn.shard", HR_SETTING_BOOL, FIELD(shard), .fallback = "false"},
+    {"learn.mlcc", HR_SETTING_BOOL, FIELD(mlcc), .fallback = "false"},
     {"learn.threads", HR_SETTING_INT, FIELD(learner_threads), "auto", 1, HR_MAX_THREADS,
      .allow_auto = true},
 };

@@ -45,7 +45,7 @@ typedef struct {
     double rate;
     hr_schedule schedule;
     int64_t warmup;
-    bool shard;
+    bool shard, mlcc;
     int64_t eval_every;        // or 0
     int64_t max_disk;          // in bytes; 0 is auto
     hr_window_settings window; // all 0 for a queue
@@ -54,12 +54,13 @@ typedef struct {
     hr_path store_name; // fleet.name, or its default
 
     // Set by the role that runs, and not by a key.
-    struct hr_comm *comm;    // the learner's ranks, or NULL for a lone one
-    const atomic_bool *stop; // ends a wait for the store; may be NULL
-    char id[17];             // of the run, in hexadecimal; empty until it is known
-    uint64_t worker;         // by which a learner holds the lease; 0 for other roles
-    const json_t *terms;     // of the run, for an actor that joins it from outside; else NULL
-    double started;          // when the run first began, in seconds since 1970; 0 if it has not
+    struct hr_comm *comm;         // the learner's ranks, or NULL for a lone one
+    struct hr_mlcc_job *mlcc_job; // or NULL
+    const atomic_bool *stop;      // ends a wait for the store; may be NULL
+    char id[17];                  // of the run, in hexadecimal; empty until it is known
+    uint64_t worker;              // by which a learner holds the lease; 0 for other roles
+    const json_t *terms;          // of the run, for an actor that joins it from outside; else NULL
+    double started; // when the run first began, in seconds since 1970; 0 if it has not
 } hr_run_config;
 
 // Close it even after a failure.

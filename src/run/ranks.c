@@ -1,15 +1,31 @@
 #include "run/ranks.h"
 
 #include "base/log.h"
+#include "mlcc/job.h"
 #include "run/replica.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 // A rank that hangs must end the job, or the leader would keep its lease and train nothing.
 static const double least_silence_s = 5;
 
+static bool enter_mlcc(hr_run_config *config, hr_error *err) {
+    return !config->mlcc || getenv(HR_MLCC_VARIABLE) ||
+           (hr_mlcc_open(&config->mlcc_job, &(hr_mlcc_options){.label = config->run}, err) &&
+            hr_mlcc_enter(config->mlcc_job, err));
+}
+
 bool hr_ranks_join(hr_run_config *config, hr_error *err) {
-    return hr_comm_open(&config->comm, fmax(least_silence_s, config->fleet.lease_s), err);
+    hr_error lack;
+    bool entered = enter_mlcc(config, &lack); // before MPI makes its sockets
+    if (!hr_comm_open(&config->comm, fmax(least_silence_s, config->fleet.lease_s), err))
+        return false;
+    int count = hr_ranks_count(config), own = hr_ranks_own(config);
+    // The lowest of the ranks that lack it speaks for them all.
+    if (hr_comm_max(config->comm, entered ? 0 : count - own) == count - own && !entered)
+        hr_log("warning: learn.mlcc is on, but training goes on over plain TCP: %s", lack.message);
+    return true;
 }
 
 int hr_ranks_own(const hr_run_config *config) {
@@ -72,5 +88,7 @@ bool hr_ranks_leave(hr_run_config *config, const hr_error *failure) {
     }
     hr_comm_close(comm);
     config->comm = NULL;
+    hr_mlcc_close(config->mlcc_job);
+    config->mlcc_job = NULL;
     return failure != NULL;
 }
