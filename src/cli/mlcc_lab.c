@@ -90,7 +90,8 @@ static bool read_plan(hr_lab_plan *plan, const hr_args *args, hr_error *err) {
     return ok;
 }
 
-static void record(lab *self, const char *name, const hr_lab_plan *plan, const hr_trial *trial) {
+static void record(lab *self, const char *name, const hr_lab_plan *plan,
+                   const hr_lab_trial *trial) {
     const hr_summary *summary = &trial->summary;
     json_t *result = hr_summary_describe(summary);
     json_object_set_new(result, "drops_per_iteration",
@@ -117,9 +118,9 @@ static bool try_way(lab *self, const char *name, const hr_lab_plan *plan, hr_lab
                     hr_error *err) {
     hr_log("%s: %d iterations of %d job%s", name, plan->iterations, plan->jobs,
            plan->jobs > 1 ? "s" : "");
-    hr_trial trial;
+    hr_lab_trial trial;
     way.alone_s_per_byte = self->alone_s_per_byte;
-    bool ok = hr_trial_run(&trial, plan, &way, err);
+    bool ok = hr_lab_trial_run(&trial, plan, &way, err);
     if (ok)
         record(self, name, plan, &trial);
     if (self->alone_s_per_byte == 0)

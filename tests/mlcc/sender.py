@@ -1,6 +1,6 @@
 """An ordinary program on loopback: prints both ends' congestion controls, and then sends.
 
-Its arguments are the bytes of a burst and the seconds of a pause. In each pause it sends heartbeats.
+Its arguments are the bytes of a burst and the seconds of a pause, in which it sends heartbeats.
 """
 
 import socket

@@ -39,7 +39,7 @@ typedef struct {
 
 typedef struct {
     const hr_lab_plan *plan;
-    hr_trial *out;
+    hr_lab_trial *out;
     hr_testbed testbed;
     job jobs[HR_LAB_MOST_JOBS];
     flow flows[MOST_FLOWS], *bulk;
@@ -178,7 +178,7 @@ static double bytes_of(const trial *self, int index) {
 }
 
 static bool summarize(const trial *self, const hr_lab_way *way, hr_error *err) {
-    hr_trial *out = self->out;
+    hr_lab_trial *out = self->out;
     int count = self->plan->iterations, jobs = self->plan->jobs;
     double seconds = 0, bytes = 0;
     for (int i = 0; i < jobs * count; i++)
@@ -218,9 +218,10 @@ static bool play(trial *self, const hr_lab_way *way, hr_error *err) {
     return summarize(self, way, err);
 }
 
-bool hr_trial_run(hr_trial *out, const hr_lab_plan *plan, const hr_lab_way *way, hr_error *err) {
-    *out = (hr_trial){.iterations =
-                          calloc((size_t)plan->jobs * plan->iterations, sizeof *out->iterations)};
+bool hr_lab_trial_run(hr_lab_trial *out, const hr_lab_plan *plan, const hr_lab_way *way,
+                      hr_error *err) {
+    *out = (hr_lab_trial){
+        .iterations = calloc((size_t)plan->jobs * plan->iterations, sizeof *out->iterations)};
     trial *self = out->iterations ? calloc(1, sizeof *self) : NULL;
     if (!self)
         return hr_no_memory(err);

@@ -33,8 +33,9 @@ typedef struct {
     hr_iteration *iterations; // [jobs][iterations]; the caller frees them, after a failure too
     hr_summary summary;
     double s_per_byte, drops_per_iteration, bulk_bits_per_s;
-} hr_trial;
+} hr_lab_trial;
 
-bool hr_trial_run(hr_trial *out, const hr_lab_plan *plan, const hr_lab_way *way, hr_error *err);
+bool hr_lab_trial_run(hr_lab_trial *out, const hr_lab_plan *plan, const hr_lab_way *way,
+                      hr_error *err);
 
 #endif
