@@ -118,7 +118,8 @@ static void lose(void *context, void *job) {
 
 static size_t json_room(hr_server_limits limits) {
     size_t room = JSON_GROWTH * limits.body_bytes;
-    return room > LEAST_JSON_ROOM ? room : LEAST_JSON_ROOM;
+    size_t least = LEAST_JSON_ROOM / (limits.frugal ? 8 : 1);
+    return room > least ? room : least;
 }
 
 size_t hr_api_bytes(hr_server_limits limits) {

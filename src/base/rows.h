@@ -46,8 +46,9 @@ void hr_row_batch_free(hr_row_batch *batch);
 typedef struct {
     FILE *file;
     const char *name;
-    size_t line; // of the last row
-    hr_buf text; // likewise, without its line end
+    size_t most_bytes; // of a line, or 0
+    size_t line;       // of the last row
+    hr_buf text;       // likewise, without its line end
     bool after_return;
 } hr_row_reader;
 

@@ -147,27 +147,45 @@ static bool take_turn(conversation *self, const char *text, size_t size, hr_erro
     return ok;
 }
 
+// A carriage return within a line is text. Under a cap, what is over the limit is dropped, and
+// *size counts it all the same.
+static bool read_line(hr_buf *line, size_t most, size_t *size) {
+    hr_buf_truncate(line, *size = 0);
+    int c;
+    while ((c = getchar()) != EOF && c != '\n')
+        if (++*size <= most)
+            hr_buf_putc(line, (char)c);
+    while (line->size > 0 && line->data[line->size - 1] == '\r')
+        hr_buf_truncate(line, line->size - 1);
+    return c != EOF || *size > 0;
+}
+
+static bool take_line(conversation *self, const hr_buf *line, hr_error *err) {
+    const char *start = hr_buf_text(line), *end = start + line->size;
+    const char *text = start + (strncmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    if (strcmp(text, "/new") == 0)
+        return start_over(self, err);
+    return text + strspn(text, " \t") == end || take_turn(self, text, (size_t)(end - text), err);
+}
+
 static bool converse(conversation *self, hr_error *err) {
-    char *line = NULL;
-    size_t capacity = 0;
+    hr_buf line = {0};
+    size_t size, most = self->talker.runtime.disk ? HR_CAPPED_LINE : SIZE_MAX;
     bool ok = start_over(self, err);
     if (self->interactive)
         hr_log("A line is a message. /new starts over, Ctrl-C cuts a reply, and Ctrl-D ends.");
     while (ok) {
         fputs(self->interactive ? "\n> " : "", stderr);
-        ssize_t size = getline(&line, &capacity, stdin);
-        if (size < 0)
+        if (!read_line(&line, most, &size))
             break;
-        while (size > 0 && (line[size - 1] == '\n' || line[size - 1] == '\r'))
-            line[--size] = '\0';
-        const char *text = line + (strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
-        if (strcmp(text, "/new") == 0)
-            ok = start_over(self, err);
-        else if (text + strspn(text, " \t") < line + size)
-            ok = take_turn(self, text, (size_t)(line + size - text), err);
+        ok = (size <= most ||
+              hr_reject(err,
+                        "a message has %zu bytes, and under --memory the most is %zu; shorten it",
+                        size, most)) &&
+             hr_buf_check(&line, err) && take_line(self, &line, err);
     }
     fputs(self->interactive ? "\n" : "", stderr);
-    free(line);
+    hr_buf_free(&line);
     return ok && (!ferror(stdin) || hr_fail_errno(err, "cannot read standard input"));
 }
 

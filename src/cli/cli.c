@@ -144,8 +144,8 @@ bool hr_print_json(json_t *value, hr_error *err) {
     return ok;
 }
 
-bool hr_answer_rows(hr_row_answer *answer, void *context, hr_error *err) {
-    hr_row_reader reader = {.file = stdin, .name = "standard input"};
+bool hr_answer_rows(hr_row_answer *answer, void *context, size_t most_bytes, hr_error *err) {
+    hr_row_reader reader = {.file = stdin, .name = "standard input", .most_bytes = most_bytes};
     if (isatty(STDIN_FILENO))
         hr_log("Reading JSON Lines from the terminal; Ctrl-D ends.");
     json_t *row;

@@ -56,6 +56,7 @@ bool hr_print_json(json_t *value, hr_error *err);
 
 typedef bool hr_row_answer(void *context, const json_t *row, hr_error *err);
 // Calls `answer` for each JSON line of standard input, and names the line in its errors.
-bool hr_answer_rows(hr_row_answer *answer, void *context, hr_error *err);
+// `most_bytes` limits a line, unless it is 0.
+bool hr_answer_rows(hr_row_answer *answer, void *context, size_t most_bytes, hr_error *err);
 
 #endif

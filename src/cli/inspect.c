@@ -120,7 +120,9 @@ static void print_speed(const survey *self) {
     printf("critical    %.1f MB if each layer's blocks ran side by side; a model of overlap, not "
            "bytes read\n",
            traffic->critical_path / 1e6);
-    if (self->model->disk)
+    if (self->model->disk && estimate->disk_bytes == 0)
+        printf("disk        all the weights fit under the cap, so decoding reads none\n");
+    else if (self->model->disk)
         printf("disk        %d of %d experts fit; at even routing a token reads %.1f MB, at %.1f "
                "GB/s\n",
                self->cached_experts, hr_expert_total(self->model), estimate->disk_bytes / 1e6,
@@ -128,7 +130,7 @@ static void print_speed(const survey *self) {
     printf(
         "speed       about %.0f tokens/s for one stream here, from the bytes read at %.1f GB/s%s\n",
         estimate->tokens_per_s, estimate->memory_rate / 1e9,
-        self->model->disk ? " and the disk" : "");
+        estimate->disk_bytes > 0 ? " and the disk" : "");
 }
 
 static void print(const survey *self) {
@@ -161,20 +163,25 @@ static void print(const survey *self) {
                    megabytes(self->bytes[type]), self->tensors[type],
                    self->tensors[type] == 1 ? "" : "s");
     print_speed(self);
-    printf("memory      %.1f MB for one sequence of %d tokens\n", megabytes(self->memory),
-           self->length);
+    printf("memory      %.1f MB for one sequence of %d tokens%s\n", megabytes(self->memory),
+           self->length, model->disk ? " without the cap, under which it runs too" : "");
 }
 
 static bool run(const hr_args *args, hr_error *err) {
     hr_runtime runtime;
     survey self = {0};
-    bool ok = hr_runtime_open_unloaded(&runtime, args, err) &&
-              take_survey(&self, &runtime, args, err) &&
-              hr_model_verify(runtime.model, runtime.team, err);
+    hr_chat *chat = NULL;
+    hr_error ignored;
+    bool ok = hr_runtime_open_unloaded(&runtime, args, err);
+    if (ok && runtime.disk) // the tokenizer, if there is one, counts against the cap
+        hr_package_chat(&runtime.model->package, &chat, NULL, &ignored);
+    ok = ok && take_survey(&self, &runtime, args, err) &&
+         hr_model_verify(runtime.model, runtime.team, err);
     if (ok && hr_args_text(args, "json"))
         ok = hr_print_json(describe(&self), err);
     else if (ok)
         print(&self);
+    hr_chat_close(chat);
     hr_runtime_close(&runtime);
     return ok;
 }

@@ -28,13 +28,14 @@ static bool check_memory(const hr_model *model, hr_error *err) {
                    hr_is_quantized(hr_model_type(model)) ? "a smaller model" : "--quant q8");
 }
 
-// 0 is no cap.
-static bool read_cap(const hr_args *args, int64_t *cap, hr_error *err) {
+bool hr_args_memory(const hr_args *args, size_t *cap, hr_error *err) {
     const char *text = hr_args_text(args, "memory");
-    *cap = 0;
-    if (text && !hr_parse_size(text, cap))
-        return hr_reject(err, "--memory is '%s', but must be a size such as 500MB or 1.5GiB", text);
-    *cap = *cap == INT64_MAX ? 0 : *cap;
+    int64_t bytes = INT64_MAX;
+    if (text && (!hr_parse_size(text, &bytes) || bytes == 0))
+        return hr_reject(
+            err, "--memory is '%s', but must be a size such as 500MB or 1.5GiB, or off", text);
+    // Elsewhere 0 is no limit, but here it is too small, and is told the least that works.
+    *cap = bytes < INT64_MAX ? (size_t)bytes : text && text[0] == '0';
     return true;
 }
 
@@ -42,14 +43,14 @@ bool hr_runtime_open_unloaded(hr_runtime *runtime, const hr_args *args, hr_error
     *runtime = (hr_runtime){0};
     int threads;
     hr_type type;
-    int64_t cap;
-    if (!hr_args_threads(args, &threads, err) || !read_cap(args, &cap, err) ||
+    size_t cap;
+    if (!hr_args_threads(args, &threads, err) || !hr_args_memory(args, &cap, err) ||
         !read_quant(args, &type, err) ||
         !hr_model_open(&runtime->model, args->subject, type, err) ||
         !hr_pool_open(&runtime->pool, threads, -1, err))
         return false;
     runtime->team = hr_pool_team(runtime->pool, 0);
-    return !cap || hr_disk_open(&runtime->disk, runtime->model, (size_t)cap, err);
+    return !cap || hr_disk_open(&runtime->disk, runtime->model, cap, err);
 }
 
 bool hr_runtime_open(hr_runtime *runtime, const hr_args *args, hr_error *err) {

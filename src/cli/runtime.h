@@ -14,6 +14,12 @@
 #define HR_FLAG_MEMORY                                                                             \
     { "memory", "SIZE", "the most to hold, such as 2GB; a .tiles file's experts then stay on disk" }
 
+// Under a cap, the longest line of input, and what parsing and tokenising one may take.
+enum { HR_CAPPED_LINE = 256 << 10, HR_CAPPED_LINE_ROOM = 32 * HR_CAPPED_LINE };
+
+// 0 is no cap.
+bool hr_args_memory(const hr_args *args, size_t *cap, hr_error *err);
+
 typedef struct {
     hr_pool *pool;
     hr_team *team;

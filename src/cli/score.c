@@ -17,18 +17,7 @@ typedef struct {
     hr_tokens tokens;
 } scorer;
 
-// Under --memory, the experts' cache is sized anew whenever something else grows.
-static void free_room(scorer *self) {
-    hr_pass_close(self->pass);
-    self->pass = NULL;
-    hr_packer_close(&self->packer);
-    self->packer = (hr_packer){0};
-    if (self->runtime.disk)
-        hr_disk_make_room(self->runtime.disk);
-}
-
 static bool open_tokenizer(scorer *self, hr_error *err) {
-    free_room(self);
     return hr_package_chat(&self->runtime.model->package, &self->chat, NULL, err);
 }
 
@@ -69,12 +58,16 @@ static bool make_room(scorer *self, int length, hr_error *err) {
         bucket *= 2;
     if (bucket <= self->packer.batch.capacity)
         return true;
-    free_room(self);
+    hr_pass_close(self->pass);
+    self->pass = NULL;
+    hr_packer_close(&self->packer);
+    self->packer = (hr_packer){0};
     hr_pass_plan plan = {
         .rows = bucket, .context = bucket, .logit_rows = LOGIT_ROWS, .rank = self->runtime.rank};
     size_t bytes = hr_pass_bytes(self->runtime.model, &plan, hr_team_threads(self->runtime.team));
-    if (!hr_runtime_fit(&self->runtime, bytes + (size_t)bucket * BYTES_A_TOKEN,
-                        "score shorter rows", err) ||
+    if (!hr_runtime_fit(&self->runtime,
+                        bytes + (size_t)bucket * BYTES_A_TOKEN + HR_CAPPED_LINE_ROOM,
+                        bucket > SMALLEST_BUCKET ? "score shorter rows" : NULL, err) ||
         !hr_pass_open(&self->pass, self->runtime.model, &plan, self->runtime.team, err))
         return false;
     hr_pass_set_adapter(self->pass, self->runtime.adapter);
@@ -112,9 +105,18 @@ static bool answer(void *context, const json_t *row, hr_error *err) {
                          err);
 }
 
+// So that the least which is named at the start serves any short row. A file may lack a tokenizer.
+static bool prepare_for_cap(scorer *self, hr_error *err) {
+    hr_error ignored;
+    open_tokenizer(self, &ignored);
+    return make_room(self, 1, err);
+}
+
 static bool run(const hr_args *args, hr_error *err) {
     scorer self = {0};
-    bool ok = hr_runtime_open(&self.runtime, args, err) && hr_answer_rows(answer, &self, err);
+    bool ok = hr_runtime_open(&self.runtime, args, err) &&
+              (!self.runtime.disk || prepare_for_cap(&self, err)) &&
+              hr_answer_rows(answer, &self, self.runtime.disk ? HR_CAPPED_LINE : 0, err);
     hr_tokens_free(&self.tokens);
     hr_packer_close(&self.packer);
     hr_pass_close(self.pass);

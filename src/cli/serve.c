@@ -35,8 +35,10 @@ static bool read_address(const hr_args *args, bool has_key, hr_address *address,
 }
 
 static bool read_limits(const hr_args *args, hr_api_settings *settings, hr_error *err) {
-    // Each connection may hold a body.
-    bool capped = hr_args_text(args, "memory");
+    size_t cap;
+    if (!hr_args_memory(args, &cap, err))
+        return false;
+    bool capped = cap > 0;
     int64_t parallel = 32, queue = capped ? 32 : 256, body = capped ? 128 << 10 : 2 << 20;
     double timeout = 30;
     if (!hr_args_integer(args, "parallel", 1, 1024, &parallel, err) ||
@@ -47,7 +49,7 @@ static bool read_limits(const hr_args *args, hr_api_settings *settings, hr_error
     settings->parallel = (int)parallel;
     settings->queue = (int)queue;
     settings->limits = (hr_server_limits){(int)(parallel + queue) + SPARE_CONNECTIONS, (size_t)body,
-                                          timeout, false};
+                                          timeout, false, .frugal = capped};
     return true;
 }
 
@@ -101,20 +103,23 @@ const hr_command hr_serve_command = {
     .details = "Prints the base URL once it is ready. The routes are /v1/models, /v1/completions\n"
                "and /v1/chat/completions.",
     .example = "headrace serve HuggingFaceTB/SmolLM2-135M-Instruct --quant q8 --port 8000",
-    .flags = {{"port", "P", "0 picks a free one (default: 8000)"},
-              {"host", "ADDRESS", "any but loopback needs a key (default: 127.0.0.1)"},
-              {"api-key", "KEY", "what clients must bear (default: $HEADRACE_API_KEY, or none)"},
-              HR_FLAG_CONTEXT,
-              {"cache", "N", "tokens cached for all requests (default: 4 contexts, if they fit)"},
-              {"parallel", "N", "sequences that generate at once (default: 32)"},
-              {"queue", "N", "further requests that may wait; more get 429 (default: 256)"},
-              {"max-body", "BYTES", "the largest request (default: 2097152)"},
-              {"timeout", "SECONDS", "for a client to send, or to read on (default: 30)"},
-              HR_FLAG_CHAT_TEMPLATE,
-              HR_FLAG_QUANT,
-              HR_FLAG_ADAPTER,
-              HR_FLAG_MEMORY,
-              HR_FLAG_THREADS,
-              {"json", NULL, "print the URL, the model's name and the context as JSON"}},
+    .flags =
+        {{"port", "P", "0 picks a free one (default: 8000)"},
+         {"host", "ADDRESS", "any but loopback needs a key (default: 127.0.0.1)"},
+         {"api-key", "KEY", "what clients must bear (default: $HEADRACE_API_KEY, or none)"},
+         HR_FLAG_CONTEXT,
+         {"cache", "N",
+          "tokens cached for all requests (default: 4 contexts, if they fit; 1 under --memory)"},
+         {"parallel", "N", "sequences that generate at once (default: 32)"},
+         {"queue", "N",
+          "further requests that may wait; more get 429 (default: 256; 32 under --memory)"},
+         {"max-body", "BYTES", "the largest request (default: 2097152; 131072 under --memory)"},
+         {"timeout", "SECONDS", "for a client to send, or to read on (default: 30)"},
+         HR_FLAG_CHAT_TEMPLATE,
+         HR_FLAG_QUANT,
+         HR_FLAG_ADAPTER,
+         HR_FLAG_MEMORY,
+         HR_FLAG_THREADS,
+         {"json", NULL, "print the URL, the model's name and the context as JSON"}},
     .run = run,
 };

@@ -49,7 +49,7 @@ bool hr_talker_open(hr_talker *talker, const hr_args *args, int sequences, size_
                        hr_gibibytes(available),
                        hr_args_text(args, "cache") ? "--cache" : "--context");
     return hr_runtime_open_engine(
-        runtime, &talker->engine, &talker->plan, other_bytes,
+        runtime, &talker->engine, &talker->plan, other_bytes ? other_bytes : HR_CAPPED_LINE_ROOM,
         other_bytes ? "lower --context, --cache, --parallel, --queue or --max-body"
                     : "lower --context",
         err);

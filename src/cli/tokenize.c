@@ -35,7 +35,7 @@ static bool run(const hr_args *args, hr_error *err) {
     hr_chat *chat = NULL;
     hr_chat_options options = {.template_path = hr_args_text(args, "chat-template")};
     bool ok = hr_package_load_chat(&chat, args->subject, &options, err) &&
-              hr_answer_rows(answer, chat, err);
+              hr_answer_rows(answer, chat, 0, err);
     hr_chat_close(chat);
     return ok;
 }

@@ -19,16 +19,16 @@ typedef struct {
 } products;
 
 // Of the size of the model's mean job, so that the waits between jobs count as they would. Together
-// they are as large as the model, or larger than any cache.
-static void lay_out(products *self, const hr_model *model) {
+// they are as large as the model, or larger than any cache, or what a cap has room for.
+static void lay_out(products *self, const hr_model *model, size_t most) {
     hr_type type = hr_model_type(model);
     int cols = model->config.hidden;
     size_t all = hr_traffic_bytes(model).all, panel = hr_panel_bytes(type, cols);
     size_t job = all / (JOBS_A_LAYER * (size_t)model->config.layers + 1);
-    size_t panels = (job < MOST_BYTES ? job : MOST_BYTES) / panel + 1;
+    size_t panels = (job < most / 2 ? job : most / 2) / panel + 1;
     self->bytes = panels * panel;
     self->count =
-        (model->weights.size < MOST_BYTES ? model->weights.size : MOST_BYTES) / self->bytes + 1;
+        hr_max(1, (int)((model->weights.size < most ? model->weights.size : most) / self->bytes));
     self->weights = hr_arena_take(&self->arena, self->count, self->bytes);
     self->linear = (hr_linear){.parts = {{.weight = {.type = type, (int)panels * HR_PANEL, cols}}},
                                .count = 1};
@@ -50,10 +50,13 @@ static double time_round(products *self, hr_team *team) {
 
 static bool measure_memory(const hr_model *model, hr_team *team, double *rate, hr_error *err) {
     products self = {0};
-    lay_out(&self, model);
+    size_t room =
+        model->disk ? (hr_disk_cap(model->disk) - hr_memory_resident()) / 4 * 3 : SIZE_MAX;
+    size_t most = room < MOST_BYTES ? room : MOST_BYTES;
+    lay_out(&self, model, most);
     if (!hr_arena_allocate(&self.arena, err))
         return false;
-    lay_out(&self, model);
+    lay_out(&self, model, most);
     memset(self.weights, 0, self.count * self.bytes); // or all pages would be one
     hr_team_enter(team);
     for (int round = 0; round < ROUNDS; round++)

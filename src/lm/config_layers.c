@@ -126,6 +126,14 @@ static bool read_delay(const hr_lm_config *config, const json_t *json, const cha
            hr_config_refuse(key, value, "but only the model_type pipeline_moe has delays", err);
 }
 
+static bool refuse_any(const json_t *json, const char *const *keys, const char *why,
+                       hr_error *err) {
+    for (; *keys; keys++)
+        if (hr_config_member(json, *keys))
+            return hr_config_refuse(*keys, hr_config_member(json, *keys), why, err);
+    return true;
+}
+
 bool hr_config_read_pipeline(hr_lm_config *config, const json_t *json, hr_error *err) {
     hr_pipeline *pipeline = &config->pipeline;
     pipeline->on = config->family->experts == HR_EXPERTS_PIPELINED;
@@ -134,11 +142,23 @@ bool hr_config_read_pipeline(hr_lm_config *config, const json_t *json, hr_error 
         !read_delay(config, json, "expert_delay", &pipeline->expert_delay, err))
         return false;
     if (!pipeline->on)
-        return true;
+        return refuse_any(json, (const char *[]){"num_blocks", "routing", NULL},
+                          "but only the model_type pipeline_moe has it", err);
+    // Its configs are written by hand, and other mixtures have these.
+    if (!refuse_any(json,
+                    (const char *[]){"mlp_only_layers", "decoder_sparse_step",
+                                     "shared_expert_intermediate_size", "shared_intermediate_size",
+                                     "residual_multiplier", "attention_multiplier",
+                                     "embedding_multiplier", "logits_scaling", NULL},
+                    "but pipeline_moe does not have it; leave it out", err))
+        return false;
     const char *routing = hr_json_string_at(json, "routing");
     pipeline->routes_early = routing && strcmp(routing, "before_dense") == 0;
     if (!pipeline->routes_early && !(routing && strcmp(routing, "after_dense") == 0))
         return hr_config_refuse("routing", hr_config_member(json, "routing"),
                                 "but must be before_dense or after_dense", err);
-    return hr_config_size(json, "num_blocks", config->layers, config->layers, &config->blocks, err);
+    return hr_config_size(json, "num_blocks", config->layers, INT32_MAX, &config->blocks, err) &&
+           (config->blocks <= config->layers ||
+            hr_reject(err, "num_blocks is %d, but num_hidden_layers is only %d", config->blocks,
+                      config->layers));
 }

@@ -140,11 +140,6 @@ static bool read_stages(hr_disk *disk, hr_team *team, hr_error *err) {
     return ok;
 }
 
-void hr_disk_make_room(hr_disk *disk) {
-    hr_expert_cache_close(disk->cache);
-    disk->cache = NULL;
-}
-
 static bool check_free(const hr_disk *disk, size_t more_bytes, hr_error *err) {
     size_t needed = more_bytes + hr_expert_cache_bytes(disk->model, disk->slots) +
                     (disk->arena.base ? 0 : place_stages(disk, NULL));
@@ -156,7 +151,8 @@ static bool check_free(const hr_disk *disk, size_t more_bytes, hr_error *err) {
 
 bool hr_disk_load(hr_disk *disk, size_t more_bytes, const char *advice, hr_team *team,
                   hr_error *err) {
-    hr_disk_make_room(disk);
+    hr_expert_cache_close(disk->cache);
+    disk->cache = NULL;
     return hr_disk_plan(disk, more_bytes, advice, &disk->slots, err) &&
            check_free(disk, more_bytes, err) &&
            (disk->arena.base || read_stages(disk, team, err)) &&

@@ -18,8 +18,6 @@ bool hr_disk_plan(const hr_disk *disk, size_t more_bytes, const char *advice, in
 // Makes the model ready with an empty cache of that size. It may be called again between passes.
 bool hr_disk_load(hr_disk *disk, size_t more_bytes, const char *advice, hr_team *team,
                   hr_error *err);
-// Frees the cache, until the next load.
-void hr_disk_make_room(hr_disk *disk);
 
 // As hr_stage_memory's weights, without the experts.
 const uint8_t *hr_disk_stage(const hr_disk *disk, int stage);

@@ -5,16 +5,20 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { CONNECTION_BYTES = 32 << 10, UNSENT_BYTES = 64 << 20 };
+enum { CONNECTION_BYTES = 32 << 10 };
 
 // How long busy connections may keep the caller from its other work.
 static const double longest_poll_s = 0.05;
 // How much of the time between two polls counts against a client.
 static const double longest_absence_s = 1;
 
+static size_t most_unsent(hr_server_limits limits) {
+    return (size_t)(limits.frugal ? 4 : 64) << 20;
+}
+
 size_t hr_server_bytes(hr_server_limits limits) {
     return (size_t)limits.connections * (CONNECTION_BYTES + HR_SEND_BLOCK) +
-           HR_BODIES_AT_ONCE * limits.body_bytes + UNSENT_BYTES;
+           HR_BODIES_AT_ONCE * limits.body_bytes + most_unsent(limits);
 }
 
 static void track_connection(void *context, struct MHD_Connection *connection, void **state,
@@ -151,7 +155,7 @@ static hr_exchange *worst_reader(hr_server *server) {
         total += exchange->output.size;
         worst = exchange->output.size > worst->output.size ? exchange : worst;
     }
-    return total > UNSENT_BYTES && total > worst->output.size ? worst : NULL;
+    return total > most_unsent(server->limits) && total > worst->output.size ? worst : NULL;
 }
 
 // While the caller computes, a client can get no further than its socket's buffers.

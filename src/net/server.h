@@ -15,6 +15,7 @@ typedef struct {
     size_t body_bytes;
     double timeout;  // seconds for a client to send a head, to send a body, or to read on
     bool single_use; // a connection ends with its first reply
+    bool frugal;     // far less is kept for clients that read slowly, and for parsing
 } hr_server_limits;
 
 typedef struct {

@@ -137,7 +137,8 @@ bool hr_safetensors_open_model(hr_safetensors **out, const char *folder, hr_erro
     if (!hr_file_exists(index.text))
         return hr_reject(err,
                          "%s has no model.safetensors or model.safetensors.index.json; load the "
-                         "model in transformers and write it with save_pretrained",
+                         "model in transformers and write it with save_pretrained, or make weights "
+                         "with `task: pretrain`",
                          folder);
     return keep_if(create(out, index.text, err) && add_indexed(*out, folder, err), out);
 }

@@ -100,8 +100,14 @@ def least_in(refusal: str) -> int:
 
 
 def least_cap(headrace, *command, **options) -> int:
-    """In MB, as the command's refusal of a smaller one names it."""
-    return least_in(headrace(*command, "--memory=1MB", status=2, **options).stderr)
+    """In MB, as the command's refusal of a smaller one names it. A long row may raise it."""
+    cap = least_in(headrace(*command, "--memory=1MB", status=2, **options).stderr)
+    while options.get("stdin"):
+        done = headrace(*command, f"--memory={cap}MB", status=None, **options)
+        if done.returncode == 0:
+            break
+        cap = least_in(done.stderr)
+    return cap
 
 
 def token_rows(*lengths: int) -> str:

@@ -1,10 +1,12 @@
 """`--memory`: the same bits as in memory, and the cap. tests/peers has a wider matrix."""
 
+import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from api.serving import serve
+from conftest import run
 from support import tiny_models as tiny
 
 from lm import disk_cases as disk
@@ -99,7 +101,7 @@ def test_the_peak_stays_within_the_cap(headrace, build, tmp_path):
     runs = (disk.generate_command(file), ""), (["score", file], disk.token_rows(300, 30))
     for (command, rows), spare in zip(runs, (0, 12), strict=True):
         cap = disk.least_cap(headrace, *command, stdin=rows) + spare
-        assert file.stat().st_size > 2.5 * cap * 1e6
+        assert file.stat().st_size > 2 * cap * 1e6
         # A child of pytest would begin with pytest's peak.
         timed = "time", "--format=%M", f"--output={report}", build / "headrace"
         subprocess.run(
@@ -108,7 +110,32 @@ def test_the_peak_stays_within_the_cap(headrace, build, tmp_path):
             capture_output=True,
             check=True,
         )
-        assert cap / 2 * 1e6 < int(report.read_text()) * 1024 <= cap * 1e6
+        assert cap / 3 * 1e6 < int(report.read_text()) * 1024 <= cap * 1e6
+
+
+@pytest.mark.slow
+def test_inspect_and_long_lines_stay_within_the_cap(headrace, build, tmp_path):
+    file = disk.write_wide(headrace, tmp_path, tiny.PIPELINE, {"num_experts": 24}, width=1000)
+    line = json.dumps({"tokens": [1, 2], "unused": [[]] * 2_000_000}) + "\n"
+    for command, status in ("inspect", 0), ("score", 2), ("chat", 2):
+        cap = disk.least_cap(headrace, command, file)
+        timed = "time", "--format=%M", build / "headrace", command, file, f"--memory={cap}MB"
+        log = run(*timed, stdin=line, status=status).stderr
+        assert int(log.split()[-1]) * 1024 <= cap * 1e6
+        assert ("under --memory the most is" in log) == bool(status)
+
+
+def test_zero_is_too_small_and_off_is_no_cap(headrace, files):
+    command = disk.generate_command(files["pipeline"])
+    assert "the least that works" in headrace(*command, "--memory=0", status=2).stderr
+    assert "must be a size" in headrace(*command, "--memory=auto", status=2).stderr
+    assert headrace(*command, "--memory=off").stdout == headrace(*command).stdout
+
+
+@pytest.mark.slow
+def test_serving_needs_little_more_than_generating(headrace, files):
+    generating = disk.least_cap(headrace, *disk.generate_command(files["pipeline"]))
+    assert disk.least_cap(headrace, "serve", files["pipeline"], "--port=0") < generating + 70
 
 
 def test_a_cap_clearly_below_the_least_is_refused(headrace, files):

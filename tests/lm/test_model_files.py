@@ -87,6 +87,8 @@ def test_an_unsupported_family_is_refused_with_the_list(headrace, model, model_t
         *((tiny.PIPELINE, "expert_delay", value) for value in (1.5, 2**40, True)),
         *((tiny.PIPELINE, "routing", value) for value in ("early", 1)),
         *((tiny.PIPELINE, "num_blocks", value) for value in (0, 4)),
+        (tiny.PIPELINE, "mlp_only_layers", [0]),
+        ("llama", "num_blocks", 2),
         (tiny.PIPELINE, "num_experts", 0),
         (tiny.PIPELINE, "moe_intermediate_size", None),
         ("llama", "dense_delay", 1),

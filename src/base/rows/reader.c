@@ -15,9 +15,11 @@ static bool read_line(hr_row_reader *reader, bool *found, hr_error *err) {
         c = getc_unlocked(reader->file);
     *found = c != EOF;
     char block[4096];
-    size_t used = 0;
+    size_t used = 0, size = 0, most = reader->most_bytes ? reader->most_bytes : SIZE_MAX;
     for (; c != EOF && c != '\n' && c != '\r' && !reader->text.failed;
          c = getc_unlocked(reader->file)) {
+        if (++size > most)
+            continue;
         block[used++] = (char)c;
         if (used == sizeof block) {
             hr_buf_append(&reader->text, block, used);
@@ -30,6 +32,10 @@ static bool read_line(hr_row_reader *reader, bool *found, hr_error *err) {
     hr_buf_append(&reader->text, block, used);
     reader->after_return = c == '\r';
     reader->line += *found;
+    if (size > most)
+        return hr_reject(
+            err, "%s:%zu: the line has %zu bytes, and under --memory the most is %zu; split it",
+            reader->name, reader->line, size, most);
     return hr_buf_check(&reader->text, err);
 }
 

@@ -120,7 +120,7 @@ static void put_mixture(writer *out, const hr_lm_config *config) {
 
 bool hr_gguf_write_config(json_t *metadata, const hr_lm_config *config,
                           float divisors[HR_MAX_HEAD_DIM / 2], bool *divided, hr_error *err) {
-    static const char advice[] = "export it for transformers, with --merge in place of --gguf";
+    static const char advice[] = "export it as a folder, with --merge in place of --gguf";
     const hr_gguf_architecture *architecture = hr_gguf_architecture_of(config->family);
     if (!architecture)
         return hr_reject(err, "a %s model cannot be written as GGUF; %s",
