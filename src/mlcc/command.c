@@ -115,9 +115,21 @@ bool hr_mlcc_supervise(const hr_mlcc_job *job, const struct passwd *user, const 
     }
     if (self.has_own_group)
         setpgid(child, child);
-    pid_t ended;
-    for (siginfo_t sent; (ended = waitpid(child, status, WNOHANG)) == 0;)
-        if (sigwaitinfo(&passed, &sent) > 0 && needs_passing(&sent, self.has_own_group))
+    if (self.has_own_group && job)
+        hr_mlcc_die_with(job, child);
+    // A shell waits for this process to stop, and not for the program.
+    for (bool asked_to_stop = false;;) {
+        siginfo_t sent;
+        pid_t changed = waitpid(child, status, WNOHANG | WUNTRACED);
+        if (changed < 0)
+            return hr_fail_errno(err, "cannot wait for %s", words[0]);
+        if (changed && !WIFSTOPPED(*status))
+            return true;
+        if (changed && asked_to_stop)
+            raise(SIGSTOP);
+        if (sigwaitinfo(&passed, &sent) > 0 && needs_passing(&sent, self.has_own_group)) {
             kill(self.has_own_group ? -child : child, sent.si_signo);
-    return ended == child || hr_fail_errno(err, "cannot wait for %s", words[0]);
+            asked_to_stop = sent.si_signo == SIGTSTP;
+        }
+    }
 }

@@ -54,9 +54,11 @@ static void be_janitor(const hr_mlcc_job *job, int lifeline) {
     dup2(lifeline, LIFELINE);
     dup2(algorithm, ALGORITHM);
     closefrom(FIRST_UNUSED);
-    char none;
-    while (read(LIFELINE, &none, 1) < 0 && errno == EINTR) {
+    int group = 0;
+    while (read(LIFELINE, &group, sizeof group) > 0) {
     }
+    if (group > 0)
+        kill(-group, SIGKILL);
     clean_up(job, ALGORITHM);
     _exit(0);
 }
@@ -120,6 +122,10 @@ bool hr_mlcc_enter(const hr_mlcc_job *job, hr_error *err) {
 
 bool hr_mlcc_leave(const hr_mlcc_job *job, hr_error *err) {
     return hr_cgroup_enter(job->home.text, err);
+}
+
+void hr_mlcc_die_with(const hr_mlcc_job *job, int group) {
+    hr_write_all(job->lifeline, &group, sizeof group);
 }
 
 const char *hr_mlcc_algorithm(const hr_mlcc_job *job) {

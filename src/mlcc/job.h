@@ -24,6 +24,8 @@ bool hr_mlcc_open(hr_mlcc_job **out, const hr_mlcc_options *options, hr_error *e
 // The sockets that this process and its children make between these two belong to the job.
 bool hr_mlcc_enter(const hr_mlcc_job *job, hr_error *err);
 bool hr_mlcc_leave(const hr_mlcc_job *job, hr_error *err);
+// If this process is killed, so is that group of processes.
+void hr_mlcc_die_with(const hr_mlcc_job *job, int group);
 // As TCP_CONGESTION and `ss -i` give it.
 const char *hr_mlcc_algorithm(const hr_mlcc_job *job);
 void hr_mlcc_close(hr_mlcc_job *job);

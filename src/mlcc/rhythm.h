@@ -10,6 +10,7 @@
 enum {
     HR_RHYTHM_LEAST_GAP_NS = 1000000,
     HR_RHYTHM_OCTAVES = 24,
+    HR_RHYTHM_MOST_PARTS = 3,
     HR_NOT_PERIODIC = HR_MLCC_ONE + 1
 };
 
@@ -30,8 +31,11 @@ typedef struct {
     uint64_t bytes, period_ns, gap_ns;
     // A gap much longer than the usual one is a checkpoint or a slow start, until it comes again.
     hr_gap rare[HR_RHYTHM_OCTAVES]; // the latest, by the logarithm of its length
-    int32_t trust;                  // rises with each iteration that is as large as the one before
-    uint32_t misses;                // iterations in a row that were not
+    // An iteration may have several long pauses, and so be a pattern of bursts.
+    uint64_t burst_began, bursts[2 * HR_RHYTHM_MOST_PARTS]; // the latest first
+    uint32_t parts, parts_done;
+    int32_t trust;   // rises with each iteration that is as large as the one before
+    uint32_t misses; // iterations in a row that were not
 } hr_rhythm;
 
 static inline bool hr_rhythm_is_periodic(const hr_rhythm *self) {
@@ -63,8 +67,9 @@ static inline bool hr_rhythm_adopt_if_repeated(hr_rhythm *self, const hr_gap *ea
         return false;
     self->gap_ns = (gap_ns + earlier->ns) / 2;
     if (self->began.ns != earlier->end.ns) { // so the iterations so far were only parts
-        self->bytes = 0;
+        self->bytes = self->parts = 0;
         self->trust = 0;
+        self->burst_began = earlier->end.sent;
     }
     self->began = earlier->end;
     return true;
@@ -91,38 +96,70 @@ static inline void hr_rhythm_learn_gap(hr_rhythm *self, uint64_t gap_ns, uint64_
         self->gap_ns = gap_ns; // the usual one has stopped coming
 }
 
-// One match earns trust, but two after a miss. A steady job keeps its size through one odd turn.
-static inline void hr_rhythm_learn_size(hr_rhythm *self, uint64_t bytes) {
-    uint64_t off = bytes > self->bytes ? bytes - self->bytes : self->bytes - bytes;
-    bool matches = off <= self->bytes / 8;
+static inline bool hr_rhythm_are_alike(uint64_t bytes, uint64_t earlier) {
+    return (bytes > earlier ? bytes - earlier : earlier - bytes) <= earlier / 8;
+}
+
+// One match earns trust, but two after a miss. A steady job keeps its size through one odd turn,
+// and its trust through any change of pace.
+static inline void hr_rhythm_learn_iteration(hr_rhythm *self, uint64_t bytes, uint64_t period_ns) {
+    bool matches = hr_rhythm_are_alike(bytes, self->bytes);
+    bool in_step = 2 * period_ns <= 3 * self->period_ns && 2 * self->period_ns <= 3 * period_ns;
     if (matches) {
-        self->trust += self->trust < 3;
+        self->trust += self->trust < 3 && (in_step || self->trust > 0);
         self->misses = 0;
     } else if (self->bytes) {
         self->trust = self->trust > 0 ? self->trust - 2 : -1;
         self->misses++;
     }
+    self->period_ns = self->trust > 0 ? (3 * self->period_ns + period_ns) / 4 : period_ns;
     if (matches || self->trust <= 0)
         self->bytes = bytes;
-    if (self->misses == 4) { // perhaps the gap is wrong
+    if (self->misses == 2 * HR_RHYTHM_MOST_PARTS + 2) { // perhaps the gap is wrong
         self->gap_ns = 0;
-        self->misses = 0;
+        self->misses = self->parts = 0;
     }
+}
+
+static inline bool hr_rhythm_repeats_every(const hr_rhythm *self, int parts) {
+    for (int i = 0; i < HR_RHYTHM_MOST_PARTS; i++)
+        if (!hr_rhythm_are_alike(self->bursts[i], self->bursts[i + parts]))
+            return false;
+    return true;
+}
+
+// Whether the burst that a long pause has just ended was its iteration's last.
+static inline bool hr_rhythm_end_burst(hr_rhythm *self) {
+    for (int i = 2 * HR_RHYTHM_MOST_PARTS - 1; i > 0; i--)
+        self->bursts[i] = self->bursts[i - 1];
+    self->bursts[0] = self->sent - self->burst_began;
+    self->burst_began = self->sent;
+    if (self->given_gap_ns)
+        return true;
+    if (self->given_bytes)
+        return 4 * (self->sent - self->began.sent) >= 3 * self->given_bytes;
+    if (++self->parts_done < self->parts)
+        return false;
+    self->parts_done = 0;
+    if (self->trust <= 0)
+        self->parts = hr_rhythm_repeats_every(self, 1)   ? 1
+                      : hr_rhythm_repeats_every(self, 2) ? 2
+                      : hr_rhythm_repeats_every(self, 3) ? 3
+                                                         : 1;
+    return true;
 }
 
 // For a pause in which the job had nothing to send, as it ends, and before its next bytes count.
 static inline void hr_rhythm_note_gap(hr_rhythm *self, uint64_t gap_ns, uint64_t now_ns) {
-    if (self->sent == 0) {
+    if (self->sent == 0)
         self->began.ns = now_ns;
+    if (self->sent == 0 || gap_ns < HR_RHYTHM_LEAST_GAP_NS)
         return;
-    }
-    if (!self->given_gap_ns && gap_ns >= HR_RHYTHM_LEAST_GAP_NS)
+    if (!self->given_gap_ns)
         hr_rhythm_learn_gap(self, gap_ns, now_ns);
-    if (gap_ns < HR_RHYTHM_LEAST_GAP_NS || gap_ns < hr_rhythm_threshold_ns(self))
+    if (gap_ns < hr_rhythm_threshold_ns(self) || !hr_rhythm_end_burst(self))
         return;
-    uint64_t period_ns = now_ns - self->began.ns;
-    self->period_ns = self->trust > 0 ? (3 * self->period_ns + period_ns) / 4 : period_ns;
-    hr_rhythm_learn_size(self, self->sent - self->began.sent);
+    hr_rhythm_learn_iteration(self, self->sent - self->began.sent, now_ns - self->began.ns);
     self->began = (hr_moment){now_ns, self->sent};
     self->iterations++;
 }

@@ -113,6 +113,16 @@ def test_ctrl_c_at_a_terminal_arrives_once(headrace, mlcc):
         assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == signal.SIGINT
 
 
+def test_it_stops_with_its_program_and_a_kill_ends_the_whole_group(headrace, mlcc):
+    with started(headrace, "run", "sh", "-c", "sleep 60 & echo ready; wait") as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGTSTP)
+        eventually(lambda: "(stopped)" in Path(f"/proc/{process.pid}/status").read_text())
+        process.send_signal(signal.SIGCONT)
+        os.killpg(process.pid, signal.SIGKILL)
+        assert process.communicate(timeout=20) == ("", "")
+
+
 def test_it_drops_to_a_user(mlcc):
     if os.geteuid() != 0:
         pytest.skip("needs root")

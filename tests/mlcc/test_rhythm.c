@@ -2,6 +2,8 @@
 #include "mlcc/rhythm.h"
 #include "support/support.h"
 
+#include <math.h>
+
 static const uint64_t ms = 1000000, megabyte = 1000000;
 
 typedef struct {
@@ -77,6 +79,23 @@ static void one_odd_iteration_is_forgiven_and_a_change_is_followed(void **state)
     assert_int_equal(one.rhythm.bytes, megabyte);
 }
 
+static void an_iteration_may_have_several_long_pauses(void **state) {
+    (void)state;
+    static const uint64_t patterns[][6] = {
+        {50, 500, 50, 8}, {100, 500, 60, 250}, {90, 500, 60, 500, 60, 100}};
+    for (size_t i = 0; i < 2 * HR_COUNT(patterns); i++) {
+        const uint64_t *pattern = patterns[i / 2];
+        uint64_t size = 1000 * (pattern[1] + pattern[3] + pattern[5]);
+        job one = {.rhythm.given_bytes = i % 2 * size};
+        for (int turn = 0; turn < 20; turn++) {
+            for (int k = 0; k < 6 && pattern[k]; k += 2)
+                burst(&one, pattern[k], 1000 * pattern[k + 1]);
+            if (turn >= 7 && !(is_scaled(&one) && one.rhythm.bytes == size))
+                fail_msg("case %zu has not learned iteration %d", i, turn);
+        }
+    }
+}
+
 static void other_traffic_is_left_to_the_base(void **state) {
     (void)state;
     job bulk = {0}, ragged = {0};
@@ -92,6 +111,13 @@ static void other_traffic_is_left_to_the_base(void **state) {
         scaled += is_scaled(&ragged);
     }
     assert_in_range(scaled, 0, 100);
+    job poisson = {0};
+    scaled = 0;
+    for (int i = 0; i < 5000; i++) {
+        burst(&poisson, (uint64_t)(-80 * log(1 - hr_random_uniform(&draw))), megabyte / 5);
+        scaled += is_scaled(&poisson);
+    }
+    assert_in_range(scaled, 0, 250);
 }
 
 static void what_is_given_holds_from_the_first_byte(void **state) {
@@ -109,6 +135,7 @@ int main(void) {
         cmocka_unit_test(the_third_iteration_is_scaled),
         cmocka_unit_test(jobs_of_many_shapes_are_learned),
         cmocka_unit_test(one_odd_iteration_is_forgiven_and_a_change_is_followed),
+        cmocka_unit_test(an_iteration_may_have_several_long_pauses),
         cmocka_unit_test(other_traffic_is_left_to_the_base),
         cmocka_unit_test(what_is_given_holds_from_the_first_byte),
     };
