@@ -103,7 +103,7 @@ void hr_read_advance(hr_read *read, int64_t result) {
 }
 
 static bool reap(hr_reader *reader, bool wait) {
-    hr_read *read = reader->backend->reap(reader->backend, wait);
+    hr_read *read = reader->backend ? reader->backend->reap(reader->backend, wait) : NULL;
     if (!read)
         return false;
     if (!read->cause && read->done < read->needed) {

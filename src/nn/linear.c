@@ -110,7 +110,7 @@ static int64_t weight_count(const hr_linear *linear) {
 
 // Many small matrices are chunks enough as they are.
 static int threads_for(const hr_team *team, const hr_linear *linear, int64_t all) {
-    int64_t quarters = all / (4 * weight_count(linear));
+    int64_t quarters = all / (4 * weight_count(linear) + 1);
     return hr_ceil_div(hr_team_threads(team), quarters > 1 ? (int)quarters : 1);
 }
 

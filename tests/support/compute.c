@@ -92,6 +92,10 @@ json_t *small_config(const char *family) {
                                              11, "sliding_window_pattern", 2, "num_local_experts",
                                              5, "num_experts_per_tok", 3, "moe_intermediate_size",
                                              19, "mlp_only_layers", 0, "residual_multiplier", 0.5));
+    if (strcmp(family, "pipeline_moe") == 0) { // which refuses what it does not know
+        json_object_del(config, "mlp_only_layers");
+        json_object_del(config, "residual_multiplier");
+    }
     return config;
 }
 

@@ -77,7 +77,7 @@ static void fetch_together(hr_redis_store *self, hr_redis_entry *entries, hr_sto
                            size_t count) {
     hr_redis_link *links[MOST_LINKS];
     size_t stride = open_links(self, entries, count, links);
-    bool ok = true;
+    bool ok = stride > 0;
     for (size_t i = 0; ok && i < stride; i++)
         ok = send_reads(self, links[i], entries, i, stride, count);
     for (size_t i = 0; ok && i < count; i++) {
