@@ -1,5 +1,6 @@
 """Fixtures and markers that every Python test may use."""
 
+import collections
 import compileall
 import functools
 import itertools
@@ -29,6 +30,10 @@ HUB_EXCUSES = (
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every", type=int, default=1, help="run only every Nth case of each test")
+
+
 def pytest_configure(config):
     # The binary and the package under test find each other, and no installed ones.
     os.environ["HEADRACE_BUILD"] = str(BUILD)
@@ -40,9 +45,13 @@ def pytest_configure(config):
     compileall.compile_dir(ROOT / "python" / "headrace", quiet=2)
     config.addinivalue_line("markers", f"real_model: needs {REAL_MODEL}; not run under sanitizers")
     config.addinivalue_line("markers", "slow: takes many seconds; not run under sanitizers")
+    config.addinivalue_line("markers", "heavy: scripts/test runs it only with --peers")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    cases = collections.defaultdict(itertools.count)
+    every = config.getoption("--every")
+    items[:] = [item for item in items if next(cases[item.path, item.originalname]) % every == 0]
     for item in items:
         if "real_model" in item.fixturenames:
             item.add_marker("real_model")

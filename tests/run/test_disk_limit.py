@@ -78,8 +78,8 @@ def await_step(run, process, step):
     ("seed", "staleness", "kills"),
     [
         (1, 0, 3),
-        pytest.param(2, 0, 20, marks=pytest.mark.slow),
-        pytest.param(3, 3, 20, marks=pytest.mark.slow),
+        pytest.param(2, 0, 20, marks=[pytest.mark.slow, pytest.mark.heavy]),
+        pytest.param(3, 3, 20, marks=[pytest.mark.slow, pytest.mark.heavy]),
     ],
 )
 def test_kills_cost_no_step_and_no_score(toy, seed, staleness, kills):

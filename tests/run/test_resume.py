@@ -43,8 +43,8 @@ def kill_repeatedly(run, rng, kills):
         (1, 4, 0, 9),
         (2, 0, 0, 6),
         (3, 4, 3, 9),
-        pytest.param(4, 4, 0, 60, marks=pytest.mark.slow),
-        pytest.param(5, 0, 3, 60, marks=pytest.mark.slow),
+        pytest.param(4, 4, 0, 60, marks=[pytest.mark.slow, pytest.mark.heavy]),
+        pytest.param(5, 0, 3, 60, marks=[pytest.mark.slow, pytest.mark.heavy]),
     ],
 )
 def test_kill_at_any_moment(toy, seed, rank, staleness, kills):
