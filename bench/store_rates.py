@@ -25,26 +25,25 @@ TIMES = ("delivery_ms", "to_take_ms")
 STORES = {
     "sqlite": "SQLite",
     "everysec": "Redis, `appendfsync everysec`",
-    "always": "Redis, `always`",
-    "always-unrewritten": "Redis, `always`, log not rewritten",
-}
-SETTINGS = {
-    "everysec": ["--appendfsync", "everysec"],
-    "always": ["--appendfsync", "always"],
-    "always-unrewritten": ["--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"],
+    "always": "Redis, `appendfsync always`",
 }
 
 
 @contextlib.contextmanager
-def redis_server(folder: Path, settings: list[str]) -> Iterator[str]:
+def redis_server(folder: Path, appendfsync: str) -> Iterator[str]:
+    """Its main thread gets a core of its own, as on a host of its own. The rest shares the others."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     log = folder / "redis.log"
     log.touch()
     command = words(["redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", folder])
     command += words(["--logfile", log, "--save", "", "--appendonly", "yes"])
+    own, *others = cores = os.sched_getaffinity(0)
+    rest = ",".join(map(str, others or cores))
+    command += words(["--server_cpulist", own, "--bio_cpulist", rest])
+    command += words(["--aof_rewrite_cpulist", rest])
     try:
-        server = subprocess.Popen([*command, *settings])
+        server = subprocess.Popen([*command, "--appendfsync", appendfsync])
     except OSError as error:
         sys.exit(f"cannot run redis-server: {error.strerror}")
     with server:
@@ -54,8 +53,10 @@ def redis_server(folder: Path, settings: list[str]) -> Iterator[str]:
                 if server.poll() is not None or time.monotonic() > deadline:
                     sys.exit(f"redis-server did not start:\n{log.read_text()}")
                 time.sleep(0.05)
+            os.sched_setaffinity(0, others or cores)
             yield f"redis://127.0.0.1:{port}"
         finally:
+            os.sched_setaffinity(0, cores)
             server.terminate()
 
 
@@ -69,7 +70,7 @@ def measure(args: argparse.Namespace, store: str, rate: int) -> dict[str, Any]:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=args.folder)))
         on_redis = store != "sqlite"
         place = (
-            stack.enter_context(redis_server(folder, SETTINGS[store]))
+            stack.enter_context(redis_server(folder, store))
             if on_redis
             else folder / "run"
         )
