@@ -31,7 +31,7 @@ STORES = {
 
 @contextlib.contextmanager
 def redis_server(folder: Path, appendfsync: str) -> Iterator[str]:
-    """Its main thread gets a core of its own, as on a host of its own. The rest shares the others."""
+    """Its main thread gets a core to itself, as on its own host. All else shares the others."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     log = folder / "redis.log"

@@ -18,7 +18,7 @@ static const hr_setting rows[] = {
     {"cluster.oversubscription", HR_SETTING_REAL, FIELD(oversubscription), "1", 0.01, .max = 1024},
     {"placement", HR_SETTING_CHOICE, FIELD(placement), "random", .choices = placements},
     {"iterations", HR_SETTING_INT, FIELD(iterations), "100", 6, .max = 100000},
-    {"unfairness", HR_SETTING_REAL, FIELD(unfairness), "0.1", .max = 1},
+    {"unfairness", HR_SETTING_REAL, FIELD(unfairness), "0.03", .max = 1},
     {"seed", HR_SETTING_INT, FIELD(seed), .fallback = "1"},
 };
 

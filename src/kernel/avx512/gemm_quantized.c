@@ -10,7 +10,7 @@
 
 // A block's 12 whole sums and the 12 running totals all stay in registers.
 enum { TILE_ROWS = 6, TILE_PANELS = 2, TILE_SUMS = TILE_ROWS * TILE_PANELS };
-enum { CACHE_LINE = 64, STREAMS = 4, STREAM_AHEAD = 512 };
+enum { CACHE_LINE = 64, STREAMS = 4 };
 
 SPECIALISED size_t weight_bytes(hr_type type) {
     return type == HR_Q8 ? sizeof(hr_q8_block) : sizeof(hr_q4_block);
@@ -59,7 +59,7 @@ SPECIALISED void add_block(__m512 totals[TILE_SUMS], const hr_byte_block *a, con
 }
 
 // Of panels that lie `gap` apart. For each block that it computes, it fetches `lines` cache lines
-// from `ahead` on or, if the panels are streams, what comes next in each.
+// from `ahead` on. Streams are left to the CPU, which fetches them faster unasked.
 SPECIALISED void gemm_tile(const hr_quantized_gemm *job, int first, int rows, int panel, int panels,
                            int gap, const char *ahead, int lines, hr_type type) {
     const size_t blocks = (size_t)job->blocks, c_row = job->c_row, c_panel = gap * HR_PANEL;
@@ -75,9 +75,6 @@ SPECIALISED void gemm_tile(const hr_quantized_gemm *job, int first, int rows, in
     for (size_t block = 0; block < blocks; block++, a++, b += weight_bytes(type)) {
         for (int line = 0; line < lines; line++, ahead += CACHE_LINE)
             HR_PREFETCH(ahead, HR_INTO_L2);
-        for (int stream = 0; panels == STREAMS && stream < STREAMS; stream++)
-            for (size_t at = 0; at < weight_bytes(type); at += CACHE_LINE)
-                HR_PREFETCH(b + stream * b_panel + STREAM_AHEAD + at, HR_INTO_L1);
         add_block(totals, a, b, b_panel, blocks, rows, panels, type);
     }
 #pragma GCC unroll 12
