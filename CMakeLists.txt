@@ -30,6 +30,9 @@ if(SKBUILD) # pip strips the binary
   set(CMAKE_C_FLAGS_RELEASE "-O3")
 endif()
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# One build of the code serves the binary and the library, which shows only headrace.h.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
 add_compile_definitions(_GNU_SOURCE HR_VERSION="${PROJECT_VERSION}")
 # Contraction would let the compiler round one formula differently in two places.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wvla
@@ -78,7 +81,7 @@ foreach(schema ${schemas})
 endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(cli|lib)/[^/]*$")
 file(GLOB avx2_sources CONFIGURE_DEPENDS src/kernel/avx2/*.c)
 file(GLOB avx512_sources CONFIGURE_DEPENDS src/kernel/avx512/*.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -182,10 +185,19 @@ endif()
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(headrace ${cli_sources})
 target_link_libraries(headrace PRIVATE headrace_core)
+
+file(GLOB library_sources CONFIGURE_DEPENDS src/lib/*.c)
+add_library(headrace_library SHARED ${library_sources})
+target_include_directories(headrace_library PUBLIC include)
+target_link_libraries(headrace_library PRIVATE headrace_core)
+set_target_properties(headrace_library PROPERTIES OUTPUT_NAME headrace PUBLIC_HEADER include/headrace.h)
+
 if(SKBUILD)
   install(TARGETS headrace DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(FILES $<TARGET_FILE:headrace_library> DESTINATION headrace)
 else()
-  install(TARGETS headrace)
+  set_target_properties(headrace_library PROPERTIES SOVERSION 0)
+  install(TARGETS headrace headrace_library)
 endif()
 
 if(HEADRACE_TESTS)

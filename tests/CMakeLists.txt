@@ -24,3 +24,6 @@ foreach(source ${tools})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE headrace_core)
 endforeach()
+
+add_executable(complete ${PROJECT_SOURCE_DIR}/examples/c/complete.c)
+target_link_libraries(complete PRIVATE headrace_library)

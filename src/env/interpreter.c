@@ -14,7 +14,7 @@ static const char BOOTSTRAP[] =
     "from headrace.host.__main__ import main\n"
     "main()\n";
 
-static hr_path binary_folder(void) {
+hr_path hr_binary_folder(void) {
     hr_path binary = {0};
     if (readlink("/proc/self/exe", binary.text, sizeof binary.text - 1) < 0)
         return hr_path_format("/");
@@ -51,7 +51,7 @@ static bool find_checkout(hr_path folder, hr_path *package_folder) {
 }
 
 void hr_interpreter_find(hr_interpreter *interpreter) {
-    hr_path folder = binary_folder();
+    hr_path folder = hr_binary_folder();
     *interpreter = (hr_interpreter){.python = find_python(&folder),
                                     .words = {interpreter->python.text, "-c", BOOTSTRAP}};
     if (find_checkout(folder, &interpreter->checkout))

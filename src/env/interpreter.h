@@ -1,4 +1,4 @@
-// The command that starts the Python host, headrace.host.
+// The command that starts a part of the Python package.
 #ifndef HR_ENV_INTERPRETER_H
 #define HR_ENV_INTERPRETER_H
 
@@ -6,11 +6,13 @@
 
 typedef struct {
     hr_path python, checkout;
-    const char *words[5]; // ends in NULL, and points into the members above
+    const char *words[5]; // for the host; ends in NULL, and points into the members above
 } hr_interpreter;
 
 // $HEADRACE_PYTHON, or else a Python beside this binary, or else python3 on PATH. A binary under a
 // checkout's build/ takes the package from that checkout's python/.
 void hr_interpreter_find(hr_interpreter *interpreter);
+// Of the running program.
+hr_path hr_binary_folder(void);
 
 #endif

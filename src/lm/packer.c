@@ -118,6 +118,13 @@ static bool group_should_wait(const hr_packer *packer, int shared) {
            packer->batch.rows + rows - shared > packer->batch.capacity;
 }
 
+static bool has_too_many_targets(const hr_packer *packer, const hr_packed_sequence *sequence) {
+    size_t count = packer->target_count;
+    for (int i = 1; packer->most_targets && i < sequence->length; i++)
+        count += !sequence->mask || sequence->mask[i];
+    return packer->most_targets && count > packer->most_targets;
+}
+
 static int compare_targets(const void *left, const void *right) {
     const hr_target *a = left, *b = right;
     return a->row != b->row ? compare(a->row, b->row) : compare(a->sequence, b->sequence);
@@ -133,8 +140,9 @@ bool hr_packer_next(hr_packer *packer, hr_error *err) {
             return hr_reject(err, "a sequence of %d tokens does not fit a batch of %d",
                              sequence->length, batch->capacity);
         int shared = batch->rows ? shared_rows(sequence, sequence - 1) : 0;
-        if (batch->rows && (batch->rows + row_count(sequence) - shared > batch->capacity ||
-                            group_should_wait(packer, shared)))
+        if (batch->rows &&
+            (batch->rows + row_count(sequence) - shared > batch->capacity ||
+             has_too_many_targets(packer, sequence) || group_should_wait(packer, shared)))
             break;
         if (!add_sequence(packer, sequence, shared))
             return hr_no_memory(err);

@@ -25,7 +25,8 @@ typedef struct {
     // If set, a batch of at least this many rows ends before the next group, unless that would
     // share much with it. Rows that are never filled take no memory.
     int enough;
-    int32_t *path; // the rows of the sequence that was added last
+    size_t most_targets; // if set, of a batch; no fewer than its rows
+    int32_t *path;       // the rows of the sequence that was added last
 } hr_packer;
 
 // A batch holds up to `bucket` rows. Rows that stay empty are never computed.

@@ -111,6 +111,9 @@ typedef struct {
     const void *context;
 } hr_write_options;
 
+// By name, as files hold them but for stacks. NULL if memory ran out.
+json_t *hr_weights_shapes(const hr_weights *weights);
+
 // As safetensors.
 bool hr_weights_save(const hr_weights *weights, const void *data, const hr_write_options *options,
                      const char *path, hr_error *err);

@@ -186,3 +186,13 @@ bool hr_weights_save(const hr_weights *weights, const void *data, const hr_write
     hr_buf_free(&pending);
     return hr_file_finish(&file, err);
 }
+
+json_t *hr_weights_shapes(const hr_weights *weights) {
+    json_t *shapes = json_object();
+    for (const hr_tensor *one = weights->tensors; one < weights->tensors + weights->count; one++)
+        json_object_set_new(shapes, one->name,
+                            one->rows == 0    ? json_pack("[i]", one->cols)
+                            : one->transposed ? json_pack("[ii]", one->cols, one->rows)
+                                              : json_pack("[ii]", one->rows, one->cols));
+    return shapes;
+}

@@ -4,17 +4,18 @@
 #include "run/scores.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 enum { CHECKPOINT_FORMAT = 1, HASH_BYTES = 32 << 20 };
 
-static const char weights_file[] = "weights.safetensors", manifest_file[] = "checkpoint.json";
-// Only beside kept tensors, which are then the weights.
-static const char parameters_file[] = "parameters.safetensors";
+static const char weights_file[] = HR_WEIGHTS_FILE, parameters_file[] = HR_PARAMETERS_FILE;
+static const char manifest_file[] = "checkpoint.json";
 static const char *const moment_files[][2] = {
     [HR_ADAMW] = {"adamw-mean.safetensors", "adamw-square.safetensors"},
     [HR_SGD] = {"sgd-momentum.safetensors"},
@@ -44,15 +45,38 @@ bool hr_checkpoint_list(const char *run, hr_steps *steps, hr_error *err) {
     return ok;
 }
 
-int64_t hr_checkpoint_bytes(const char *run, int64_t step) {
-    int64_t bytes = 0;
-    DIR *folder = opendir(folder_of(run, step, "").text);
+typedef bool entry_visitor(void *context, const char *root, const char *name,
+                           const struct stat *info, hr_error *err);
+
+// Each file and folder below `root`, by its path from there. `within` starts as "".
+static bool walk(const char *root, const char *within, entry_visitor *visit, void *context,
+                 hr_error *err) {
+    DIR *folder = opendir(hr_path_join(root, within).text);
+    bool ok = true;
     struct stat info;
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        if (fstatat(dirfd(folder), entry->d_name, &info, 0) == 0 && S_ISREG(info.st_mode))
-            bytes += info.st_size;
+    for (const struct dirent *entry; ok && folder && (entry = readdir(folder));) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
+            fstatat(dirfd(folder), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0)
+            continue;
+        hr_path name = hr_path_format("%s%s%s", within, *within ? "/" : "", entry->d_name);
+        ok = visit(context, root, name.text, &info, err) &&
+             (!S_ISDIR(info.st_mode) || walk(root, name.text, visit, context, err));
+    }
     if (folder)
         closedir(folder);
+    return ok;
+}
+
+static bool add_size(void *bytes, const char *root, const char *name, const struct stat *info,
+                     hr_error *err) {
+    (void)root, (void)name, (void)err;
+    *(int64_t *)bytes += S_ISREG(info->st_mode) ? info->st_size : 0;
+    return true;
+}
+
+int64_t hr_checkpoint_bytes(const char *run, int64_t step) {
+    int64_t bytes = 0;
+    walk(folder_of(run, step, "").text, "", add_size, &bytes, NULL);
     return bytes;
 }
 
@@ -137,11 +161,15 @@ static hr_run_position position_in(const json_t *manifest) {
                               json_integer_value(json_object_get(mark, "first_step"))}};
 }
 
+static json_t *new_manifest(hr_run_position position, int64_t updates) {
+    return json_pack("{s:i,s:I,s:f,s:I,s:{}}", "format", CHECKPOINT_FORMAT, "step",
+                     (json_int_t)position.step, "elapsed_s", position.elapsed_s, "updates",
+                     (json_int_t)updates, "files");
+}
+
 static bool write_folder(const char *folder, hr_run_position position, const hr_weights *parameters,
                          const hr_weights *kept, const hr_optimizer *optimizer, hr_error *err) {
-    json_t *manifest = json_pack("{s:i,s:I,s:f,s:I,s:{}}", "format", CHECKPOINT_FORMAT, "step",
-                                 (json_int_t)position.step, "elapsed_s", position.elapsed_s,
-                                 "updates", (json_int_t)optimizer->updates, "files");
+    json_t *manifest = new_manifest(position, optimizer->updates);
     json_t *files = json_object_get(manifest, "files");
     bool ok = add_mark(manifest, position.window, err) && hr_folder_make(folder, err) &&
               save_tensors(folder, kept ? parameters_file : weights_file, parameters,
@@ -168,6 +196,42 @@ bool hr_checkpoint_save(const char *run, hr_run_position position, const hr_weig
         return false;
     }
     return true;
+}
+
+// Its name has the epoch, as no fence stops a replaced learner's own writes.
+bool hr_checkpoint_prepare(const char *run, int64_t epoch, hr_path *folder, hr_error *err) {
+    hr_path all = hr_path_join(run, "checkpoints/unfinished");
+    *folder = hr_path_format("%s/%" PRId64, all.text, epoch);
+    return hr_remove_tree(all.text, err) && hr_folder_make(folder->text, err);
+}
+
+static bool sync_and_list(void *files, const char *root, const char *name, const struct stat *info,
+                          hr_error *err) {
+    hr_path path = hr_path_join(root, name);
+    int file = open(path.text, O_RDONLY | O_CLOEXEC);
+    checksum sum;
+    bool ok = (file >= 0 && fsync(file) == 0) || hr_fail_errno(err, "cannot sync %s", path.text);
+    if (file >= 0)
+        close(file);
+    return ok && (!S_ISREG(info->st_mode) ||
+                  (hash_file(root, name, &sum, err) &&
+                   (json_object_set_new(files, name, json_string(sum.text)) == 0 ||
+                    hr_fail(err, "the name of %s is not UTF-8", path.text))));
+}
+
+bool hr_checkpoint_adopt(const char *run, const char *folder, hr_run_position position,
+                         hr_error *err) {
+    json_t *manifest = new_manifest(position, 0), *files = json_object_get(manifest, "files");
+    bool ok = add_mark(manifest, position.window, err) &&
+              walk(folder, "", sync_and_list, files, err) &&
+              (json_object_get(files, weights_file) ||
+               hr_fail(err, "the learner left no %s in %s", weights_file, folder)) &&
+              seal(manifest, err) &&
+              hr_json_save(hr_path_join(folder, manifest_file).text, manifest, err) &&
+              hr_rename_durably(folder, folder_of(run, position.step, "").text, err) &&
+              hr_remove_tree(hr_path_parent(folder).text, err);
+    json_decref(manifest);
+    return ok;
 }
 
 bool hr_checkpoint_save_time(const char *run, hr_run_position position, hr_error *err) {
@@ -294,14 +358,23 @@ bool hr_checkpoint_resume(const char *run, hr_run_position *position, hr_weights
     if (*found) {
         *position = position_in(manifest);
         hr_path folder = folder_of(run, step, "");
-        ok = read_tensors(folder.text, kept ? parameters_file : weights_file, parameters,
-                          parameters->data, team, err) &&
-             (!kept || read_tensors(folder.text, weights_file, kept, kept->data, team, err)) &&
-             read_optimizer(folder.text, manifest, parameters, optimizer, team, err) &&
+        ok = (!parameters ||
+              (read_tensors(folder.text, kept ? parameters_file : weights_file, parameters,
+                            parameters->data, team, err) &&
+               (!kept || read_tensors(folder.text, weights_file, kept, kept->data, team, err)) &&
+               read_optimizer(folder.text, manifest, parameters, optimizer, team, err))) &&
              set_aside_after(run, &steps, step, err);
     }
     json_decref(manifest);
     hr_steps_free(&steps);
+    return ok;
+}
+
+bool hr_checkpoint_choose(const char *run, hr_run_position *position, hr_path *folder,
+                          hr_error *err) {
+    bool found;
+    bool ok = hr_checkpoint_resume(run, position, NULL, NULL, NULL, NULL, &found, err);
+    *folder = found ? folder_of(run, position->step, "") : (hr_path){0};
     return ok;
 }
 

@@ -6,6 +6,10 @@
 #include "nn/weights.h"
 #include "run/steps.h"
 
+#define HR_WEIGHTS_FILE "weights.safetensors"
+// Only beside kept tensors, which are then the weights.
+#define HR_PARAMETERS_FILE "parameters.safetensors"
+
 // With the store's groups, all that a replay window and its sampler are made from.
 typedef struct {
     int64_t admitted, drawn; // samples
@@ -22,6 +26,13 @@ typedef struct {
 // `kept` may be NULL, here and below. Otherwise they are the checkpoint's weights.
 bool hr_checkpoint_save(const char *run, hr_run_position position, const hr_weights *parameters,
                         const hr_weights *kept, const hr_optimizer *optimizer, hr_error *err);
+// For a learner outside: makes the empty folder that it fills, and then makes that a checkpoint.
+bool hr_checkpoint_prepare(const char *run, int64_t epoch, hr_path *folder, hr_error *err);
+bool hr_checkpoint_adopt(const char *run, const char *folder, hr_run_position position,
+                         hr_error *err);
+// As hr_checkpoint_resume, but reads no tensor. *folder is empty if there is none.
+bool hr_checkpoint_choose(const char *run, hr_run_position *position, hr_path *folder,
+                          hr_error *err);
 // For a step that has its checkpoint already.
 bool hr_checkpoint_save_time(const char *run, hr_run_position position, hr_error *err);
 // From the newest that is whole, setting damaged ones aside. Sets *found.

@@ -16,6 +16,10 @@ static const char *const optimizers[] = {
 static const char *const schedules[] = {
     [HR_SCHEDULE_CONSTANT] = "constant", [HR_SCHEDULE_COSINE] = "cosine", NULL};
 
+static const char *const backends[] = {[HR_BACKEND_C] = "c", [HR_BACKEND_JAX] = "jax", NULL};
+static const char *const jax_keys[] = {"learn.precision", "learn.mesh.data", "learn.mesh.tensor"};
+static const char *const precisions[] = {"bf16", "f32", NULL};
+
 static const hr_setting task_row = {"task", HR_SETTING_TEXT, FIELD(task_name), .fallback = "agent"};
 
 static const hr_setting shared_rows[] = {
@@ -48,6 +52,10 @@ static const hr_setting shared_rows[] = {
     {"learn.max_disk", HR_SETTING_SIZE, FIELD(max_disk), .fallback = "auto"},
     {"learn.shard", HR_SETTING_BOOL, FIELD(shard), .fallback = "false"},
     {"learn.mlcc", HR_SETTING_BOOL, FIELD(mlcc), .fallback = "false"},
+    {"learn.backend", HR_SETTING_CHOICE, FIELD(backend), "c", .choices = backends},
+    {"learn.precision", HR_SETTING_CHOICE, FIELD(jax.precision), "bf16", .choices = precisions},
+    {"learn.mesh.data", HR_SETTING_INT, FIELD(jax.data), "auto", 1, 65536, .allow_auto = true},
+    {"learn.mesh.tensor", HR_SETTING_INT, FIELD(jax.tensor), "1", 1, .max = 65536},
     {"learn.threads", HR_SETTING_INT, FIELD(learner_threads), "auto", 1, HR_MAX_THREADS,
      .allow_auto = true},
 };
@@ -188,6 +196,8 @@ bool hr_run_config_open(hr_run_config *config, const char *path, const char *con
         return hr_reject(
             err, "%s: learn.optimizer is muon, which the task %s cannot use; choose adamw or sgd",
             path, config->task->name);
+    for (size_t i = 0; config->backend != HR_BACKEND_JAX && i < HR_COUNT(jax_keys); i++)
+        hr_settings_drop_default(config->settings, jax_keys[i]);
     if (config->steps == 0 && config->minutes == 0)
         config->steps = DEFAULT_STEPS;
     if (config->task->settle)

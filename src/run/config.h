@@ -12,6 +12,8 @@ typedef struct hr_task hr_task;
 
 typedef enum { HR_SCHEDULE_CONSTANT, HR_SCHEDULE_COSINE } hr_schedule;
 
+typedef enum { HR_BACKEND_C, HR_BACKEND_JAX } hr_backend;
+
 typedef struct {
     int64_t fill, most; // in samples: before the first step, and in the window
     double growth;      // for each sample after the fill
@@ -46,6 +48,11 @@ typedef struct {
     hr_schedule schedule;
     int64_t warmup;
     bool shard, mlcc;
+    hr_backend backend;
+    struct {
+        int precision;
+        int64_t data, tensor;
+    } jax;                     // only Python reads these, in the resolved settings
     int64_t eval_every;        // or 0
     int64_t max_disk;          // in bytes; 0 is auto
     hr_window_settings window; // all 0 for a queue
@@ -55,6 +62,7 @@ typedef struct {
 
     // Set by the role that runs, and not by a key.
     struct hr_comm *comm;         // the learner's ranks, or NULL for a lone one
+    struct hr_outside *outside;   // or NULL, if this process computes
     struct hr_mlcc_job *mlcc_job; // or NULL
     const atomic_bool *stop;      // ends a wait for the store; may be NULL
     char id[17];                  // of the run, in hexadecimal; empty until it is known

@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "run/curves.h"
 #include "run/manifest.h"
+#include "run/outside.h"
+#include "run/outside_plan.h"
 #include "run/place.h"
 
 #include <inttypes.h>
@@ -94,6 +96,24 @@ static bool make_room(hr_learner *learner, hr_error *err) {
     return hr_chore_wait(&learner->pruner.chore, err);
 }
 
+static bool resume(hr_learner *learner, bool *resumed, hr_error *err) {
+    const hr_run_config *config = learner->config;
+    hr_replica *replica = &learner->replica;
+    if (!config->outside)
+        return hr_checkpoint_resume(config->run, &learner->position, replica->parameters,
+                                    learner->kept, &replica->optimizer, learner->team, resumed,
+                                    err) &&
+               hr_replica_align(replica, err);
+    hr_path folder;
+    json_t *plan;
+    if (!hr_checkpoint_choose(config->run, &learner->position, &folder, err))
+        return false;
+    *resumed = folder.text[0];
+    return hr_outside_plan(&plan, replica, learner->position.step, *resumed ? folder.text : NULL,
+                           err) &&
+           hr_outside_begin(config->outside, plan, replica->parameters, &learner->lanes, err);
+}
+
 static bool load(hr_learner *learner, hr_error *err) {
     const hr_run_config *config = learner->config;
     learner->groups = calloc((size_t)config->batch, sizeof *learner->groups);
@@ -101,11 +121,7 @@ static bool load(hr_learner *learner, hr_error *err) {
         return hr_no_memory(err);
     bool resumed;
     if (!hr_run_open_store(&learner->store, config, HR_STORE_READ_WRITE, err) ||
-        !hr_replica_load(&learner->replica, err) ||
-        !hr_checkpoint_resume(config->run, &learner->position, learner->replica.parameters,
-                              learner->kept, &learner->replica.optimizer, learner->team, &resumed,
-                              err) ||
-        !hr_replica_align(&learner->replica, err))
+        !hr_replica_load(&learner->replica, err) || !resume(learner, &resumed, err))
         return false;
     int64_t step = learner->position.step, epoch;
     if (resumed)
@@ -129,6 +145,8 @@ bool hr_learner_load(hr_learner *learner, hr_error *err) {
 void hr_learner_close(hr_learner *learner) {
     if (!learner->config)
         return;
+    if (learner->config->outside)
+        hr_outside_detach(learner->config->outside);
     for (int64_t i = 0; learner->groups && i < learner->config->batch; i++)
         hr_buf_free(&learner->groups[i].record);
     free(learner->groups);
@@ -341,6 +359,47 @@ static bool take_step(hr_learner *learner, hr_progress *progress, hr_error *err)
     return ok;
 }
 
+static bool pack(hr_learner *learner, hr_arrays *arrays, json_t *metrics, hr_error *err) {
+    const hr_task *task = learner->config->task;
+    for (int64_t i = 0; i < (task->window ? learner->config->updates : 1); i++)
+        if (!task->outside->pack(learner->replica.task, learner->groups,
+                                 task->window ? hr_window_draw(&learner->window) : NULL,
+                                 learner->lanes, arrays, metrics, err))
+            return false;
+    (task->window ? measure_window : measure_staleness)(learner, metrics);
+    return true;
+}
+
+// A step for a learner outside, which is still on the one before. The last is awaited, so that the
+// store gets all their times.
+static bool hand_out_step(hr_learner *learner, hr_progress *progress, hr_error *err) {
+    const hr_run_config *config = learner->config;
+    double rate = hr_run_learning_rate(config, learner->position.step, learner->position.elapsed_s);
+    double now = hr_now(), interval = now - fmax(learner->last_step_end, learner->clock_start);
+    learner->last_step_end = now;
+    hr_step_commit commit = {.step = learner->position.step + 1, .weights_follow = true};
+    json_t *metrics = json_pack("{s:I}", "step", (json_int_t)commit.step);
+    hr_arrays arrays = {0};
+    set_number(metrics, "lr", rate);
+    set_number(metrics, "elapsed_s", learner->position.elapsed_s);
+    bool ok = (metrics || hr_no_memory(err)) && pack(learner, &arrays, metrics, err) &&
+              measure_actors(learner, metrics, interval, err);
+    hr_run_position position = {commit.step, learner->position.elapsed_s, learner->window.mark};
+    ok =
+        ok && hr_outside_train(config->outside, &arrays, rate,
+                               (hr_step_note){metrics, position, &learner->metrics, progress}, err);
+    hr_arrays_free(&arrays);
+    json_decref(metrics);
+    if (!ok || (commit.step == config->steps && !hr_outside_await_steps(config->outside, 1, err)))
+        return false;
+    learner->skipped_in_a_row =
+        hr_min(hr_outside_collect(config->outside, &commit), MOST_SKIPPED_IN_A_ROW);
+    learner->position = position;
+    return hr_store_commit(learner->store, &commit, err) &&
+           record_step(learner, is_time_to_publish(learner), err) &&
+           hr_outside_await_steps(config->outside, 2, err);
+}
+
 // Without verdicts on success, rewards are judged against the range that the run has seen, or
 // against 0 to 1 if it has seen one value only. An episode that failed is no success.
 static bool looks_mastered(const hr_run_config *config, const hr_store_summary *summary) {
@@ -432,7 +491,7 @@ static bool train(hr_learner *learner, const atomic_bool *stop, hr_progress *pro
         if (!tend_helpers(learner, err) || !take_batch(learner, &taken, hopeless, err) ||
             !hr_republish_if_starved(&learner->republisher, taken, &learner->recorder,
                                      learner->store, err) ||
-            (taken && !take_step(learner, progress, err)))
+            (taken && !(config->outside ? hand_out_step : take_step)(learner, progress, err)))
             return false;
         if (!taken) {
             hold_core(learner, false);
@@ -447,6 +506,8 @@ bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *p
                     hr_error *err) {
     bool hopeless = false;
     bool ok = begin(learner, stop, err) && train(learner, stop, progress, &hopeless, err);
+    hr_outside *outside = learner->config->outside;
+    ok = ok && !(outside && hr_outside_is_abandoned(outside, err));
     hold_core(learner, false);
     atomic_store(&learner->gate.stop, true);
     hr_recording last = {learner->position, .checkpoint = true,
@@ -454,6 +515,8 @@ bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *p
     // After a failure the parameters may be ahead of the store, and must not be saved.
     if (!ok || !hr_recorder_submit(&learner->recorder, last, err) ||
         !hr_chore_wait(&learner->recorder.chore, err)) {
+        if (outside)
+            hr_outside_detach(outside);
         hr_replica_give_up(&learner->replica, err);
         return false;
     }

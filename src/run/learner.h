@@ -38,6 +38,7 @@ typedef struct {
     hr_named_sums named, last_named;
     int64_t last_produced;
     int skipped_in_a_row;
+    int lanes; // of a learner outside
 } hr_learner;
 
 // Plans `bytes` of memory. Close it even after a failure.

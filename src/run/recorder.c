@@ -1,5 +1,6 @@
 #include "run/recorder.h"
 
+#include "run/outside.h"
 #include "run/place.h"
 
 #include <string.h>
@@ -12,7 +13,9 @@ size_t hr_recorder_bytes(const hr_run_config *config, const hr_weights *paramete
     size_t arrays = 1 + (size_t)hr_optimizer_moment_count(&config->optimizer);
     size_t state = arrays * parameters->size + (kept ? kept->size : 0);
     bool brief = config->task->window || !hr_task_has_rewards(config->task);
-    return brief && !parameters->spread.held && state <= MOST_COPIED_BYTES ? state : 0;
+    return brief && !config->outside && !parameters->spread.held && state <= MOST_COPIED_BYTES
+               ? state
+               : 0;
 }
 
 // While the arena is being measured, nothing is copied.
@@ -45,7 +48,7 @@ static bool is_spread(const hr_recorder *recorder) {
 
 static bool publish(hr_recorder *recorder, int64_t step, hr_error *err) {
     hr_buf *bytes = &recorder->published;
-    if (!is_spread(recorder) &&
+    if (!is_spread(recorder) && !recorder->config->outside &&
         !serialize(recorder, recorder->kept ? &recorder->saved_kept : &recorder->saved_parameters,
                    err))
         return false;
@@ -62,18 +65,41 @@ static bool checkpoint(hr_recorder *recorder, hr_run_position position, hr_error
     if (recorder->checkpoint_step == position.step)
         return config->minutes == 0 || hr_checkpoint_save_time(config->run, position, err);
     if (!hr_store_sync(recorder->store, err) || !hr_metrics_sync(recorder->metrics, err) ||
-        !hr_checkpoint_save(config->run, position, &recorder->saved_parameters,
-                            recorder->kept ? &recorder->saved_kept : NULL,
-                            &recorder->saved_optimizer, err))
+        !(config->outside
+              ? hr_checkpoint_adopt(config->run, recorder->unfinished.text, position, err)
+              : hr_checkpoint_save(config->run, position, &recorder->saved_parameters,
+                                   recorder->kept ? &recorder->saved_kept : NULL,
+                                   &recorder->saved_optimizer, err)))
         return false;
     recorder->checkpoint_step = position.step;
     return true;
 }
 
+static bool ask_outside(hr_recorder *recorder, hr_recording job, hr_error *err) {
+    const hr_run_config *config = recorder->config;
+    bool writes = job.checkpoint && recorder->checkpoint_step != job.position.step;
+    return (!writes ||
+            hr_checkpoint_prepare(config->run, recorder->epoch, &recorder->unfinished, err)) &&
+           hr_outside_ask_to_save(config->outside, job.position.step, job.publish,
+                                  writes ? recorder->unfinished.text : NULL, err);
+}
+
+static bool await_outside(hr_recorder *recorder, hr_error *err) {
+    return hr_outside_await_saved(recorder->config->outside, &recorder->published, err);
+}
+
+static bool serialize_start(hr_recorder *recorder, int64_t step, hr_error *err) {
+    if (recorder->config->outside)
+        return ask_outside(recorder, (hr_recording){.position.step = step, .publish = true}, err) &&
+               await_outside(recorder, err);
+    return serialize(recorder, recorder->kept ? recorder->kept : recorder->parameters, err);
+}
+
 static bool record(void *context, hr_error *err) {
     hr_recorder *recorder = context;
     const hr_recording *job = &recorder->job;
-    if ((job->publish && !publish(recorder, job->position.step, err)) ||
+    if ((recorder->config->outside && !await_outside(recorder, err)) ||
+        (job->publish && !publish(recorder, job->position.step, err)) ||
         (job->checkpoint && !checkpoint(recorder, job->position, err)) ||
         (job->evaluate && !hr_evaluator_add(recorder->evaluator, job->position.step, err)))
         return false;
@@ -83,9 +109,9 @@ static bool record(void *context, hr_error *err) {
 }
 
 bool hr_recorder_start(hr_recorder *recorder, int64_t epoch, int64_t step, hr_error *err) {
-    if (recorder->gate &&
-        (!serialize(recorder, recorder->kept ? recorder->kept : recorder->parameters, err) ||
-         !hr_gate_start(recorder->gate, epoch, &recorder->published, step, err)))
+    recorder->epoch = epoch;
+    if (recorder->gate && (!serialize_start(recorder, step, err) ||
+                           !hr_gate_start(recorder->gate, epoch, &recorder->published, step, err)))
         return false;
     if (hr_recorder_bytes(recorder->config, recorder->parameters, recorder->kept)) {
         copy_state(recorder, true);
@@ -105,6 +131,8 @@ bool hr_recorder_submit(hr_recorder *recorder, hr_recording job, hr_error *err) 
     if (!hr_chore_wait(&recorder->chore, err))
         return false;
     if (job.publish && is_spread(recorder) && !serialize(recorder, recorder->parameters, err))
+        return false;
+    if (recorder->config->outside && !ask_outside(recorder, job, err))
         return false;
     recorder->job = job;
     recorder->saved_parameters = *recorder->parameters;

@@ -3,7 +3,7 @@
 // optimizer next steps. A task that publishes nothing, or has a window, may have steps far shorter
 // than a checkpoint takes, so its state is copied instead, if it is small. Parameters that are
 // spread over ranks can be fetched only between steps: they are gathered for publishing as the job
-// is submitted, and no step runs during their checkpoint.
+// is submitted, and no step runs during their checkpoint. A learner outside is asked for them.
 #ifndef HR_RUN_RECORDER_H
 #define HR_RUN_RECORDER_H
 
@@ -32,7 +32,8 @@ typedef struct {
     hr_chore chore;
     hr_store *store;
     hr_buf published;
-    int64_t published_step;
+    int64_t published_step, epoch;
+    hr_path unfinished; // the checkpoint that a learner outside is writing
     hr_recording job;
     // What the job saves: views of the learner's state, or of `copy`.
     hr_weights saved_parameters, saved_kept;

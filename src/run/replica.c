@@ -16,7 +16,8 @@ bool hr_replica_open(hr_replica *replica, const hr_run_config *config, hr_team *
     if (!config->task->learner->open(&replica->task, config, team, bytes, err))
         return false;
     replica->parameters = config->task->learner->parameters(replica->task);
-    *bytes += hr_optimizer_bytes(&config->optimizer, replica->parameters, held_count(replica));
+    if (!config->outside)
+        *bytes += hr_optimizer_bytes(&config->optimizer, replica->parameters, held_count(replica));
     return true;
 }
 
@@ -100,8 +101,11 @@ static double total_squares(void *context, double own) {
 
 static bool load(hr_replica *replica, hr_error *err) {
     const hr_run_config *config = replica->config;
-    if (!config->task->learner->load(replica->task, err) ||
-        !hr_optimizer_open(&replica->optimizer, &config->optimizer, replica->parameters,
+    if (!config->task->learner->load(replica->task, err))
+        return false;
+    if (config->outside)
+        return true;
+    if (!hr_optimizer_open(&replica->optimizer, &config->optimizer, replica->parameters,
                            held_count(replica), err))
         return false;
     replica->optimizer.total_squares = total_squares;

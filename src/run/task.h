@@ -4,6 +4,7 @@
 #define HR_RUN_TASK_H
 
 #include "nn/weights.h"
+#include "run/arrays.h"
 #include "run/config.h"
 #include "store/store.h"
 
@@ -62,6 +63,15 @@ typedef struct {
     bool (*challenge)(const hr_run_config *config, const hr_challenge *challenge, double *share,
                       hr_error *err);
 } hr_window_calls;
+
+// For a learner outside (run/outside.h). With config->outside, the task's own learner plans and
+// loads no more than the weights that a run makes itself, and never computes.
+typedef struct {
+    json_t *(*describe)(void *learner); // the plan's "model"
+    // A queue's groups, or one update's draws. Adds to the arrays, and to the step's metrics.
+    bool (*pack)(void *learner, const hr_stored_group *groups, const hr_draw *draws, int lanes,
+                 hr_arrays *arrays, json_t *metrics, hr_error *err);
+} hr_outside_calls;
 
 // For tensors that the optimizer does not touch, such as a moving average of the parameters. They
 // are checkpointed, and actors, evaluations and exports get them in place of the parameters.
@@ -135,9 +145,10 @@ struct hr_task {
     void (*settle)(hr_run_config *config);
     const hr_learner_calls *learner;
     const hr_actor_calls *actor;
-    const hr_window_calls *window; // NULL for a queue
-    const hr_kept_calls *kept;     // may be NULL
-    bool suits_muon;               // it marks tensors for that optimizer
+    const hr_window_calls *window;   // NULL for a queue
+    const hr_kept_calls *kept;       // may be NULL
+    const hr_outside_calls *outside; // may be NULL
+    bool suits_muon;                 // it marks tensors for that optimizer
     int64_t (*group_size)(const hr_run_config *config);
     // Adds, by config key, what an actor must share with the learner. A file counts by its content.
     // It loads no weights and starts no environment. May be NULL.

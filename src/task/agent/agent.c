@@ -31,6 +31,7 @@ const hr_task hr_agent_task = {
     .settle = settle,
     .learner = &hr_agent_learner,
     .actor = &hr_agent_actor,
+    .outside = &hr_agent_outside,
     .group_size = group_size,
     .terms = hr_agent_terms,
     .brief = hr_agent_brief,

@@ -30,6 +30,7 @@ hr_type hr_agent_rollout_type(const hr_agent_settings *settings);
 
 // The task's functions, from the files named after them.
 extern const hr_learner_calls hr_agent_learner;
+extern const hr_outside_calls hr_agent_outside;
 extern const hr_actor_calls hr_agent_actor;
 bool hr_agent_terms(const hr_run_config *config, json_t *terms, hr_error *err);
 bool hr_agent_brief(const hr_run_config *config, int64_t next_id, json_t **brief, hr_error *err);

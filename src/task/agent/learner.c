@@ -1,5 +1,5 @@
 #include "task/agent/agent.h"
-#include "task/agent/policy.h"
+#include "task/agent/arrays.h"
 
 #include <stdlib.h>
 
@@ -27,6 +27,8 @@ static bool open_learner(void **out, const hr_run_config *config, hr_team *team,
     if (!hr_trainee_open(&self->trainee, config, &needs, team, bytes, err))
         return false;
     self->method.max_length = self->trainee.max_length;
+    if (config->outside)
+        return hr_agent_check_outside(&self->trainee, &self->method, err);
     return !hr_method_has_critic(&self->method) ||
            hr_critic_open(&self->critic, &self->trainee, err);
 }
@@ -104,7 +106,8 @@ static bool take_batch(agent_learner *self, const hr_stored_group *groups, size_
         if (!hr_episode_group_decode(&self->groups[i], groups[i].record.data, groups[i].record.size,
                                      err))
             return false;
-    return fit_bucket(self, count, err) && hr_policy_take(self->policy, self->groups, count, err);
+    return (self->config->outside || fit_bucket(self, count, err)) &&
+           hr_policy_take(self->policy, self->groups, count, err);
 }
 
 static bool compute(void *learner, const hr_stored_group *groups, size_t count, int update,
@@ -114,6 +117,22 @@ static bool compute(void *learner, const hr_stored_group *groups, size_t count, 
     return (update > 0 || take_batch(self, groups, count, err)) &&
            hr_policy_gradient(self->policy, gradient, &stats, metrics, err);
 }
+
+static json_t *describe(void *learner) {
+    const agent_learner *self = learner;
+    return hr_agent_describe_model(&self->trainee, &self->method);
+}
+
+static bool pack(void *learner, const hr_stored_group *groups, const hr_draw *draws, int lanes,
+                 hr_arrays *arrays, json_t *metrics, hr_error *err) {
+    (void)draws;
+    agent_learner *self = learner;
+    return take_batch(self, groups, (size_t)self->config->batch, err) &&
+           hr_policy_pack(self->policy, lanes, (int)hr_lm_settings_of(self->config)->bucket, arrays,
+                          metrics, err);
+}
+
+const hr_outside_calls hr_agent_outside = {describe, pack};
 
 const hr_learner_calls hr_agent_learner = {
     open_learner, load,    close_learner,  parameters,

@@ -158,6 +158,19 @@ static double share_of(const hr_policy *policy, const hr_target *target) {
     return 1 / (double)policy->step.trained_tokens;
 }
 
+hr_packed_sequence *hr_policy_sequences(hr_policy *policy, size_t *count) {
+    *count = policy->sequence_count;
+    return policy->sequences;
+}
+
+hr_target_terms hr_policy_terms(const hr_policy *policy, const hr_target *target) {
+    const strand *sequence = &policy->strands[target->sequence];
+    const lesson *episode = lesson_of(policy, target);
+    return (hr_target_terms){(int32_t)sequence->lesson, (float)episode->advantage,
+                             sequence->trace->logprobs[target->position],
+                             (float)share_of(policy, target), 1 / (float)episode->trained_tokens};
+}
+
 static hr_token_view view_of(const hr_policy *policy, const hr_target *target) {
     const lesson *episode = lesson_of(policy, target);
     const strand *sequence = &policy->strands[target->sequence];
@@ -326,8 +339,6 @@ static bool report(const hr_method *method, const hr_policy_stats *stats, json_t
         bool shown;
     } figures[] = {
         {"loss", stats->loss, true},
-        {"batch_reward", stats->reward, true},
-        {"overlong_penalty", stats->penalty, method->overlong_penalty > 0},
         {"importance_weight", stats->weight, true},
         {"capped_share", stats->capped, true},
         {"logprob_gap", stats->gap, true},
@@ -342,10 +353,17 @@ static bool report(const hr_method *method, const hr_policy_stats *stats, json_t
     for (size_t i = 0; ok && i < HR_COUNT(figures); i++)
         ok = !figures[i].shown || json_object_set_new(metrics, figures[i].name,
                                                       hr_json_float((float)figures[i].value)) == 0;
-    json_t *counts =
-        json_pack("{s:I,s:I,s:I}", "tokens", (json_int_t)stats->tokens, "trained_tokens",
-                  (json_int_t)stats->trained_tokens, "computed_tokens", (json_int_t)stats->rows);
-    return (json_object_update_new(metrics, counts) == 0 && ok) || hr_no_memory(err);
+    return ok || hr_no_memory(err);
+}
+
+bool hr_policy_report_step(const hr_policy *policy, int64_t rows, json_t *metrics, hr_error *err) {
+    const hr_policy_stats *step = &policy->step;
+    json_t *figures = json_pack(
+        "{so so* sI sI sI}", "batch_reward", hr_json_float((float)step->reward), "overlong_penalty",
+        policy->method->overlong_penalty > 0 ? hr_json_float((float)step->penalty) : NULL, "tokens",
+        (json_int_t)step->tokens, "trained_tokens", (json_int_t)step->trained_tokens,
+        "computed_tokens", (json_int_t)rows);
+    return json_object_update_new(metrics, figures) == 0 || hr_no_memory(err);
 }
 
 bool hr_policy_gradient(hr_policy *policy, float *gradient, hr_policy_stats *stats, json_t *metrics,
@@ -368,5 +386,6 @@ bool hr_policy_gradient(hr_policy *policy, float *gradient, hr_policy_stats *sta
         return false;
     add_other_ranks(deal->comm, stats);
     hr_trainee_end_step(policy->trainee, metrics);
-    return report(policy->method, stats, metrics, err);
+    return report(policy->method, stats, metrics, err) &&
+           hr_policy_report_step(policy, stats->rows, metrics, err);
 }

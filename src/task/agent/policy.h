@@ -33,4 +33,17 @@ bool hr_policy_take(hr_policy *policy, const hr_episode_group *groups, size_t co
 bool hr_policy_gradient(hr_policy *policy, float *gradient, hr_policy_stats *stats, json_t *metrics,
                         hr_error *err);
 
+// For packing the step that was taken in another way.
+hr_packed_sequence *hr_policy_sequences(hr_policy *policy, size_t *count);
+
+typedef struct {
+    int32_t episode; // of the step
+    float advantage, recorded;
+    float share, episode_share; // of the step's loss, and of its episode's trained tokens
+} hr_target_terms;
+
+hr_target_terms hr_policy_terms(const hr_policy *policy, const hr_target *target);
+// Sets the metrics that need no pass.
+bool hr_policy_report_step(const hr_policy *policy, int64_t rows, json_t *metrics, hr_error *err);
+
 #endif

@@ -70,7 +70,7 @@ static bool plan_batches(hr_trainee *trainee, int sequences, hr_error *err) {
     int rows = settings->bucket ? (int)settings->bucket
                                 : hr_max(LEAST_AUTO_BUCKET, hr_round_up(least, BUCKET_MULTIPLE));
     trainee->plan = plan_for(trainee->adapter, rows, HR_PASS_TRAIN);
-    bool may_choose = settings->recompute == HR_RECOMPUTE_AUTO;
+    bool may_choose = settings->recompute == HR_RECOMPUTE_AUTO && !trainee->config->outside;
     size_t room = hr_memory_available() / 3 / (size_t)hr_comm_count_on_host(trainee->deal.comm);
     bool is_short = may_choose && !is_split(trainee) &&
                     pass_bytes(trainee, trainee->model, trainee->plan) > room;
@@ -117,6 +117,10 @@ bool hr_trainee_open(hr_trainee *trainee, const hr_run_config *config,
                        &trainee->balance.coefficient, err) ||
         !plan_batches(trainee, needs->sequences, err))
         return false;
+    if (config->outside) {
+        *bytes = adapter_bytes(trainee->adapter);
+        return true;
+    }
     trainee->deal.whole_batches =
         trainee->model->config.mixture.count && trainee->balance.coefficient != 0;
     hr_error notice;
@@ -159,6 +163,8 @@ bool hr_trainee_load(hr_trainee *trainee, hr_error *err) {
     if (hr_origin_is_kept(trainee->config))
         hr_log("the run has its own copy of the adapter that it began from; only --fresh reads "
                "`adapter` anew");
+    if (trainee->config->outside)
+        return !trainee->adapter || start_adapter(trainee, trainee->adapter, err);
     return load_weights(trainee, trainee->model, &trainee->shards, trainee->adapter, err) &&
            (!frozen->model ||
             (check_frozen(trainee, err) &&

@@ -14,7 +14,7 @@ typedef enum { HR_GO_RESIGN_FINISH, HR_GO_RESIGN_STOP, HR_GO_RESIGN_NEVER } hr_g
 
 // Where a key allows `auto`, that is 0.
 typedef struct {
-    const char *model, *data, *eval_data;
+    const char *model, *data, *eval_data, *evaluator;
     int64_t size, blocks, channels;
     double komi;
     hr_go_architecture architecture;
@@ -41,6 +41,7 @@ bool hr_go_open_start(hr_go_network *network, const hr_run_config *config, hr_er
 extern const hr_learner_calls hr_go_learner;
 extern const hr_window_calls hr_go_window;
 extern const hr_kept_calls hr_go_average;
+extern const hr_outside_calls hr_go_outside;
 extern const hr_actor_calls hr_go_actor;
 
 bool hr_go_terms(const hr_run_config *config, json_t *terms, hr_error *err);

@@ -1,17 +1,20 @@
 #include "task/go/hall.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/random.h"
+#include "go/remote.h"
 #include "search/cache.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 
 // With a table to spare, a thread always finds a free one.
-enum { TABLES_A_THREAD = 2, LEAST_TABLE = 8, CACHED_A_THREAD = 16384 };
+enum { TABLES_A_THREAD = 2, LEAST_TABLE = 8, REMOTE_TABLE = 64, CACHED_A_THREAD = 16384 };
 
 // Long beside the actor's work between two runs, and short beside a step of the learner.
 static const double run_s = 0.008;
+static const double reconnect_s = 10;
 
 typedef struct {
     hr_go_seat seat;
@@ -24,6 +27,8 @@ typedef struct {
 // One thread's buffers, each for a table.
 typedef struct {
     hr_go_runner *runner;
+    hr_go_remote remote;
+    double reconnect_at;
     place **batch;
     hr_go_input *inputs;
     uint8_t *symmetries;
@@ -57,7 +62,7 @@ static void lay_out(hr_go_hall *hall) {
             hall->places[i].leaf.state = state;
     }
     for (int i = 0; i < hall->threads; i++) {
-        desk own = {0};
+        desk own = {.remote = {hall->plan.evaluator, &hall->plan.network->shape, .fd = -1}};
         own.batch = hr_arena_take(arena, batch, sizeof(place *));
         own.inputs = hr_arena_take(arena, batch, sizeof *own.inputs);
         own.symmetries = hr_arena_take(arena, batch, sizeof *own.symmetries);
@@ -76,11 +81,14 @@ static bool choose_tables(hr_go_hall *hall, hr_error *err) {
     hr_go_runner *runner = NULL;
     if (!hr_go_runner_open(&runner, hall->plan.network, hall->size, err))
         return false;
-    int full = hr_round_up(LEAST_TABLE, hr_go_runner_batch(runner));
+    int full =
+        hall->plan.evaluator ? REMOTE_TABLE : hr_round_up(LEAST_TABLE, hr_go_runner_batch(runner));
     hr_go_runner_close(runner);
     if (!hall->plan.seats)
         hall->plan.seats = TABLES_A_THREAD * hall->threads * full;
-    hall->table_seats = hr_min(full, hr_ceil_div(hall->plan.seats, hall->threads));
+    int share = hr_ceil_div(hall->plan.seats, hall->threads);
+    hall->table_seats =
+        hall->plan.evaluator ? hr_ceil_div(share, TABLES_A_THREAD) : hr_min(full, share);
     hall->tables = hr_ceil_div(hall->plan.seats, hall->table_seats);
     return true;
 }
@@ -111,7 +119,8 @@ bool hr_go_hall_load(hr_go_hall *hall, hr_error *err) {
                             hr_search_bytes(&hall->game, hall->plan.visits), err))
             return false;
     for (int i = 0; i < hall->threads; i++)
-        if (!hr_go_runner_open(&hall->desks[i].runner, hall->plan.network, hall->size, err))
+        if (!hr_go_runner_open(&hall->desks[i].runner, hall->plan.network, hall->size, err) ||
+            (hall->plan.evaluator && !hr_go_remote_connect(&hall->desks[i].remote, err)))
             return false;
     return hr_eval_cache_open(&hall->cache, hall->game.move_count, cache_bytes(hall), err);
 }
@@ -121,8 +130,10 @@ void hr_go_hall_close(hr_go_hall *hall) {
         return;
     for (int i = 0; hall->places && i < hall->plan.seats; i++)
         hr_search_close(hall->places[i].seat.search);
-    for (int i = 0; hall->desks && i < hall->threads; i++)
+    for (int i = 0; hall->desks && i < hall->threads; i++) {
         hr_go_runner_close(hall->desks[i].runner);
+        hr_go_remote_close(&hall->desks[i].remote);
+    }
     hr_eval_cache_close(hall->cache);
     hr_arena_free(&hall->arena);
     free(hall);
@@ -159,8 +170,24 @@ static void seek_leaf(hr_go_hall *hall, const desk *own, int index) {
     }
 }
 
+static bool run_remotely(desk *own, const hr_go_mind *mind, int count) {
+    hr_go_remote *remote = &own->remote;
+    hr_error err;
+    if (!remote->address || hr_now() < own->reconnect_at)
+        return false;
+    bool was_connected = remote->fd >= 0;
+    if ((was_connected || hr_go_remote_connect(remote, &err)) &&
+        hr_go_remote_run(remote, mind->key | 1, &mind->published, own->inputs, own->symmetries,
+                         count, own->outputs, &err))
+        return true;
+    if (was_connected)
+        hr_log("%s; this thread evaluates its own leaves until that is back", err.message);
+    own->reconnect_at = hr_now() + reconnect_s;
+    return false;
+}
+
 // Evaluates the waiting leaves from `first` on that have its mind.
-static void evaluate_leaves(hr_go_hall *hall, const desk *own, place *first, const place *end) {
+static void evaluate_leaves(hr_go_hall *hall, desk *own, place *first, const place *end) {
     const hr_go_mind *mind = first->seat.mind;
     int count = 0;
     for (place *at = first; at < end; at++) {
@@ -170,8 +197,9 @@ static void evaluate_leaves(hr_go_hall *hall, const desk *own, place *first, con
         own->symmetries[count] = (uint8_t)(at->key >> 29 & 7);
         own->batch[count++] = at;
     }
-    hr_go_run(own->runner, mind->prepared, own->inputs, own->symmetries, count, false,
-              own->outputs);
+    if (!run_remotely(own, mind, count))
+        hr_go_run(own->runner, mind->prepared, own->inputs, own->symmetries, count, false,
+                  own->outputs);
     for (int i = 0; i < count; i++) {
         place *at = own->batch[i];
         const hr_go_output *output = &own->outputs[i];
@@ -185,7 +213,7 @@ static void evaluate_leaves(hr_go_hall *hall, const desk *own, place *first, con
 }
 
 // False if the table needed no evaluation, as all its seats are idle.
-static bool serve_table(hr_go_hall *hall, const desk *own, int table) {
+static bool serve_table(hr_go_hall *hall, desk *own, int table) {
     int first = table * hall->table_seats,
         end = hr_min(hall->plan.seats, first + hall->table_seats);
     for (int i = first; i < end; i++)

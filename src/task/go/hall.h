@@ -12,6 +12,7 @@
 typedef struct {
     hr_go_prepared *prepared;
     uint64_t key;
+    hr_buf published; // the same weights as safetensors, if the hall has an evaluator
 } hr_go_mind;
 
 typedef struct {
@@ -26,8 +27,9 @@ typedef struct {
     const hr_go_network *network; // outlives the hall, as does the team
     hr_team *team;
     hr_go_preferences preferences;
-    int seats;  // 0 is enough to keep the team at full speed
-    int visits; // the most that a tree has room for
+    int seats;             // 0 is enough to keep the team at full speed
+    int visits;            // the most that a tree has room for
+    const char *evaluator; // HOST:PORT of a server for the leaves, or NULL
     hr_go_searched_fn *searched;
     void *context;
 } hr_go_hall_plan;

@@ -1,7 +1,9 @@
 // Trains on positions drawn from the window, and keeps a moving average of the weights.
 #include "base/log.h"
 #include "comm/comm.h"
+#include "go/remote.h"
 #include "run/folder.h"
+#include "task/go/arrays.h"
 #include "task/go/go.h"
 #include "task/go/open.h"
 
@@ -62,6 +64,8 @@ static bool open_learner(void **out, const hr_run_config *config, hr_team *team,
 
 static bool load(void *opaque, hr_error *err) {
     learner *self = opaque;
+    if (self->config->outside)
+        return true;
     if (!hr_weights_allocate(&self->average.weights, err))
         return false;
     memcpy(self->average.weights.data, self->network.weights.data, self->network.weights.size);
@@ -180,6 +184,24 @@ const hr_window_calls hr_go_window = {.group_name = "games",
                                       .unpack = unpack,
                                       .compute = compute,
                                       .challenge = hr_go_challenge};
+
+static json_t *describe(void *opaque) {
+    return hr_go_describe_shape(&((learner *)opaque)->network.shape);
+}
+
+static bool pack(void *opaque, const hr_stored_group *groups, const hr_draw *draws, int lanes,
+                 hr_arrays *arrays, json_t *metrics, hr_error *err) {
+    (void)groups, (void)metrics;
+    const learner *self = opaque;
+    int64_t batch = self->config->batch;
+    return batch % lanes == 0
+               ? hr_go_pack(draws, batch, self->network.shape.size, arrays, err)
+               : hr_reject(err,
+                           "learn.batch is %" PRId64 ", but must be a multiple of the %d devices",
+                           batch, lanes);
+}
+
+const hr_outside_calls hr_go_outside = {describe, pack};
 
 static hr_weights *average(void *opaque) {
     return &((learner *)opaque)->average.weights;

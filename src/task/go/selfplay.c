@@ -27,6 +27,7 @@ typedef struct {
     int newest;
     int64_t step, updates;
     float *fetched;       // weights that wait for the older mind to fall out of use
+    hr_buf published;     // likewise, for an evaluator
     int64_t fetched_step; // or -1
     double counted_at;    // when the speeds were last reported, and at what count
     int64_t counted_evaluations;
@@ -63,6 +64,7 @@ static bool open_selfplay(void **out, const hr_run_config *config, const hr_go_n
         .preferences = {.lead_share = lead_share, .spare_eyes = settings->spare_eyes},
         .seats = (int)settings->concurrency,
         .visits = 2 * visits, // with the tree that is kept
+        .evaluator = settings->evaluator,
         .searched = searched,
         .context = self};
     if (!hr_go_hall_open(&self->hall, &plan, bytes, err))
@@ -94,8 +96,11 @@ static void close_selfplay(void *opaque) {
     hr_go_hall_close(self->hall);
     for (int i = 0; self->games && i < self->count; i++)
         hr_go_episode_free(&self->games[i].duel.episode);
-    for (size_t i = 0; i < HR_COUNT(self->minds); i++)
+    for (size_t i = 0; i < HR_COUNT(self->minds); i++) {
         hr_go_prepared_close(self->minds[i].prepared);
+        hr_buf_free(&self->minds[i].published);
+    }
+    hr_buf_free(&self->published);
     free(self->games);
     free(self->fetched);
     free(self);
@@ -109,6 +114,9 @@ static void adopt_fetched(selfplay *self) {
         if (hr_go_hall_seat(self->hall, i)->mind == older)
             return;
     hr_go_prepared_update(older->prepared, self->fetched);
+    hr_buf_free(&older->published);
+    older->published = self->published;
+    self->published = (hr_buf){0};
     older->key = hr_random_key((uint64_t)self->config->seed, (uint64_t)++self->updates);
     self->newest = !self->newest;
     self->step = self->fetched_step;
@@ -118,6 +126,11 @@ static void adopt_fetched(selfplay *self) {
 static bool set_weights(void *opaque, const hr_buf *weights, int64_t step, hr_error *err) {
     selfplay *self = opaque;
     if (!hr_go_read_published(self->network, self->fetched, weights, err))
+        return false;
+    hr_buf_truncate(&self->published, 0);
+    if (((const hr_go_settings *)self->config->task_settings)->evaluator)
+        hr_buf_append(&self->published, weights->data, weights->size);
+    if (!hr_buf_check(&self->published, err))
         return false;
     self->fetched_step = step;
     adopt_fetched(self);
