@@ -69,11 +69,7 @@ def measure(args: argparse.Namespace, store: str, rate: int) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=args.folder)))
         on_redis = store != "sqlite"
-        place = (
-            stack.enter_context(redis_server(folder, store))
-            if on_redis
-            else folder / "run"
-        )
+        place = stack.enter_context(redis_server(folder, store)) if on_redis else folder / "run"
         [result] = json_lines([args.program, place, rate, args.seconds, args.actors])
     # With the server's.
     result["cpu_us_per_record"] = round(1e6 * (cpu_of_children() - began) / result["records"])

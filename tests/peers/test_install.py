@@ -39,7 +39,7 @@ def test_an_sdist_installs_the_binary_and_the_package(tmp_path):
         assert not [name for name in archive.getnames() if name.split("/")[1] in ("build", "runs")]
 
     programs = environment(tmp_path / "my venv")
-    run(programs / "pip", "install", sdist, timeout=1200)
+    run(programs / "pip", "install", f"{sdist}[jax]", timeout=1200)
     binary = (programs / "headrace").read_bytes()
     assert binary.startswith(b"\x7fELF") and b".debug_info" not in binary
     assert list(tmp_path.glob("my venv/lib/*/site-packages/headrace/py.typed"))
@@ -48,7 +48,12 @@ def test_an_sdist_installs_the_binary_and_the_package(tmp_path):
     edit_json(model / "tokenizer_config.json", chat_template=TEMPLATE)
     version = run(programs / "python", "-c", JOB, cwd=tmp_path, env=ALONE).stdout
     assert sdist.name == version.strip().replace(" ", "-") + ".tar.gz"
-    run(programs / "headrace", "eval", tmp_path / "runs/python/config.yaml", env=ALONE)
+    config = tmp_path / "runs/python/config.yaml"
+    run(programs / "headrace", "eval", config, env=ALONE)
+    keys = "learn.backend=jax", "learn.steps=2"
+    assert (
+        "finished at step 2" in run(programs / "headrace", "train", config, *keys, env=ALONE).stderr
+    )
 
 
 def test_missing_libraries_are_named_with_their_apt_line(tmp_path):

@@ -1,0 +1,1 @@
+"""The learner of `learn.backend: jax`. docs/jax.md is its manual."""

@@ -1,0 +1,51 @@
+"""What `headrace train` and `learner` become: CONFIG [key=value...] [--act] [--fresh] [--json]."""
+
+import importlib.util
+import json
+import os
+import sys
+import traceback
+
+from headrace._errors import InputError, RunError
+
+
+def check_installed() -> None:
+    missing = [name for name in ("jax", "optax", "orbax") if not importlib.util.find_spec(name)]
+    if missing:
+        raise InputError(
+            f'{sys.executable} lacks {" and ".join(missing)}; run `pip install ".[jax]"` in '
+            "Headrace's repository, or set HEADRACE_PYTHON to a Python that has them, or "
+            "learn.backend to c"
+        )
+
+
+def run(words: list[str]) -> None:
+    check_installed()
+    from headrace import _binary
+    from headrace.jax import loop
+
+    if not words:
+        raise InputError("CONFIG is missing")
+    plan = loop.learn(*(word for word in words if word != "--json"))
+    if plan and "--json" in words:
+        status = _binary.call(["status", plan["settings"]["run"], "--json"], quiet=True)
+        print(json.dumps(json.loads(status), separators=(",", ":")))
+
+
+def main() -> None:
+    status = 1
+    try:
+        run(sys.argv[1:])
+        return
+    except (InputError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        status += isinstance(error, InputError)
+    except Exception:
+        traceback.print_exc()
+    # JAX's own exit would wait for the other hosts.
+    sys.stdout.flush()
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main()
