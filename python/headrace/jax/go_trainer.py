@@ -68,7 +68,8 @@ class GoTrainer(Trainer):
             )
 
         first: Carried = weights, state, average, told["done"]
-        carried, (figures, norms) = lax.scan(update, first, parts)
+        scanned: tuple[Carried, tuple[Arrays, Array]] = lax.scan(update, first, parts)
+        carried, (figures, norms) = scanned
         means = {name: values.mean() for name, values in figures.items()}
         return carried[:3], means | {"grad_norm": norms[-1], "skipped": ~jnp.isfinite(norms).any()}
 
