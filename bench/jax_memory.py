@@ -39,7 +39,7 @@ def tensor_shapes() -> dict[str, list[int]]:
     return {f"{name}.weight": shape for name, shape in shapes.items()}
 
 
-def make_plan(data: int, tensor: int) -> dict[str, Any]:
+def make_plan() -> dict[str, Any]:
     geometry: dict[str, Any] = {"hidden": HIDDEN, "ffn": FFN, "vocab": VOCAB, "kv_heads": KV_HEADS}
     geometry |= {"head_dim": HEAD_DIM, "epsilon": 1e-5, "head_norms": False, "gelu": False}
     geometry["frequencies"] = [5e5 ** (-i / HEAD_DIM) for i in range(0, HEAD_DIM, 2)]
@@ -48,8 +48,6 @@ def make_plan(data: int, tensor: int) -> dict[str, Any]:
     bounds = {"clip_low": 0.2, "clip_high": 0.2, "importance_min": 0, "importance_max": 2}
     learn: dict[str, Any] = {
         "precision": "bf16",
-        "mesh.data": data,
-        "mesh.tensor": tensor,
         "batch": 64,
     }
     learn |= {"optimizer": "adamw", "beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8}
@@ -83,8 +81,8 @@ def measure(args: argparse.Namespace) -> dict[str, float]:
         inputs_and_outputs = use.argument_size_in_bytes + use.output_size_in_bytes
         return float((inputs_and_outputs - use.alias_size_in_bytes + use.temp_size_in_bytes) / GIB)
 
-    plan = make_plan(args.data, args.tensor)
-    trainer = PolicyTrainer(plan, make_mesh(plan["settings"]))
+    plan = make_plan()
+    trainer = PolicyTrainer(plan, make_mesh(args.data, args.tensor))
     gradient, update = peak(trainer.compile_part(args.tokens)), peak(trainer.compile_apply())
     # The copies are those that are being published, in bf16, and checkpointed.
     state, copies = held(trainer.abstract_state), 1.5 * held(trainer.abstract)

@@ -69,5 +69,6 @@ def train(learner: Learner, plan: Mapping[str, Any]) -> None:
 
 if __name__ == "__main__":
     with Learner(*sys.argv[1:]) as opened:
+        opened.stop_on_signals()
         if given := opened.plan():
             train(opened, given)

@@ -8,6 +8,7 @@ import functools
 import json
 import os
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace import _binary
+from headrace import _binary, _signals
 from headrace._errors import InputError, RunError
 
 __all__ = ["Batch", "Learner", "Part", "Save"]
@@ -131,6 +132,7 @@ class Learner:
     def __init__(self, config: str | os.PathLike[str], *words: str) -> None:
         _share_this_package()
         self._handle = c_void_p()
+        self._closing = threading.Lock()
         encoded = [os.fsencode(word) for word in (config, *words)]
         array = (c_char_p * (len(encoded) + 1))(*encoded)
         _check(_library().headrace_learner_open(byref(self._handle), array))
@@ -180,12 +182,19 @@ class Learner:
 
     def stop(self) -> None:
         """Asks for a last checkpoint, and then the end."""
-        self._call("stop")
+        with self._closing:
+            if self._handle:
+                self._call("stop")
+
+    def stop_on_signals(self) -> None:
+        """From the main thread. Without this, Ctrl-C goes unnoticed while a call waits."""
+        _signals.on_stop_signals(self.stop)
 
     def abandon(self, reason: str) -> None:
         """Records the run as failed, which also ends any call that waits."""
         self._call("abandon", reason.encode(errors="replace"))
 
     def close(self) -> None:
-        handle, self._handle = self._handle, c_void_p()
+        with self._closing:
+            handle, self._handle = self._handle, c_void_p()
         _library().headrace_learner_close(handle)

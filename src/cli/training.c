@@ -51,17 +51,22 @@ static const char jax_bootstrap[] =
     "main()\n";
 
 // This process becomes Python, which loads the same loop as a library. Returns only if that fails.
-static bool become_jax(const hr_args *args, const hr_train_options *options, hr_error *err) {
+static bool become_jax(const hr_args *args, const hr_run_config *config,
+                       const hr_train_options *options, hr_error *err) {
     hr_interpreter python;
     hr_interpreter_find(&python);
     hr_path threads = hr_path_format("--threads=%d", options->threads);
-    const char **words = calloc((size_t)args->override_count + 10, sizeof *words), **end = words;
+    hr_path data = hr_path_format("%d", (int)config->jax.data),
+            tensor = hr_path_format("%d", (int)config->jax.tensor);
+    const char **words = calloc((size_t)args->override_count + 12, sizeof *words), **end = words;
     if (!words)
         return hr_no_memory(err);
     const char *start[] = {python.python.text,
                            "-c",
                            jax_bootstrap,
                            python.words[3] ? python.words[3] : "",
+                           data.text,
+                           tensor.text,
                            args->subject,
                            threads.text,
                            options->learner_only ? NULL : "--act",
@@ -92,7 +97,7 @@ bool hr_run_training(const hr_args *args, bool learner_only, hr_error *err) {
                                  (size_t)args->override_count, hr_tasks, err) &&
               hr_args_threads(args, &options.threads, err) &&
               (config.backend == HR_BACKEND_JAX
-                   ? hr_outside_check(&config, err) && become_jax(args, &options, err)
+                   ? hr_outside_check(&config, err) && become_jax(args, &config, &options, err)
                    : hr_ranks_join(&config, err));
     if (ok) {
         if (!hr_args_text(args, "threads"))

@@ -52,7 +52,7 @@ typedef struct {
     struct {
         int precision;
         int64_t data, tensor;
-    } jax;                     // only Python reads these, in the resolved settings
+    } jax;                     // the sizes of its mesh; a `data` of 0 is auto
     int64_t eval_every;        // or 0
     int64_t max_disk;          // in bytes; 0 is auto
     hr_window_settings window; // all 0 for a queue

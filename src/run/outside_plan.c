@@ -11,7 +11,7 @@ bool hr_outside_plan(json_t **plan, const hr_replica *replica, int64_t step, con
     const hr_run_config *config = replica->config;
     const hr_task *task = config->task;
     const hr_weights *parameters = replica->parameters;
-    hr_path start = hr_path_join(config->run, "start.safetensors");
+    hr_path start = hr_path_join(config->run, "learner-start.safetensors");
     bool has_start = parameters->data != NULL, has_weights = has_start || checkpoint;
     *plan = NULL;
     if (has_start && !hr_weights_save(parameters, parameters->data,

@@ -54,7 +54,7 @@ def play_once(run):
 
 def assert_same_step(run, expected, tolerance=1e-3):
     """Each tensor has moved as it did, within that share of the move."""
-    start = run.folder / "start.safetensors"
+    start = run.folder / "learner-start.safetensors"
     start = tensors.read(start if start.exists() else run.model)
     (files, lines), (expected_files, expected_lines) = outcome(run), expected
     for actual, wanted in zip(files, expected_files, strict=True):

@@ -42,6 +42,7 @@ def test_it_learns_from_c_actors_over_redis_and_outlives_a_kill(headrace, toy, r
         first.wait()
         log = headrace("learner", run.config, *cases.mesh(2, 1)).stderr
     assert "resuming from the checkpoint" in log and "starts from zero" not in log
+    assert "WARNING" not in log and "copy of the adapter" not in log
     assert run.status()["state"] == "finished" and run.evaluate()["success_rate"] == 1
     run.check_records(run.steps_done())
     headrace("export", run.folder, "--merge", "--to", tmp_path / "merged")
@@ -69,9 +70,10 @@ def test_a_synchronous_run_resumes_exactly_and_falls_back_from_damage(toy):
     assert "falling back to step 4" in run.train()
     assert run.weights() == weights
     run.check_records(6)
-    assert "starts from zero" in run.train("learn.steps=7", "learn.backend=c")
-    assert "starts from zero" in run.train("learn.steps=8")
-    run.check_records(8)
+    assert "starts from zero" not in run.train("learn.steps=7", *cases.mesh(2, 2))
+    assert "starts from zero" in run.train("learn.steps=8", "learn.backend=c")
+    assert "starts from zero" in run.train("learn.steps=9")
+    run.check_records(9)
 
 
 @heavy
@@ -80,7 +82,7 @@ def test_each_bucket_is_compiled_once(toy, monkeypatch):
     lengths = [round(50 * 10 ** (i / 29)) for i in range(30)]
     keys = {"learn.steps": 200, "learn.batch": 1, "learn.lr": 1e-5, "rollout.max_length": 520}
     run = toy(
-        JAX | keys | {"learn.checkpoint_every": 50, "learn.bucket": None},
+        JAX | keys | {"learn.checkpoint_every": 50, "learn.bucket": 1024},
         rows=[{"prompt": "p" * n} for n in lengths],
         config=cases.SIZES,
     )
@@ -175,8 +177,9 @@ def test_a_70b_step_compiles_and_fits_32_gib():
     ids=["family", "method", "data", "tensor", "devices"],
 )
 def test_what_it_cannot_do_says_what_to_change(toy, model, keys, advice):
-    log = toy(JAX, **model).train(*keys, status=2)
-    assert advice in log and "Traceback" not in log
+    run = toy(JAX, **model)
+    log = run.train(*keys, status=2)
+    assert advice in log and "Traceback" not in log and not run.folder.exists()
 
 
 def test_a_missing_jax_or_python_says_what_to_install(toy, tmp_path):

@@ -2,14 +2,19 @@
 
 import json
 import random
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import ROOT
 from conftest import run as run_program
 from headrace import InputError, RunError
 from headrace.learner import Batch, Learner
 from support import row_runs, tiny_models
+from support.runs import wait_until
 
 slow = pytest.mark.slow  # Python cannot load a sanitized library.
 
@@ -120,6 +125,29 @@ def test_a_checkpoint_without_weights_fails_the_run(toy):
             else:
                 learner.saved(Path(plan["start"]).read_bytes())
     assert run.checkpoints() == []
+
+
+@slow
+def test_ctrl_c_ends_a_wait_for_batches(toy):
+    script = (
+        "import sys; from headrace.learner import Learner\n"
+        "with Learner(sys.argv[1]) as learner:\n"
+        "    learner.stop_on_signals()\n"
+        "    for save in learner.requests():\n"
+        "        start = open(learner.plan()['start'], 'rb').read()\n"
+        "        (save.checkpoint / 'weights.safetensors').write_bytes(start); learner.saved()"
+    )
+    run = toy()
+    with subprocess.Popen(
+        [sys.executable, "-c", script, run.config], cwd=ROOT / "python"
+    ) as process:
+        try:
+            wait_until((run.folder / "metrics.jsonl").exists, process)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == 0
+        finally:
+            process.kill()
+    assert run.status()["state"] == "stopped"
 
 
 def test_a_supervised_task_is_refused(toy):

@@ -1,8 +1,9 @@
-"""What `headrace train` and `learner` become: CONFIG [key=value...] [--act] [--fresh] [--json]."""
+"""What `headrace train` and `learner` become: the mesh's two sizes, CONFIG, and its options."""
 
 import importlib.util
 import json
 import os
+import signal
 import sys
 import traceback
 
@@ -24,15 +25,16 @@ def run(words: list[str]) -> None:
     from headrace import _binary
     from headrace.jax import loop
 
-    if not words:
-        raise InputError("CONFIG is missing")
-    plan = loop.learn(*(word for word in words if word != "--json"))
+    data, tensor, config, *rest = (word for word in words if word != "--json")
+    plan = loop.learn(int(data), int(tensor), config, rest)
     if plan and "--json" in words:
         status = _binary.call(["status", plan["settings"]["run"], "--json"], quiet=True)
         print(json.dumps(json.loads(status), separators=(",", ":")))
 
 
 def main() -> None:
+    # A KeyboardInterrupt can get lost while JAX is imported.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     status = 1
     try:
         run(sys.argv[1:])

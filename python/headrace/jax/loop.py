@@ -2,20 +2,19 @@
 their ends and one saves, so that none of the four waits for another's work.
 """
 
-import contextlib
-import os
 import queue
-import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
+from jax.sharding import Mesh
 
-from headrace._errors import InputError
+from headrace._errors import Error, InputError, RunError
+from headrace._signals import on_stop_signals
 from headrace.jax import hosts
 from headrace.jax.go_trainer import GoTrainer
 from headrace.jax.policy_trainer import PolicyTrainer
@@ -25,6 +24,8 @@ from headrace.jax.trainer import Plan, Trainer, make_mesh
 from headrace.learner import Batch, Learner, Save
 
 Request = Batch | Save
+
+PARTING_S = 2
 
 
 class Stage(threading.Thread):
@@ -94,8 +95,8 @@ class Loop:
             stage.close()
 
 
-def _open_trainer(plan: Plan) -> Trainer:
-    return (GoTrainer if plan["task"] == "go" else PolicyTrainer)(plan, make_mesh(plan["settings"]))
+def _open_trainer(plan: Plan, mesh: Mesh) -> Trainer:
+    return (GoTrainer if plan["task"] == "go" else PolicyTrainer)(plan, mesh)
 
 
 def _passed_on(requests: Iterator[Request], channel: hosts.Channel) -> Iterator[Request]:
@@ -124,53 +125,56 @@ def _received(channel: hosts.Channel) -> Iterator[Request]:
             yield Save(**facts | {"checkpoint": facts["checkpoint"] and Path(facts["checkpoint"])})
 
 
-def _on_signals(stop: Callable[[], None]) -> None:
-    """A second of a kind ends the process. Python's handlers would wait for a call into C."""
-    theirs, ours = os.pipe()
-    os.set_blocking(ours, False)
-    signal.set_wakeup_fd(ours)
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda *_: None)
-
-    def listen() -> None:
-        seen = set()
-        while number := os.read(theirs, 1)[0]:
-            if number in seen:
-                os._exit(128 + number)
-            seen.add(number)
-            with contextlib.suppress(InputError):
-                stop()
-
-    threading.Thread(target=listen, daemon=True).start()
-
-
-def _lead(config: str, words: tuple[str, ...], channel: hosts.Channel) -> Plan | None:
-    learner = Learner(config, *words)
-    _on_signals(learner.stop)
+def _take_run(
+    config: str, words: Sequence[str], channel: hosts.Channel
+) -> tuple[Learner, Plan | None]:
     try:
+        learner = Learner(config, *words)
+        learner.stop_on_signals()
         plan = learner.plan()
-        channel.send(hosts.others(), (plan, []))
-        if plan:
-            trainer = _open_trainer(plan)
-            sizes = " x ".join(map(str, trainer.mesh.devices.shape))
-            kind, precision = jax.devices()[0].device_kind, trainer.settings["learn.precision"]
-            print(f"JAX trains on a mesh of {sizes} ({kind}), in {precision}", file=sys.stderr)
-            Loop(trainer, learner).run(_passed_on(learner.requests(trainer.lanes), channel))
+    except Error as error:
+        # The others would abort, if this process went before them.
+        channel.send(
+            hosts.others(), ({"refusal": str(error), "is_input": isinstance(error, InputError)}, [])
+        )
+        time.sleep(PARTING_S if hosts.others() else 0)
+        raise
+    channel.send(hosts.others(), (plan, []))
+    return learner, plan
+
+
+def _lead(learner: Learner, plan: Plan, mesh: Mesh, channel: hosts.Channel) -> None:
+    sizes, precision = " x ".join(map(str, mesh.devices.shape)), plan["settings"]["learn.precision"]
+    kind = jax.devices()[0].device_kind
+    print(f"JAX trains on a mesh of {sizes} ({kind}), in {precision}", file=sys.stderr)
+    try:
+        trainer = _open_trainer(plan, mesh)
+        Loop(trainer, learner).run(_passed_on(learner.requests(trainer.lanes), channel))
     except Exception as error:
         # Other threads may be within its calls, so it is not closed.
         learner.abandon(str(error) or repr(error))
         raise
+
+
+def _follow(mesh: Mesh, channel: hosts.Channel) -> None:
+    on_stop_signals(lambda: None)  # A launcher signals the first too.
+    plan, _ = channel.receive(0)
+    if plan and "refusal" in plan:
+        raise (InputError if plan["is_input"] else RunError)(plan["refusal"])
+    if plan:
+        Loop(_open_trainer(plan, mesh), None).run(_received(channel))
+
+
+def learn(data: int, tensor: int, config: str, words: Sequence[str]) -> Plan | None:
+    """Gives the plan on the process that had the run. A `data` of 0 is all the other devices."""
+    hosts.join()
+    mesh, channel = make_mesh(data, tensor), hosts.Channel("requests")
+    if jax.process_index() > 0:
+        _follow(mesh, channel)
+        return None
+    # The library checks the mesh against the model, before it touches the run.
+    learner, plan = _take_run(config, [*words, f"learn.mesh.data={mesh.shape['data']}"], channel)
+    if plan:
+        _lead(learner, plan, mesh, channel)
     learner.close()
     return plan
-
-
-def learn(config: str, *words: str) -> Plan | None:
-    """Gives the plan on the process that had the run."""
-    hosts.join()
-    channel = hosts.Channel("requests")
-    if jax.process_index() == 0:
-        return _lead(config, words, channel)
-    _on_signals(lambda: None)  # A launcher signals the first too.
-    if plan := channel.receive(0)[0]:
-        Loop(_open_trainer(plan), None).run(_received(channel))
-    return None

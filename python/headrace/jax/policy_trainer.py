@@ -16,7 +16,6 @@ from headrace.jax.slots import Arrays
 from headrace.jax.trainer import Plan, Trainer, shardings_of
 from headrace.learner import Batch
 
-LEAST_BUCKET = 128
 INTEGERS = "tokens", "positions", "ends", "rows", "targets", "episodes"
 REALS = "mask", "temperatures", "advantages", "logprobs", "shares", "episode_shares"
 MEANS = "loss", "entropy", "importance_weight", "capped_share", "clip_share", "logprob_gap"
@@ -36,12 +35,9 @@ class PolicyTrainer(Trainer):
 
     def __init__(self, plan: Plan, mesh: Mesh) -> None:
         model, settings = plan["model"], plan["settings"]
-        transformer.check_mesh(model["geometry"], mesh, LEAST_BUCKET)
-        super().__init__(
-            plan, mesh, transformer.slots_of(plan["tensors"], mesh), Optimizer.of(settings)
-        )
+        super().__init__(plan, mesh, transformer.slots_of(plan["tensors"]), Optimizer.of(settings))
         self.method, self.has_lora = model["method"], model["lora"] is not None
-        base = transformer.slots_of(model["tensors"], mesh)
+        base = transformer.slots_of(model["tensors"])
         scale = model["lora"]["scale"] if self.has_lora else 0
         self.model = transformer.Transformer(
             model["geometry"], {**base, **self.slots}, self.dtype, scale

@@ -1,6 +1,7 @@
 """Publishes weights and writes checkpoints, from copies, while the next step runs."""
 
 import functools
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -43,7 +44,9 @@ class Saver:
         self.channel = hosts.Channel("pieces")
         # Sharing the writing among replicas would compile a program for each slice.
         handler = orbax.type_handlers.ArrayHandler(use_replica_parallel=False)
+        logging.disable(logging.WARNING)
         orbax.type_handlers.register_type_handler(jax.Array, handler, override=True)
+        logging.disable(logging.NOTSET)
         self.orbax = orbax.StandardCheckpointer()
         self.has_state = bool(jax.tree.leaves(trainer.abstract_state))
         self.copies = {kind: self._compile_copy(kind) for kind in {"F32", self.kind}}

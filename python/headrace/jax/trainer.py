@@ -19,10 +19,9 @@ Plan = Mapping[str, Any]
 WEIGHTS_FILE = "weights.safetensors"
 
 
-def make_mesh(settings: Mapping[str, Any]) -> Mesh:
-    devices, tensor = jax.devices(), settings["learn.mesh.tensor"]
-    data = settings["learn.mesh.data"]
-    data = max(1, len(devices) // tensor) if data == "auto" else data
+def make_mesh(data: int, tensor: int) -> Mesh:
+    devices = jax.devices()
+    data = data or max(1, len(devices) // tensor)
     is_whole = data * tensor == len(devices)
     if not is_whole and (data * tensor > len(devices) or jax.process_count() > 1):
         raise InputError(

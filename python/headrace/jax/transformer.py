@@ -12,16 +12,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
-from headrace._errors import InputError
 from headrace.jax.slots import Arrays, Slot, Slots
 
 LORA_PREFIX, LAYERS = "base_model.model.", "model.layers."
 EMBEDDING, NORM, HEAD = "model.embed_tokens.weight", "model.norm.weight", "lm_head.weight"
 SPLIT_INPUTS = "o_proj", "down_proj"
 QUERY_CHUNK, LOGIT_CHUNK = 512, 128
+VOCAB_MULTIPLE = 128  # Every `tensor` axis divides it, so a checkpoint fits any mesh.
 
 
 def _axes(key: str) -> tuple[str | None, ...]:
@@ -35,7 +34,7 @@ def _axes(key: str) -> tuple[str | None, ...]:
     return (None if "lora_A" in key else outputs, None if "lora_B" in key else inputs)
 
 
-def slots_of(shapes: Mapping[str, list[int]], mesh: Mesh) -> dict[str, Slot]:
+def slots_of(shapes: Mapping[str, list[int]]) -> dict[str, Slot]:
     """By the name within a layer, or outside the layers by the whole name."""
     stacks: dict[str, list[str]] = {}
     for name in shapes:
@@ -45,28 +44,9 @@ def slots_of(shapes: Mapping[str, list[int]], mesh: Mesh) -> dict[str, Slot]:
     slots = {}
     for key, names in stacks.items():
         rows, *rest = shapes[names[0]]
-        padding = -rows % mesh.shape["tensor"] if key in (EMBEDDING, HEAD) else 0
+        padding = -rows % VOCAB_MULTIPLE if key in (EMBEDDING, HEAD) else 0
         slots[key] = Slot(tuple(names), (rows + padding, *rest), _axes(key))
     return slots
-
-
-def check_mesh(geometry: Mapping[str, Any], mesh: Mesh, least_bucket: int) -> None:
-    needs = {
-        "tensor": {
-            "the model's heads of keys and values": geometry["kv_heads"],
-            "the model's feed-forward width": geometry["ffn"],
-            "the rows of the least bucket": least_bucket,
-        },
-        "data": {"the model's width": geometry["hidden"]},
-    }
-    for axis, sizes in needs.items():
-        for what, size in sizes.items():
-            if size % mesh.shape[axis]:
-                fitting = [n for n in range(1, 257) if not any(s % n for s in sizes.values())]
-                raise InputError(
-                    f"learn.mesh.{axis} is {mesh.shape[axis]}, which does not divide {what}, "
-                    f"{size}; set it to one of {', '.join(map(str, fitting))}"
-                )
 
 
 @dataclass(frozen=True)
@@ -150,7 +130,8 @@ class Transformer:
             rows, targets, temperatures = chunk
             logits = jnp.dot(hidden[rows], head.T, preferred_element_type=jnp.float32)
             logits /= temperatures[:, None]
-            logits -= lax.pmax(lax.stop_gradient(logits).max(1), "tensor")[:, None]
+            highest = jnp.where(is_real, lax.stop_gradient(logits), -jnp.inf).max(1)
+            logits = jnp.where(is_real, logits - lax.pmax(highest, "tensor")[:, None], 0)
             odds = jnp.where(is_real, jnp.exp(logits), 0)
             chosen = jnp.where(ids == targets[:, None], logits, 0)
             sums = odds.sum(1), chosen.sum(1), (odds * logits).sum(1)

@@ -2,9 +2,8 @@
 
 #include <stdlib.h>
 
-// Buckets double from the first. Attention grows with their square, so only a longer sequence gets
-// more than the second.
-enum { LEAST_BUCKET = 128, USUAL_BUCKET = 1024 };
+// Attention grows with a bucket's square, so only a longer sequence gets more.
+enum { USUAL_BUCKET = 1024 };
 
 typedef struct {
     int32_t *tokens, *positions, *ends, *rows, *targets, *episodes;
@@ -21,7 +20,7 @@ typedef struct {
 } packing;
 
 static int bucket_for(int64_t rows) {
-    int bucket = LEAST_BUCKET;
+    int bucket = HR_LEAST_BUCKET;
     while (bucket < rows)
         bucket *= 2;
     return bucket;
@@ -39,7 +38,7 @@ static bool restart(packing *self, int bucket, hr_error *err) {
 // The bucket that the next part needs. Leaves the packer after that part.
 static bool measure_part(packing *self, int *bucket, hr_error *err) {
     hr_packer *packer = &self->packer;
-    *bucket = LEAST_BUCKET;
+    *bucket = HR_LEAST_BUCKET;
     for (int lane = 0; lane < self->lanes && packer->next < packer->count; lane++) {
         if (!hr_packer_next(packer, err))
             return false;

@@ -5,6 +5,8 @@
 #include "run/arrays.h"
 #include "task/agent/policy.h"
 
+enum { HR_LEAST_BUCKET = 128 }; // the others are twice that, and so on
+
 // After hr_policy_take. `bucket` is learn.bucket, or 0.
 bool hr_policy_pack(hr_policy *policy, int lanes, int bucket, hr_arrays *arrays, json_t *metrics,
                     hr_error *err);

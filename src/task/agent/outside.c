@@ -7,6 +7,30 @@ static bool is_in_jax(const char *family) {
            strcmp(family, "qwen3") == 0;
 }
 
+static bool check_axis(const char *axis, int64_t devices, const char *what, int size,
+                       hr_error *err) {
+    if (devices == 0 || size % devices == 0)
+        return true;
+    hr_buf divisors = {0};
+    for (int n = 1; n <= hr_min(size, 256); n++)
+        if (size % n == 0)
+            hr_buf_printf(&divisors, "%s%d", n > 1 ? ", " : "", n);
+    hr_error_set(err, HR_BAD_INPUT,
+                 "learn.mesh.%s is %d, which does not divide %s, %d; set it to one of %s", axis,
+                 (int)devices, what, size, hr_buf_text(&divisors));
+    hr_buf_free(&divisors);
+    return false;
+}
+
+static bool check_mesh(const hr_run_config *config, const hr_lm_config *model, hr_error *err) {
+    int64_t tensor = config->jax.tensor;
+    return check_axis("tensor", tensor, "the model's heads of keys and values",
+                      model->shape.kv_heads, err) &&
+           check_axis("tensor", tensor, "the model's feed-forward width", model->ffn, err) &&
+           check_axis("tensor", tensor, "the rows of the least bucket", HR_LEAST_BUCKET, err) &&
+           check_axis("data", config->jax.data, "the model's width", model->hidden, err);
+}
+
 bool hr_agent_check_outside(const hr_trainee *trainee, const hr_method *method, hr_error *err) {
     const hr_model *model = trainee->model;
     const char *family = model->config.family->model_type, *name = model->package.path.text;
@@ -21,6 +45,8 @@ bool hr_agent_check_outside(const hr_trainee *trainee, const hr_method *method, 
                          "%s is a %s model, and JAX trains llama, qwen2 and qwen3; choose one of "
                          "those, or learn.backend: c",
                          name, family);
+    if (!check_mesh(trainee->config, &model->config, err))
+        return false;
     return strcmp(model->package.format, "safetensors") == 0 ||
            hr_reject(
                err,

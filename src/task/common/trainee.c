@@ -41,7 +41,8 @@ static bool open_model(hr_trainee *trainee, hr_type base, hr_error *err) {
                          settings->model, settings->adapter ? "`adapter`" : "learn.lora_rank");
     if (settings->blank)
         hr_log("%s has no weights, so the run starts from random ones", settings->model);
-    hr_type type = hr_quant_type(settings->learn_quant, lora ? base : HR_F32);
+    hr_type type =
+        hr_quant_type(trainee->config->outside ? 0 : settings->learn_quant, lora ? base : HR_F32);
     if (!lora && type != HR_F32)
         return hr_reject(err,
                          "learn.quant is %s, but learn.lora_rank 0 trains every weight, in f32; "
@@ -70,7 +71,7 @@ static bool plan_batches(hr_trainee *trainee, int sequences, hr_error *err) {
     int rows = settings->bucket ? (int)settings->bucket
                                 : hr_max(LEAST_AUTO_BUCKET, hr_round_up(least, BUCKET_MULTIPLE));
     trainee->plan = plan_for(trainee->adapter, rows, HR_PASS_TRAIN);
-    bool may_choose = settings->recompute == HR_RECOMPUTE_AUTO && !trainee->config->outside;
+    bool may_choose = settings->recompute == HR_RECOMPUTE_AUTO;
     size_t room = hr_memory_available() / 3 / (size_t)hr_comm_count_on_host(trainee->deal.comm);
     bool is_short = may_choose && !is_split(trainee) &&
                     pass_bytes(trainee, trainee->model, trainee->plan) > room;
@@ -115,7 +116,7 @@ bool hr_trainee_open(hr_trainee *trainee, const hr_run_config *config,
         !hr_lm_adapter(&trainee->adapter, config, trainee->model, err) ||
         !hr_lm_balance(config, needs->balance ? trainee->model->config.balance : 0,
                        &trainee->balance.coefficient, err) ||
-        !plan_batches(trainee, needs->sequences, err))
+        !(config->outside || plan_batches(trainee, needs->sequences, err)))
         return false;
     if (config->outside) {
         *bytes = adapter_bytes(trainee->adapter);
