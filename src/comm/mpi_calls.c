@@ -11,7 +11,7 @@
 #define EXEMPT_LEAKS() __lsan_disable()
 #define COUNT_LEAKS() __lsan_enable()
 #define CHECK_LEAKS() __lsan_do_leak_check()
-const char *__lsan_default_suppressions(void) {
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
     return "leak:libpmix\nleak:libopen-pal\nleak:libopen-rte\nleak:libmpi.so\nleak:/mca_\n";
 }
 #else
