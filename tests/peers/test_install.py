@@ -40,8 +40,7 @@ def test_an_sdist_installs_the_binary_and_the_package(tmp_path):
 
     programs = environment(tmp_path / "my venv")
     run(programs / "pip", "install", f"{sdist}[jax]", timeout=1200)
-    binary = (programs / "headrace").read_bytes()
-    assert binary.startswith(b"\x7fELF") and b".debug_info" not in binary
+    assert ".debug_info" not in run("readelf", "--sections", programs / "headrace").stdout
     assert list(tmp_path.glob("my venv/lib/*/site-packages/headrace/py.typed"))
 
     model = tiny_models.write_model(tmp_path / "model")
