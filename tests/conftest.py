@@ -1,6 +1,5 @@
 """Fixtures and markers that every Python test may use."""
 
-import collections
 import compileall
 import functools
 import itertools
@@ -31,7 +30,7 @@ HUB_EXCUSES = (
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every", type=int, default=1, help="run only every Nth case of each test")
+    parser.addoption("--every", type=int, default=1, help="run only every Nth test")
 
 
 def pytest_configure(config):
@@ -49,9 +48,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    cases = collections.defaultdict(itertools.count)
-    every = config.getoption("--every")
-    items[:] = [item for item in items if next(cases[item.path, item.originalname]) % every == 0]
+    items[:] = items[:: config.getoption("--every")]
     for item in items:
         if "real_model" in item.fixturenames:
             item.add_marker("real_model")
