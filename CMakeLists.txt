@@ -110,6 +110,9 @@ set_source_files_properties(src/env/code/scripts.c PROPERTIES OBJECT_DEPENDS "${
 file(GLOB lua_scripts CONFIGURE_DEPENDS src/store/redis/lua/*.lua)
 set_source_files_properties(src/store/redis/scripts.c PROPERTIES OBJECT_DEPENDS "${lua_scripts}"
   COMPILE_DEFINITIONS HR_LUA_FOLDER="${PROJECT_SOURCE_DIR}/src/store/redis/lua")
+file(GLOB_RECURSE web_files CONFIGURE_DEPENDS web/*)
+set_source_files_properties(src/ui/assets.c PROPERTIES OBJECT_DEPENDS "${web_files}"
+  COMPILE_DEFINITIONS HR_WEB_FOLDER="${PROJECT_SOURCE_DIR}/web")
 
 if(HEADRACE_SANITIZE)
   file(GLOB numeric_sources src/kernel/*.c src/kernel/avx2/*.c src/nn/*.c)
