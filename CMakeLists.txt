@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 
 if(SKBUILD)
   # pip cannot install system packages, so it names all that are missing at once.
@@ -9,7 +9,8 @@ if(SKBUILD)
   endif()
 endif()
 
-project(headrace VERSION 0.1.0 LANGUAGES C)
+project(headrace VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Reinforcement learning for agents, on CPUs")
 
 option(HEADRACE_TESTS "Build the unit tests and test tools" OFF)
 option(HEADRACE_BENCH "Build the benchmark programs" OFF)
@@ -186,6 +187,9 @@ if(bpf_objects)
 endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB starter_files CONFIGURE_DEPENDS src/cli/starter/*.*)
+set_source_files_properties(src/cli/init.c PROPERTIES OBJECT_DEPENDS "${starter_files}"
+  COMPILE_DEFINITIONS HR_STARTER_FOLDER="${PROJECT_SOURCE_DIR}/src/cli/starter")
 add_executable(headrace ${cli_sources})
 target_link_libraries(headrace PRIVATE headrace_core)
 
@@ -195,13 +199,7 @@ target_include_directories(headrace_library PUBLIC include)
 target_link_libraries(headrace_library PRIVATE headrace_core)
 set_target_properties(headrace_library PROPERTIES OUTPUT_NAME headrace PUBLIC_HEADER include/headrace.h)
 
-if(SKBUILD)
-  install(TARGETS headrace DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  install(FILES $<TARGET_FILE:headrace_library> DESTINATION headrace)
-else()
-  set_target_properties(headrace_library PROPERTIES SOVERSION 0)
-  install(TARGETS headrace headrace_library)
-endif()
+include(cmake/install.cmake)
 
 if(HEADRACE_TESTS)
   enable_testing()

@@ -1,10 +1,7 @@
 # From the repository's root:
 #   docker build -f examples/fleet/Dockerfile -t headrace .
 FROM debian:12
-COPY CMakeLists.txt /headrace/
-COPY proto /headrace/proto
-COPY scripts /headrace/scripts
-COPY src /headrace/src
+COPY . /headrace
 RUN apt-get update \
     && apt-get install -y --no-install-recommends openmpi-bin libopenmpi-dev \
     && /headrace/scripts/build \

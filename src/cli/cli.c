@@ -10,34 +10,50 @@
 #include <string.h>
 #include <unistd.h>
 
-static int find_flag(const hr_command *command, const char *name, size_t length) {
-    for (int i = 0; i < HR_MAX_FLAGS && command->flags[i].name; i++)
-        if (strlen(command->flags[i].name) == length &&
-            strncmp(command->flags[i].name, name, length) == 0)
-            return i;
-    return -1;
+const char *hr_command_name_after(const hr_command *command, const char *word) {
+    size_t length = strcspn(command->name, " ");
+    if (strlen(word) != length || strncmp(command->name, word, length) != 0)
+        return NULL;
+    return command->name + length + (command->name[length] == ' ');
 }
 
-static const char *dashes(const hr_flag *flag) {
+int hr_command_flag_count(const hr_command *command) {
+    int count = 0;
+    while (count < HR_MAX_FLAGS && command->flags[count].name)
+        count++;
+    return count;
+}
+
+const hr_flag *hr_command_flag(const hr_command *command, const char *word) {
+    const char *name = word + strspn(word, "-");
+    size_t length = strcspn(name, "=");
+    for (int i = 0; i < hr_command_flag_count(command); i++)
+        if (strlen(command->flags[i].name) == length &&
+            strncmp(command->flags[i].name, name, length) == 0)
+            return &command->flags[i];
+    return NULL;
+}
+
+const char *hr_flag_dashes(const hr_flag *flag) {
     return flag->name[1] ? "--" : "-";
 }
 
 static bool parse_flag(hr_args *args, int argc, const char **argv, int *at, hr_error *err) {
-    const char *word = argv[*at], *name = word + strspn(word, "-");
-    size_t length = strcspn(name, "=");
-    int index = find_flag(args->command, name, length);
-    if (index < 0)
+    const char *word = argv[*at], *equals = strchr(word, '=');
+    const hr_flag *flag = hr_command_flag(args->command, word);
+    if (!flag)
         return hr_reject(err, "unknown option %s; see `headrace %s --help`", word,
                          args->command->name);
-    const hr_flag *flag = &args->command->flags[index];
+    const char **value = &args->values[flag - args->command->flags];
     if (!flag->value) {
-        args->values[index] = "";
-        return !name[length] || hr_reject(err, "--%s takes no value", flag->name);
+        *value = "";
+        return !equals || hr_reject(err, "--%s takes no value", flag->name);
     }
-    if (!name[length] && *at + 1 == argc)
-        return hr_reject(err, "%s%s needs a value: %s%s %s", dashes(flag), flag->name, dashes(flag),
-                         flag->name, flag->value);
-    args->values[index] = name[length] ? name + length + 1 : argv[++*at];
+    const char *dashes = hr_flag_dashes(flag);
+    if (!equals && *at + 1 == argc)
+        return hr_reject(err, "%s%s needs a value: %s%s %s", dashes, flag->name, dashes, flag->name,
+                         flag->value);
+    *value = equals ? equals + 1 : argv[++*at];
     return true;
 }
 
@@ -63,7 +79,8 @@ bool hr_args_parse(const hr_command *command, int argc, const char **argv, hr_ar
             args->subject = word;
         } else if (command->second_subject && !args->second_subject) {
             args->second_subject = word;
-        } else if (command->takes_overrides && strchr(word, '=')) {
+        } else if (command->takes_more_subjects ||
+                   (command->takes_overrides && strchr(word, '='))) {
             args->overrides[args->override_count++] = word;
         } else {
             return hr_reject(err, "unexpected argument '%s'%s; see `headrace %s --help`", word,
@@ -74,34 +91,48 @@ bool hr_args_parse(const hr_command *command, int argc, const char **argv, hr_ar
     const char *missing = !args->subject         ? command->subject
                           : args->second_subject ? NULL
                                                  : command->second_subject;
-    return !missing ||
+    return !missing || command->subject_is_optional ||
            hr_reject(err, "%s is missing; see `headrace %s --help`", missing, command->name);
 }
 
-void hr_command_print_help(const hr_command *command) {
-    printf("Usage: headrace %s", command->name);
-    if (command->takes_command)
-        printf(" [options] -- %s...", command->subject);
-    else if (command->subject)
-        printf(" %s", command->subject);
+void hr_command_describe_arguments(hr_buf *out, const hr_command *command) {
+    if (command->takes_command) {
+        hr_buf_printf(out, " [options] -- %s...", command->subject);
+        return;
+    }
+    if (command->subject)
+        hr_buf_printf(out, command->subject_is_optional ? " [%s%s]" : " %s%s", command->subject,
+                      command->takes_more_subjects ? "..." : "");
     if (command->second_subject)
-        printf(" %s", command->second_subject);
-    printf("%s%s\n\n%s.\n", command->takes_overrides ? " [key=value...]" : "",
-           command->takes_command ? "" : " [options]", command->summary);
+        hr_buf_printf(out, " %s", command->second_subject);
+    if (command->takes_overrides)
+        hr_buf_puts(out, " [key=value...]");
+    if (hr_command_flag_count(command))
+        hr_buf_puts(out, " [options]");
+}
+
+void hr_command_print_help(const hr_command *command) {
+    hr_buf arguments = {0};
+    hr_command_describe_arguments(&arguments, command);
+    printf("Usage: headrace %s%s\n\n%s.\n", command->name, hr_buf_text(&arguments),
+           command->summary);
+    hr_buf_free(&arguments);
     if (command->details)
         printf("%s\n", command->details);
-    printf("\nOptions:\n");
-    for (int i = 0; i < HR_MAX_FLAGS && command->flags[i].name; i++) {
+    for (int i = 0; i < hr_command_flag_count(command); i++) {
         const hr_flag *flag = &command->flags[i];
-        int width = printf("  %s%s %s", dashes(flag), flag->name, flag->value ? flag->value : "");
+        if (i == 0)
+            printf("\nOptions:\n");
+        int width =
+            printf("  %s%s %s", hr_flag_dashes(flag), flag->name, flag->value ? flag->value : "");
         printf("%*s %s\n", width < 26 ? 26 - width : 0, "", flag->help);
     }
     printf("\nExample:\n  %s\n", command->example);
 }
 
 const char *hr_args_text(const hr_args *args, const char *flag) {
-    int index = find_flag(args->command, flag, strlen(flag));
-    return index < 0 ? NULL : args->values[index];
+    const hr_flag *found = hr_command_flag(args->command, flag);
+    return found ? args->values[found - args->command->flags] : NULL;
 }
 
 bool hr_args_integer(const hr_args *args, const char *flag, int64_t low, int64_t high,
@@ -132,16 +163,21 @@ bool hr_args_real(const hr_args *args, const char *flag, double low, double high
     return true;
 }
 
+bool hr_print_text(hr_buf *text, hr_error *err) {
+    bool ok =
+        hr_buf_check(text, err) &&
+        ((fwrite(hr_buf_text(text), 1, text->size, stdout) == text->size && fflush(stdout) == 0) ||
+         hr_fail_errno(err, "cannot write the output"));
+    hr_buf_free(text);
+    return ok;
+}
+
 bool hr_print_json(json_t *value, hr_error *err) {
     hr_buf line = {0};
     hr_json_append(&line, value);
     hr_buf_putc(&line, '\n');
     json_decref(value);
-    bool ok = hr_buf_check(&line, err) &&
-              ((fwrite(line.data, 1, line.size, stdout) == line.size && fflush(stdout) == 0) ||
-               hr_fail_errno(err, "cannot write the output"));
-    hr_buf_free(&line);
-    return ok;
+    return hr_print_text(&line, err);
 }
 
 bool hr_answer_rows(hr_row_answer *answer, void *context, size_t most_bytes, hr_error *err) {

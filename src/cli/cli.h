@@ -18,7 +18,7 @@ typedef struct {
     const hr_command *command;
     const char *subject; // the MODEL, CONFIG or RUN
     const char *second_subject;
-    const char **overrides;
+    const char **overrides; // or the subjects after the first
     int override_count;
     const char *const *command_words; // a program and its arguments, and then NULL
     const char *values[HR_MAX_FLAGS]; // in the order of the command's flags
@@ -27,8 +27,10 @@ typedef struct {
 struct hr_command {
     const char *name, *summary, *details, *example;
     const char *subject, *second_subject; // or NULL
-    bool takes_command;                   // the subject is a program, and all after it is its own
-    bool takes_overrides;                 // key=value after the subject
+    bool subject_is_optional;
+    bool takes_more_subjects; // as in RUN...
+    bool takes_command;       // the subject is a program, and all after it is its own
+    bool takes_overrides;     // key=value after the subject
     hr_flag flags[HR_MAX_FLAGS];
     bool (*run)(const hr_args *args, hr_error *err);
 };
@@ -42,6 +44,14 @@ struct hr_command {
 bool hr_args_parse(const hr_command *command, int argc, const char **argv, hr_args *args,
                    bool *help, hr_error *err);
 void hr_command_print_help(const hr_command *command);
+// What follows the name in its usage, such as " CONFIG [key=value...] [options]".
+void hr_command_describe_arguments(hr_buf *out, const hr_command *command);
+// What follows the word in the command's name: "" or its second word. NULL if it starts otherwise.
+const char *hr_command_name_after(const hr_command *command, const char *word);
+int hr_command_flag_count(const hr_command *command);
+// The flag that a word such as --threads=2 names, or NULL.
+const hr_flag *hr_command_flag(const hr_command *command, const char *word);
+const char *hr_flag_dashes(const hr_flag *flag);
 
 // NULL if the flag was not given, "" for a switch that was.
 const char *hr_args_text(const hr_args *args, const char *flag);
@@ -51,6 +61,8 @@ bool hr_args_integer(const hr_args *args, const char *flag, int64_t low, int64_t
 bool hr_args_real(const hr_args *args, const char *flag, double low, double high, double *value,
                   hr_error *err);
 
+// Prints the text on standard output, and frees it.
+bool hr_print_text(hr_buf *text, hr_error *err);
 // Prints one line on standard output and releases `value`, where NULL means out of memory.
 bool hr_print_json(json_t *value, hr_error *err);
 

@@ -4,37 +4,56 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 
-static const hr_command *const commands[] = {
-    &hr_train_command,       &hr_learner_command,  &hr_actor_command,    &hr_env_check_command,
-    &hr_audit_command,       &hr_eval_command,     &hr_status_command,   &hr_episodes_command,
-    &hr_export_command,      &hr_generate_command, &hr_chat_command,     &hr_serve_command,
-    &hr_score_command,       &hr_tokenize_command, &hr_convert_command,  &hr_inspect_command,
-    &hr_bench_command,       &hr_config_command,   &hr_go_gtp_command,   &hr_go_positions_command,
-    &hr_go_eval_command,     &hr_go_bench_command, &hr_go_match_command, &hr_mlcc_run_command,
-    &hr_mlcc_status_command, &hr_mlcc_lab_command, &hr_mlcc_sim_command,
+const hr_command *const hr_commands[] = {
+    &hr_init_command,
+    &hr_train_command,
+    &hr_learner_command,
+    &hr_actor_command,
+    &hr_env_check_command,
+    &hr_audit_command,
+    &hr_eval_command,
+    &hr_status_command,
+    &hr_episodes_command,
+    &hr_export_command,
+    &hr_generate_command,
+    &hr_chat_command,
+    &hr_serve_command,
+    &hr_score_command,
+    &hr_tokenize_command,
+    &hr_convert_command,
+    &hr_inspect_command,
+    &hr_bench_command,
+    &hr_config_command,
+    &hr_go_gtp_command,
+    &hr_go_positions_command,
+    &hr_go_eval_command,
+    &hr_go_bench_command,
+    &hr_go_match_command,
+    &hr_mlcc_run_command,
+    &hr_mlcc_status_command,
+    &hr_mlcc_lab_command,
+    &hr_mlcc_sim_command,
+    &hr_completion_command,
+    &hr_manual_command,
+    NULL,
 };
-
-// What follows the word in the command's name: "" or its second word. NULL if it starts otherwise.
-static const char *name_after(const hr_command *command, const char *word) {
-    size_t length = strcspn(command->name, " ");
-    if (strlen(word) != length || strncmp(command->name, word, length) != 0)
-        return NULL;
-    return command->name + length + (command->name[length] == ' ');
-}
 
 // `first_word` is NULL for all of them.
 static void list_commands(FILE *to, const char *first_word) {
-    for (size_t i = 0; i < HR_COUNT(commands); i++)
-        if (!first_word || name_after(commands[i], first_word))
-            fprintf(to, "  %-13s %s\n", commands[i]->name, commands[i]->summary);
+    for (size_t i = 0; hr_commands[i]; i++)
+        if (!first_word || hr_command_name_after(hr_commands[i], first_word))
+            fprintf(to, "  %-13s %s\n", hr_commands[i]->name, hr_commands[i]->summary);
 }
 
 static void print_overview(FILE *to) {
     fprintf(to, "Headrace: reinforcement learning for agents, on CPUs.\n\n"
                 "Usage: headrace COMMAND [options]\n\n");
     list_commands(to, NULL);
-    fprintf(to, "\nEach command has --help. Example:\n  headrace train examples/calculator.yaml\n");
+    fprintf(
+        to,
+        "\nEach command has --help. To begin:\n  headrace init\n  headrace train starter.yaml\n");
 }
 
 static bool asks_for_help(const char *word) {
@@ -52,17 +71,19 @@ static bool run_command(const hr_command *command, int argc, const char **argv, 
 }
 
 static bool run(const char *name, int argc, const char **argv, hr_error *err) {
+    if (strcmp(name, "__complete") == 0) // its words are not parsed, as they are unfinished
+        return hr_complete(argc, argv, err);
     const hr_command *near = NULL;
     int near_count = 0;
-    for (size_t i = 0; i < HR_COUNT(commands); i++) {
-        const char *rest = name_after(commands[i], name);
+    for (size_t i = 0; hr_commands[i]; i++) {
+        const char *rest = hr_command_name_after(hr_commands[i], name);
         if (!rest)
             continue;
         if (!*rest)
-            return run_command(commands[i], argc, argv, err);
+            return run_command(hr_commands[i], argc, argv, err);
         if (argc > 0 && strcmp(argv[0], rest) == 0)
-            return run_command(commands[i], argc - 1, argv + 1, err);
-        near = commands[i];
+            return run_command(hr_commands[i], argc - 1, argv + 1, err);
+        near = hr_commands[i];
         near_count++;
     }
     bool help = argc > 0 && asks_for_help(argv[0]);
