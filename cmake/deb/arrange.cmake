@@ -11,7 +11,12 @@ if(NOT shlibdeps)
   message(FATAL_ERROR "dpkg-shlibdeps is missing; run: sudo apt-get install dpkg-dev file")
 endif()
 
-must(gzip -9n share/man/man1/headrace.1)
+string(TIMESTAMP now "%a, %d %b %Y %H:%M:%S +0000" UTC)
+file(WRITE ${usr}/share/doc/headrace/changelog
+     "headrace (${CPACK_PACKAGE_VERSION}) unstable; urgency=medium\n\n"
+     "  * Built from the source, whose git history lists the changes.\n\n"
+     " -- ${CPACK_PACKAGE_CONTACT}  ${now}\n")
+must(gzip -9n share/man/man1/headrace.1 share/doc/headrace/changelog)
 must(mv share/zsh/site-functions share/zsh/vendor-completions)
 must(mv share/doc/headrace/LICENSE share/doc/headrace/copyright)
 must(ln -s copyright share/doc/headrace/LICENSE) # README.md links to it

@@ -14,14 +14,15 @@ set(CPACK_DEBIAN_COMPRESSION_TYPE xz)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates) # models come over HTTPS
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3 (>= 3.11), python3-cloudpickle, bubblewrap")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "openmpi-bin, redis-server, iproute2, python3-numpy")
 
 set(here ${CMAKE_CURRENT_LIST_DIR})
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${here}/postinst ${here}/prerm ${here}/triggers)
+# CPack's own would come with calls of ldconfig, which the trigger has replaced.
+file(WRITE ${generated}/shlibs "libheadrace 0 headrace (>= ${PROJECT_VERSION})\n")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
+    ${here}/postinst ${here}/prerm ${here}/triggers ${generated}/shlibs)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_PRE_BUILD_SCRIPTS ${here}/arrange.cmake)
 set(CPACK_VERBATIM_VARIABLES ON)
