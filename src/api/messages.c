@@ -23,7 +23,7 @@ static bool prepare_role(json_t *message, size_t index, hr_api_problem *problem)
 }
 
 static bool prepare_content(json_t *message, size_t index, hr_api_problem *problem) {
-    const json_t *content = hr_api_member(message, "content");
+    const json_t *content = hr_json_member(message, "content");
     if (json_is_string(content))
         return true;
     bool ok = content ? json_is_array(content)
@@ -57,13 +57,13 @@ static json_t *parsed_arguments(json_t *given) {
 }
 
 static bool prepare_calls(json_t *message, size_t index, size_t *room, hr_api_problem *problem) {
-    const json_t *calls = hr_api_member(message, "tool_calls");
+    const json_t *calls = hr_json_member(message, "tool_calls");
     if (calls && !json_is_array(calls))
         return hr_api_reject(problem, "messages", "item %zu has tool_calls that are not a list",
                              index);
     for (size_t i = 0; i < json_array_size(calls); i++) {
         json_t *function = json_object_get(json_array_get(calls, i), "function");
-        json_t *given = hr_api_member(function, "arguments");
+        json_t *given = hr_json_member(function, "arguments");
         if (!hr_api_afford(json_string_value(given), json_string_length(given), room, problem))
             return false;
         json_t *arguments = hr_json_string_at(function, "name") ? parsed_arguments(given) : NULL;

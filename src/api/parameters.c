@@ -98,18 +98,13 @@ bool hr_api_check_names(const json_t *body, bool is_chat, hr_api_problem *proble
     return true;
 }
 
-json_t *hr_api_member(const json_t *object, const char *name) {
-    json_t *value = json_object_get(object, name);
-    return json_is_null(value) ? NULL : value;
-}
-
 bool hr_api_is_word(const json_t *value, const char *word) {
     return json_is_string(value) && json_string_length(value) == strlen(word) &&
            strcmp(json_string_value(value), word) == 0;
 }
 
 bool hr_api_boolean(const json_t *object, const char *name, bool *value, hr_api_problem *problem) {
-    const json_t *given = hr_api_member(object, name);
+    const json_t *given = hr_json_member(object, name);
     if (given && !json_is_boolean(given))
         return hr_api_reject(problem, name, "must be true or false");
     *value = given ? json_is_true(given) : *value;
@@ -123,7 +118,7 @@ static bool is_between(const json_t *value, double low, double high) {
 
 bool hr_api_integer(const json_t *object, const char *name, int low, int high, int *value,
                     hr_api_problem *problem) {
-    const json_t *given = hr_api_member(object, name);
+    const json_t *given = hr_json_member(object, name);
     if (given && (!is_between(given, low, high) || fmod(json_number_value(given), 1) != 0))
         return hr_api_reject(problem, name, "must be a whole number from %d to %d", low, high);
     *value = given ? (int)json_number_value(given) : *value;
@@ -132,7 +127,7 @@ bool hr_api_integer(const json_t *object, const char *name, int low, int high, i
 
 bool hr_api_real(const json_t *object, const char *name, double low, double high, double *value,
                  hr_api_problem *problem) {
-    const json_t *given = hr_api_member(object, name);
+    const json_t *given = hr_json_member(object, name);
     if (given && !is_between(given, low, high))
         return hr_api_reject(problem, name, "must be a number from %g to %g", low, high);
     *value = given ? json_number_value(given) : *value;

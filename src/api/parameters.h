@@ -13,8 +13,6 @@ bool hr_api_parse_object(const hr_buf *body, json_t **object, hr_api_problem *pr
 // Refuses a parameter that the route does not know, or does not implement with that value.
 bool hr_api_check_names(const json_t *body, bool is_chat, hr_api_problem *problem);
 
-// NULL if it is left out.
-json_t *hr_api_member(const json_t *object, const char *name);
 bool hr_api_is_word(const json_t *value, const char *word);
 
 // These leave *value as it is if the parameter is left out.

@@ -11,7 +11,7 @@
 enum { COMPLETION_TOKENS = 16, MAX_LOGPROBS_A_REPLY = 1 << 18 };
 
 static bool read_seed(hr_api_request *request, const json_t *body, hr_api_problem *problem) {
-    const json_t *seed = hr_api_member(body, "seed");
+    const json_t *seed = hr_json_member(body, "seed");
     if (seed && !json_is_integer(seed))
         return hr_api_reject(problem, "seed", "must be a whole number that fits in 64 signed bits");
     if (getentropy(&request->nonce, sizeof request->nonce) != 0)
@@ -38,7 +38,7 @@ static bool read_sampling(hr_api_request *request, const json_t *body, hr_api_pr
 
 static bool read_logprobs(hr_api_request *request, const json_t *body, hr_api_problem *problem) {
     int likeliest = 0;
-    request->logprobs = hr_api_member(body, "logprobs");
+    request->logprobs = hr_json_member(body, "logprobs");
     if ((request->is_chat && !hr_api_boolean(body, "logprobs", &request->logprobs, problem)) ||
         !hr_api_integer(body, request->is_chat ? "top_logprobs" : "logprobs", 0, HR_MAX_LIKELIEST,
                         &likeliest, problem))
@@ -49,7 +49,7 @@ static bool read_logprobs(hr_api_request *request, const json_t *body, hr_api_pr
 }
 
 static bool read_delivery(hr_api_request *request, const json_t *body, hr_api_problem *problem) {
-    const json_t *options = hr_api_member(body, "stream_options");
+    const json_t *options = hr_json_member(body, "stream_options");
     if (options && !json_is_object(options))
         return hr_api_reject(problem, "stream_options", "must be an object");
     return hr_api_boolean(body, "stream", &request->stream, problem) &&
@@ -57,7 +57,7 @@ static bool read_delivery(hr_api_request *request, const json_t *body, hr_api_pr
 }
 
 static bool read_stops(hr_api_request *request, const json_t *body, hr_api_problem *problem) {
-    json_t *given = hr_api_member(body, "stop");
+    json_t *given = hr_json_member(body, "stop");
     request->stops = json_is_array(given) ? json_incref(given) : json_pack("[O*]", given);
     bool ok = json_array_size(request->stops) <= HR_API_MAX_STOPS;
     for (size_t i = 0; ok && i < json_array_size(request->stops); i++) {
@@ -74,8 +74,8 @@ static bool read_stops(hr_api_request *request, const json_t *body, hr_api_probl
 // *offered is what the template is to see.
 static bool read_tools(hr_api_request *request, const json_t *body, const json_t **offered,
                        hr_api_problem *problem) {
-    const json_t *tools = hr_api_member(body, "tools");
-    const json_t *choice = hr_api_member(body, "tool_choice");
+    const json_t *tools = hr_json_member(body, "tools");
+    const json_t *choice = hr_json_member(body, "tool_choice");
     bool none = hr_api_is_word(choice, "none"), parallel = true;
     if (choice && !none && !hr_api_is_word(choice, "auto"))
         return hr_api_reject(problem, "tool_choice",
@@ -157,8 +157,8 @@ static bool encode_messages(hr_api_request *request, const json_t *messages, con
 
 static bool read_messages(hr_api_request *request, const json_t *body, const json_t *tools,
                           hr_api_problem *problem) {
-    const json_t *messages = hr_api_member(body, "messages");
-    const json_t *args = hr_api_member(body, "chat_template_kwargs");
+    const json_t *messages = hr_json_member(body, "messages");
+    const json_t *args = hr_json_member(body, "chat_template_kwargs");
     if (args && !json_is_object(args))
         return hr_api_reject(problem, "chat_template_kwargs", "must be an object");
     if (!hr_chat_has_template(request->model->chat))
@@ -202,7 +202,7 @@ static bool keep_echo(hr_api_request *request, json_t *given, const hr_tokens *p
 }
 
 static bool read_prompts(hr_api_request *request, const json_t *body, hr_api_problem *problem) {
-    json_t *given = hr_api_member(body, "prompt"), *first = json_array_get(given, 0);
+    json_t *given = hr_json_member(body, "prompt"), *first = json_array_get(given, 0);
     bool several = json_is_string(first) || json_is_array(first), echo = false;
     if (!hr_api_boolean(body, "echo", &echo, problem))
         return false;
@@ -244,7 +244,7 @@ static bool read_parameters(hr_api_request *request, const json_t *body, hr_api_
 bool hr_api_request_read_chat(hr_api_request *request, json_t *body, size_t room,
                               const json_t **tools, hr_api_problem *problem) {
     return read_parameters(request, body, problem) &&
-           hr_api_prepare_messages(hr_api_member(body, "messages"), &room, problem) &&
+           hr_api_prepare_messages(hr_json_member(body, "messages"), &room, problem) &&
            read_tools(request, body, tools, problem);
 }
 

@@ -34,6 +34,11 @@ hr_path hr_path_parent(const char *path) {
     return hr_path_format("%s", dirname(copy.text));
 }
 
+bool hr_path_is_within(const char *path, const char *folder) {
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
+}
+
 bool hr_file_exists(const char *path) {
     struct stat info;
     return stat(path, &info) == 0 && !S_ISDIR(info.st_mode);

@@ -15,6 +15,8 @@ hr_path hr_path_format(const char *format, ...) HR_PRINTF(1);
 // `name` itself if it is absolute.
 hr_path hr_path_join(const char *folder, const char *name);
 hr_path hr_path_parent(const char *path);
+// Whether it is the folder or lies below it, by their spelling alone.
+bool hr_path_is_within(const char *path, const char *folder);
 
 bool hr_file_exists(const char *path);
 bool hr_folder_exists(const char *path);

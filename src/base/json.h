@@ -35,6 +35,12 @@ json_t *hr_json_number(double value);
 json_t *hr_json_float(float value);
 json_t *hr_json_integers(const int32_t *values, size_t count);
 json_t *hr_json_floats(const float *values, size_t count);
+// NULL for a member that is missing or null.
+static inline json_t *hr_json_member(const json_t *object, const char *key) {
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
 // NULL unless the member is a string.
 const char *hr_json_string_at(const json_t *object, const char *key);
 

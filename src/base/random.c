@@ -1,5 +1,7 @@
 #include "base/random.h"
 
+#include <math.h>
+
 uint64_t hr_random_next(hr_random *random) {
     uint64_t z = random->state += 0x9e3779b97f4a7c15;
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
@@ -15,6 +17,11 @@ uint64_t hr_random_key(uint64_t seed, uint64_t key) {
 
 double hr_random_uniform(hr_random *random) {
     return (double)(hr_random_next(random) >> 11) * 0x1p-53;
+}
+
+double hr_random_normal(hr_random *random) {
+    double radius = sqrt(-2 * log(1 - hr_random_uniform(random)));
+    return radius * cos(2 * M_PI * hr_random_uniform(random));
 }
 
 int64_t hr_random_between(hr_random *random, int64_t low, int64_t high) {

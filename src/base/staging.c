@@ -28,11 +28,6 @@ void hr_staging_clear(void) {
     pthread_mutex_unlock(&lock);
 }
 
-static bool is_within(const char *path, const char *folder) {
-    size_t length = strlen(folder);
-    return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
-}
-
 // No "." can be renamed, and Linux tells of two mounts before it tells of that.
 bool hr_folders_are_apart(const char *first, const char *second) {
     struct stat one, other;
@@ -46,7 +41,7 @@ bool hr_staging_holds(const char *path) {
     bool holds = false;
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < route_count; i++)
-        holds |= is_within(path, routes[i].staging.text);
+        holds |= hr_path_is_within(path, routes[i].staging.text);
     pthread_mutex_unlock(&lock);
     return holds;
 }
@@ -55,7 +50,8 @@ bool hr_staging_name(const char *path, hr_path *staged) {
     hr_path folder = {""};
     pthread_mutex_lock(&lock);
     for (const route *way = routes; way < routes + route_count; way++) {
-        if (is_within(path, way->folder.text) && strlen(way->folder.text) > strlen(folder.text)) {
+        if (hr_path_is_within(path, way->folder.text) &&
+            strlen(way->folder.text) > strlen(folder.text)) {
             folder = way->folder;
             *staged = hr_path_format("%s/%zu", way->staging.text, names_given++);
         }

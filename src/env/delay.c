@@ -33,7 +33,5 @@ bool hr_env_delay_read(hr_env_delay *delay, json_t *options, hr_error *err) {
 
 double hr_env_delay_draw(const hr_env_delay *delay, uint64_t key) {
     hr_random random = {key};
-    double radius = sqrt(-2 * log(1 - hr_random_uniform(&random)));
-    double normal = radius * cos(2 * M_PI * hr_random_uniform(&random));
-    return delay->median_s * exp(delay->sigma * normal);
+    return delay->median_s * exp(delay->sigma * hr_random_normal(&random));
 }

@@ -12,12 +12,6 @@ static bool refuse(const char *subject, const char *rule, const json_t *value, h
     return false;
 }
 
-// NULL for a member that is missing or null.
-static json_t *optional(const json_t *object, const char *key) {
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
-}
-
 static bool check_messages(const json_t *messages, hr_error *err) {
     if (!json_is_array(messages))
         return refuse("\"messages\"", "a list", messages, err);
@@ -66,11 +60,11 @@ static bool check_rewards(json_t *rewards, hr_error *err) {
 }
 
 static bool read_next_turn(const json_t *object, hr_env_reply *reply, hr_error *err) {
-    const json_t *most = optional(object, "max_tokens");
+    const json_t *most = hr_json_member(object, "max_tokens");
     if (most && !(json_number_value(most) >= 1 && json_number_value(most) <= INT32_MAX))
         return refuse("\"max_tokens\"", "a number from 1 to 2147483647", most, err);
     reply->max_tokens = (int)json_number_value(most);
-    json_t *stop = optional(object, "stop");
+    json_t *stop = hr_json_member(object, "stop");
     bool ok = !stop || json_is_array(stop);
     for (size_t i = 0; ok && i < json_array_size(stop); i++) {
         size_t length = json_string_length(json_array_get(stop, i));
@@ -78,15 +72,15 @@ static bool read_next_turn(const json_t *object, hr_env_reply *reply, hr_error *
     }
     reply->stop = json_array_size(stop) ? stop : NULL;
     return (ok || refuse("\"stop\"", "a list of strings of 1 to 256 bytes", stop, err)) &&
-           read_flag(optional(object, "plain"), "\"plain\"", &reply->plain, err);
+           read_flag(hr_json_member(object, "plain"), "\"plain\"", &reply->plain, err);
 }
 
 static bool read_rewrite(const json_t *object, hr_env_reply *reply, hr_error *err) {
-    if (!read_flag(optional(object, "rewrite"), "\"rewrite\"", &reply->rewrite, err))
+    if (!read_flag(hr_json_member(object, "rewrite"), "\"rewrite\"", &reply->rewrite, err))
         return false;
     if (!reply->rewrite)
         return true;
-    reply->tools = optional(object, "tools");
+    reply->tools = hr_json_member(object, "tools");
     return (!reply->tools || check_tools(reply->tools, err)) &&
            (reply->done || json_array_size(reply->messages) > 0 ||
             hr_reject(err, "\"messages\" is empty; with \"rewrite\" it must hold the whole "
@@ -99,7 +93,8 @@ bool hr_env_looks_like_reply(const json_t *object) {
 }
 
 bool hr_env_read_reset_reply(json_t *object, hr_env_reply *reply, hr_error *err) {
-    json_t *messages = json_object_get(object, "messages"), *tools = optional(object, "tools");
+    json_t *messages = json_object_get(object, "messages"),
+           *tools = hr_json_member(object, "tools");
     if (!check_messages(messages, err) || (tools && !check_tools(tools, err)))
         return false;
     if (json_array_size(messages) == 0)
@@ -113,16 +108,17 @@ bool hr_env_read_reset_reply(json_t *object, hr_env_reply *reply, hr_error *err)
 bool hr_env_read_step_reply(json_t *object, hr_env_reply *reply, hr_error *err) {
     if (!hr_env_looks_like_reply(object))
         return refuse("it", "an object with \"messages\", \"reward\" or \"done\"", object, err);
-    if (!optional(object, "messages") && json_object_set_new(object, "messages", json_array()) != 0)
+    if (!hr_json_member(object, "messages") &&
+        json_object_set_new(object, "messages", json_array()) != 0)
         return hr_no_memory(err);
     *reply = (hr_env_reply){.outcome = HR_ENV_REPLY,
-                            .messages = optional(object, "messages"),
-                            .rewards = optional(object, "rewards")};
-    const json_t *success = optional(object, "success");
+                            .messages = hr_json_member(object, "messages"),
+                            .rewards = hr_json_member(object, "rewards")};
+    const json_t *success = hr_json_member(object, "success");
     bool succeeded;
     if (!check_messages(reply->messages, err) || !check_rewards(reply->rewards, err) ||
         !read_reward(json_object_get(object, "reward"), &reply->reward, err) ||
-        !read_flag(optional(object, "done"), "\"done\"", &reply->done, err) ||
+        !read_flag(hr_json_member(object, "done"), "\"done\"", &reply->done, err) ||
         !read_flag(success, "\"success\"", &succeeded, err))
         return false;
     reply->success = !success ? HR_SUCCESS_UNKNOWN : succeeded ? HR_SUCCESS_YES : HR_SUCCESS_NO;

@@ -24,12 +24,12 @@ static bool refuse_unimplemented(const json_t *json, hr_error *err) {
         "use_bidirectional_attention"};
     static const char *const must_be_on[] = {"scale_attn_weights", "is_causal"};
     for (size_t i = 0; i < HR_COUNT(must_be_off); i++) {
-        const json_t *value = hr_config_member(json, must_be_off[i]);
+        const json_t *value = hr_json_member(json, must_be_off[i]);
         if (value && !json_is_false(value))
             return hr_config_refuse(must_be_off[i], value, HR_CONFIG_UNSUPPORTED, err);
     }
     for (size_t i = 0; i < HR_COUNT(must_be_on); i++)
-        if (json_is_false(hr_config_member(json, must_be_on[i])))
+        if (json_is_false(hr_json_member(json, must_be_on[i])))
             return hr_config_refuse(must_be_on[i], json_false(), HR_CONFIG_UNSUPPORTED, err);
     return true;
 }
@@ -49,7 +49,7 @@ static bool read_nonlinearity(hr_lm_config *config, const json_t *json, hr_error
         if (strcmp(name, known[i].name) == 0)
             return true;
     }
-    return hr_config_refuse(key, hr_config_member(json, key),
+    return hr_config_refuse(key, hr_json_member(json, key),
                             "but only silu and gelu's tanh forms are supported", err);
 }
 
@@ -103,7 +103,7 @@ static bool read_scales(hr_lm_config *config, const json_t *json, hr_error *err)
 }
 
 void hr_stop_set_read(hr_stop_set *set, const json_t *json) {
-    const json_t *ids = hr_config_member(json, "eos_token_id");
+    const json_t *ids = hr_json_member(json, "eos_token_id");
     for (size_t i = 0; i < (json_is_array(ids) ? json_array_size(ids) : 1); i++) {
         const json_t *id = json_is_array(ids) ? json_array_get(ids, i) : ids;
         if (json_is_integer(id) && json_integer_value(id) < HR_CONFIG_MAX_COUNT)
@@ -139,7 +139,7 @@ static bool parse_text(hr_lm_config *config, const json_t *json, hr_error *err) 
     hr_buf_puts(&known, "but the supported families are ");
     *config =
         (hr_lm_config){.family = hr_family_find(hr_json_string_at(json, "model_type"), &known)};
-    bool ok = config->family || hr_config_refuse("model_type", hr_config_member(json, "model_type"),
+    bool ok = config->family || hr_config_refuse("model_type", hr_json_member(json, "model_type"),
                                                  hr_buf_text(&known), err);
     hr_buf_free(&known);
     json_t *filled = NULL;
@@ -160,14 +160,14 @@ bool hr_lm_config_text_model(json_t **out, const json_t *json, hr_error *err) {
     static const char *const outer_keys[] = {"eos_token_id", "tie_word_embeddings",
                                              "quantization_config"};
     bool multimodal = is_multimodal(json);
-    const json_t *inner = multimodal ? hr_config_member(json, "text_config") : json;
+    const json_t *inner = multimodal ? hr_json_member(json, "text_config") : json;
     *out = NULL;
     if (multimodal && !json_is_object(inner))
         return hr_config_refuse("text_config", inner, "but must describe the text model", err);
     json_t *text = json_copy((json_t *)inner);
     bool ok = text;
     for (size_t i = 0; multimodal && i < HR_COUNT(outer_keys); i++) {
-        json_t *value = hr_config_member(json, outer_keys[i]);
+        json_t *value = hr_json_member(json, outer_keys[i]);
         ok = ok && (!value || json_object_set(text, outer_keys[i], value) == 0);
     }
     if (ok && multimodal)

@@ -44,7 +44,6 @@ typedef struct {
 typedef struct {
     const char *prefix, *layers, *embedding, *positions, *final_norm;
     const char *attention_norm, *mlp_norm;
-    const char *experts_norm;                        // where experts stand beside a dense block
     const char *attention_post_norm, *mlp_post_norm; // on what a block adds to the stream
     const char *projections[HR_PROJECTIONS][HR_MAX_PARTS];
 } hr_module_names;

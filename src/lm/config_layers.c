@@ -14,7 +14,7 @@ static bool is_index(const json_t *value) {
 
 static bool read_window(hr_lm_config *config, const json_t *json, hr_error *err) {
     const hr_family *family = config->family;
-    bool on = hr_config_member(json, "sliding_window");
+    bool on = hr_json_member(json, "sliding_window");
     if (family->windows == HR_WINDOWS_NONE || family->window_switch) {
         bool asked;
         if (!hr_config_switch(json, "use_sliding_window", &asked, err))
@@ -29,7 +29,7 @@ static bool read_window(hr_lm_config *config, const json_t *json, hr_error *err)
 
 static bool follow_window_rule(hr_lm_config *config, const json_t *json, hr_error *err) {
     hr_window_rule rule = config->family->windows;
-    const json_t *first = hr_config_member(json, "max_window_layers");
+    const json_t *first = hr_json_member(json, "max_window_layers");
     int period = 0;
     if (rule == HR_WINDOWS_LATE && !is_index(first))
         return hr_config_refuse("max_window_layers", first, "but must be a whole number", err);
@@ -62,7 +62,7 @@ static bool follow_layer_types(hr_lm_config *config, const json_t *types, hr_err
 }
 
 bool hr_config_read_windows(hr_lm_config *config, const json_t *json, hr_error *err) {
-    const json_t *types = hr_config_member(json, "layer_types");
+    const json_t *types = hr_json_member(json, "layer_types");
     if (!read_window(config, json, err))
         return false;
     if (types)
@@ -71,7 +71,7 @@ bool hr_config_read_windows(hr_lm_config *config, const json_t *json, hr_error *
 }
 
 static bool read_dense_layers(hr_lm_config *config, const json_t *json, hr_error *err) {
-    const json_t *dense = hr_config_member(json, "mlp_only_layers");
+    const json_t *dense = hr_json_member(json, "mlp_only_layers");
     int step;
     if (!hr_config_size(json, "decoder_sparse_step", 1, INT32_MAX, &step, err))
         return false;
@@ -93,10 +93,10 @@ bool hr_config_read_mixture(hr_lm_config *config, const json_t *json, hr_error *
     if (config->family->experts == HR_EXPERTS_NONE)
         return true;
     // Tuned models often have 0 there, which would leave a router that starts anew unbalanced.
-    double balance = json_number_value(hr_config_member(json, "router_aux_loss_coef"));
+    double balance = json_number_value(hr_json_member(json, "router_aux_loss_coef"));
     config->balance = balance > 0 ? balance : usual_balance;
     // transformers takes either name in each of these families.
-    const char *key = hr_config_member(json, "num_experts") ? "num_experts" : "num_local_experts";
+    const char *key = hr_json_member(json, "num_experts") ? "num_experts" : "num_local_experts";
     if (!hr_config_size(json, key, 0, MAX_EXPERTS, &mixture->count, err) ||
         !hr_config_size(json, "num_experts_per_tok", 0, MAX_EXPERTS, &mixture->chosen, err))
         return false;
@@ -118,7 +118,7 @@ bool hr_config_read_mixture(hr_lm_config *config, const json_t *json, hr_error *
 
 static bool read_delay(const hr_lm_config *config, const json_t *json, const char *key, int *delay,
                        hr_error *err) {
-    const json_t *value = hr_config_member(json, key);
+    const json_t *value = hr_json_member(json, key);
     if (value && !(is_index(value) && json_number_value(value) <= HR_MAX_DELAY))
         return hr_config_refuse(key, value, "but must be a whole number from 0 to 16", err);
     *delay = (int)json_number_value(value);
@@ -129,8 +129,8 @@ static bool read_delay(const hr_lm_config *config, const json_t *json, const cha
 static bool refuse_any(const json_t *json, const char *const *keys, const char *why,
                        hr_error *err) {
     for (; *keys; keys++)
-        if (hr_config_member(json, *keys))
-            return hr_config_refuse(*keys, hr_config_member(json, *keys), why, err);
+        if (hr_json_member(json, *keys))
+            return hr_config_refuse(*keys, hr_json_member(json, *keys), why, err);
     return true;
 }
 
@@ -155,7 +155,7 @@ bool hr_config_read_pipeline(hr_lm_config *config, const json_t *json, hr_error 
     const char *routing = hr_json_string_at(json, "routing");
     pipeline->routes_early = routing && strcmp(routing, "before_dense") == 0;
     if (!pipeline->routes_early && !(routing && strcmp(routing, "after_dense") == 0))
-        return hr_config_refuse("routing", hr_config_member(json, "routing"),
+        return hr_config_refuse("routing", hr_json_member(json, "routing"),
                                 "but must be before_dense or after_dense", err);
     return hr_config_size(json, "num_blocks", config->layers, INT32_MAX, &config->blocks, err) &&
            (config->blocks <= config->layers ||

@@ -8,8 +8,6 @@ enum { HR_CONFIG_MAX_WIDTH = 1 << 18, HR_CONFIG_MAX_COUNT = 1 << 24 };
 
 #define HR_CONFIG_UNSUPPORTED "which is not supported; choose a model without it"
 
-// NULL also for a JSON null.
-json_t *hr_config_member(const json_t *object, const char *key);
 // Fails with "KEY is VALUE, RULE".
 bool hr_config_refuse(const char *key, const json_t *value, const char *rule, hr_error *err);
 // A fallback of 0 makes the key required.

@@ -9,10 +9,10 @@ float hr_rope_frequency(const hr_rope *rope, int index, int head_dim) {
 
 // With one list for every length, longrope is GGUF's rope_freqs: a divisor for each frequency.
 static bool scale_by_list(float *frequencies, int count, const json_t *rope, hr_error *err) {
-    const json_t *list = hr_config_member(rope, "short_factor");
+    const json_t *list = hr_json_member(rope, "short_factor");
     bool ok = json_array_size(list) == (size_t)count &&
-              json_equal(list, hr_config_member(rope, "long_factor")) &&
-              json_number_value(hr_config_member(rope, "attention_factor")) == 1;
+              json_equal(list, hr_json_member(rope, "long_factor")) &&
+              json_number_value(hr_json_member(rope, "attention_factor")) == 1;
     for (int i = 0; ok && i < count; i++) {
         float divisor = (float)json_number_value(json_array_get(list, (size_t)i));
         ok = divisor > 0;
@@ -41,23 +41,23 @@ static bool scale_as_llama3(float *frequencies, int count, const json_t *rope, h
 // "" for what is not understood, such as one set of parameters for each type of layer.
 static const char *rope_type(const json_t *rope) {
     const json_t *type =
-        hr_config_member(rope, hr_config_member(rope, "rope_type") ? "rope_type" : "type");
+        hr_json_member(rope, hr_json_member(rope, "rope_type") ? "rope_type" : "type");
     if (type)
         return json_is_string(type) ? json_string_value(type) : "";
-    return !rope || (json_is_object(rope) && !hr_config_member(rope, "full_attention")) ? "default"
-                                                                                        : "";
+    return !rope || (json_is_object(rope) && !hr_json_member(rope, "full_attention")) ? "default"
+                                                                                      : "";
 }
 
 // `rope` is the object under `key`, if there is one; what it leaves out comes from the config.
 static bool read_frequencies(float *frequencies, hr_rope *plain, int head_dim, const json_t *json,
                              const char *key, const json_t *rope, const char *theta_key,
                              hr_error *err) {
-    const json_t *share = hr_config_member(
-        hr_config_member(rope, "partial_rotary_factor") ? rope : json, "partial_rotary_factor");
+    const json_t *share = hr_json_member(
+        hr_json_member(rope, "partial_rotary_factor") ? rope : json, "partial_rotary_factor");
     if (share && json_number_value(share) != 1)
         return hr_config_refuse("partial_rotary_factor", share, "but only 1 is supported", err);
     double theta, factor = 1;
-    bool own = hr_config_member(rope, "rope_theta");
+    bool own = hr_json_member(rope, "rope_theta");
     if (!hr_config_positive(own ? rope : json, own ? "rope_theta" : theta_key, &theta, err))
         return false;
     const char *type = rope_type(rope);
@@ -78,13 +78,13 @@ static bool read_frequencies(float *frequencies, hr_rope *plain, int head_dim, c
 // rope_scaling is for the layers without a window, and goes over what rope_parameters has for them.
 static bool read_by_layer_type(hr_lm_config *config, const json_t *json, hr_error *err) {
     static const char key[] = "rope_parameters";
-    const json_t *both = hr_config_member(json, key);
-    json_t *full = hr_config_member(both, "full_attention");
-    const json_t *local = hr_config_member(both, "sliding_attention");
+    const json_t *both = hr_json_member(json, key);
+    json_t *full = hr_json_member(both, "full_attention");
+    const json_t *local = hr_json_member(both, "sliding_attention");
     if (both && !full && !local)
         return hr_config_refuse(key, both, "but must have full_attention and sliding_attention",
                                 err);
-    json_t *scaling = hr_config_member(json, "rope_scaling"),
+    json_t *scaling = hr_json_member(json, "rope_scaling"),
            *rope = json_copy(scaling ? scaling : full);
     if (json_is_object(rope) && json_is_object(full))
         json_object_update_missing(rope, full);
@@ -105,7 +105,7 @@ bool hr_config_read_rotary(hr_lm_config *config, const json_t *json, hr_error *e
         return hr_reject(err, "head_dim is %d, but rotary embeddings need an even one", head_dim);
     if (config->family->local_rotary)
         return read_by_layer_type(config, json, err);
-    const char *key = hr_config_member(json, "rope_scaling") ? "rope_scaling" : "rope_parameters";
+    const char *key = hr_json_member(json, "rope_scaling") ? "rope_scaling" : "rope_parameters";
     return read_frequencies(config->frequencies, &config->rope, head_dim, json, key,
-                            hr_config_member(json, key), "rope_theta", err);
+                            hr_json_member(json, key), "rope_theta", err);
 }

@@ -24,20 +24,6 @@ static const hr_module_names llama_names = {
                     {"mlp.down_proj"}},
 };
 
-static const hr_module_names pipeline_names = {
-    .prefix = "model.",
-    .layers = "layers",
-    .embedding = "embed_tokens",
-    .final_norm = "norm",
-    .attention_norm = "input_layernorm",
-    .mlp_norm = "post_attention_layernorm",
-    .experts_norm = "pre_experts_layernorm",
-    .projections = {{"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
-                    {"self_attn.o_proj"},
-                    {"mlp.gate_proj", "mlp.up_proj"},
-                    {"mlp.down_proj"}},
-};
-
 static const hr_config_keys gemma3_keys = {
     .layers = "num_hidden_layers",
     .hidden = "hidden_size",
@@ -185,7 +171,7 @@ static const hr_family families[] = {
     {
         .model_type = "pipeline_moe",
         .keys = &llama_keys,
-        .names = &pipeline_names,
+        .names = &llama_names,
         .defaults = "{" LLAMA_DEFAULTS ", \"max_position_embeddings\": 2048,"
                     " \"norm_topk_prob\": true, \"routing\": \"before_dense\"}",
         .bias = {HR_BIAS_BY_CONFIG, HR_BIAS_BY_CONFIG, HR_BIAS_BY_CONFIG, HR_BIAS_BY_CONFIG},

@@ -158,7 +158,8 @@ static void add_layer(builder *build, int index) {
         for (int i = 0; i < HR_MAX_PARTS; i++)
             layer->projections[HR_MLP_IN][i] = layer->projections[HR_MLP_OUT][i] = no_module;
     }
-    layer->experts_norm = add_norm(build, config->hidden, names->experts_norm);
+    layer->experts_norm =
+        add_norm(build, config->hidden, config->pipeline.on ? "pre_experts_layernorm" : NULL);
     layer->router = layer->first_expert = HR_NO_TENSOR;
     if (config->sparse[index])
         add_experts(build, layer);

@@ -3,17 +3,12 @@
 
 #include <math.h>
 
-static double draw_normal(hr_random *random) {
-    double radius = sqrt(-2 * log(1 - hr_random_uniform(random)));
-    return radius * cos(2 * M_PI * hr_random_uniform(random));
-}
-
 // Marsaglia and Tsang's method for shape + 1, brought down by a uniform's power. As a logarithm,
 // since small shapes underflow.
 static double draw_log_gamma(hr_random *random, double shape) {
     double d = shape + 2.0 / 3, c = 1 / sqrt(9 * d);
     for (;;) {
-        double x = draw_normal(random), root = 1 + c * x, v = root * root * root;
+        double x = hr_random_normal(random), root = 1 + c * x, v = root * root * root;
         if (v > 0 && log(1 - hr_random_uniform(random)) < x * x / 2 + d * (1 - v + log(v)))
             return log(d * v) + log(1 - hr_random_uniform(random)) / shape;
     }

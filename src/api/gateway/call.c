@@ -41,7 +41,7 @@ static bool check_trainable(const hr_api_request *request, const json_t *body,
     if (request->logprobs)
         return hr_api_reject(problem, "logprobs",
                              "is not supported in training; `headrace episodes` shows them");
-    return json_object_size(hr_api_member(body, "chat_template_kwargs")) == 0 ||
+    return json_object_size(hr_json_member(body, "chat_template_kwargs")) == 0 ||
            hr_api_reject(problem, "chat_template_kwargs",
                          "is not supported in training; put them in the config's template_args");
 }
@@ -49,7 +49,7 @@ static bool check_trainable(const hr_api_request *request, const json_t *body,
 static bool read_body(hr_gateway_call *call, json_t *body, size_t room, const char **ignored,
                       hr_api_problem *problem) {
     for (size_t i = HR_COUNT(ignored_parameters); i-- > 0;) {
-        if (hr_api_member(body, ignored_parameters[i]))
+        if (hr_json_member(body, ignored_parameters[i]))
             *ignored = ignored_parameters[i];
         json_object_del(body, ignored_parameters[i]);
     }

@@ -41,8 +41,8 @@ static bool read_map(settings *out, const json_t *map, hr_error *err) {
             return hr_reject(
                 err, "`%.200s` is unknown; the keys are command, processes, worker and port", name);
     }
-    out->command = hr_api_member(map, "command");
-    out->worker = hr_api_member(map, "worker");
+    out->command = hr_json_member(map, "command");
+    out->worker = hr_json_member(map, "worker");
     hr_api_problem problem = {0};
     bool ok = hr_api_integer(map, "port", 1, 65535, &out->port, &problem) &&
               hr_api_integer(map, "processes", 1, MOST_PROCESSES, &out->processes, &problem);

@@ -43,14 +43,9 @@ static bool survey_python(const char *python, const char *folder, json_t **surve
                            err->message);
 }
 
-static bool is_within(const char *path, const char *folder) {
-    size_t length = strlen(folder);
-    return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
-}
-
 static void show(view *shown, const char *path) {
     for (size_t i = 0; path && i < shown->count; i++)
-        if (is_within(path, shown->paths[i]))
+        if (hr_path_is_within(path, shown->paths[i]))
             return;
     if (path && shown->count < MAX_SHOWN && access(path, F_OK) == 0)
         shown->paths[shown->count++] = path;
@@ -69,7 +64,7 @@ static bool choose_view(view *shown, const json_t *survey, const char *folder, h
     if (!realpath(folder, real.text))
         return hr_reject_errno(err, "cannot find %s", folder);
     for (size_t i = 0; i < shown->count; i++)
-        if (is_within(real.text, shown->paths[i]))
+        if (hr_path_is_within(real.text, shown->paths[i]))
             return hr_reject(err,
                              "the model's code could read %s, as Python needs %s; move the "
                              "config and its data elsewhere",

@@ -161,17 +161,12 @@ static bool read_command(hr_mcp_spec *spec, const json_t *command, const json_t 
     return ok;
 }
 
-static const json_t *member(const json_t *map, const char *key) {
-    const json_t *value = json_object_get(map, key);
-    return json_is_null(value) ? NULL : value;
-}
-
 static bool check_keys(const json_t *map, hr_error *err) {
     static const char *const of_url[] = {"url", "headers", "name", "tools", "max_calls", NULL};
     static const char *const of_command[] = {"command", "args",      "env", "name",
                                              "tools",   "max_calls", NULL};
-    bool remote = member(map, "url") != NULL;
-    if (remote == (member(map, "command") != NULL))
+    bool remote = hr_json_member(map, "url") != NULL;
+    if (remote == (hr_json_member(map, "command") != NULL))
         return hr_reject(err, "a server needs exactly one of url and command");
     const char *key;
     json_t *value;
@@ -188,8 +183,8 @@ static bool check_keys(const json_t *map, hr_error *err) {
 }
 
 static bool read_choices(hr_mcp_spec *spec, const json_t *map, hr_error *err) {
-    const json_t *name = member(map, "name"), *tools = member(map, "tools"),
-                 *calls = member(map, "max_calls");
+    const json_t *name = hr_json_member(map, "name"), *tools = hr_json_member(map, "tools"),
+                 *calls = hr_json_member(map, "max_calls");
     if (name && !json_is_string(name))
         return hr_reject(err, "name must be text");
     if (name)
@@ -217,11 +212,14 @@ static bool read_server(hr_mcp_spec *spec, const json_t *value, const char *fold
         return hr_reject(err, "a server must be a URL, a command as a list of words, or a map");
     if (!check_keys(value, err))
         return false;
-    if (member(value, "url"))
-        return read_url(spec, member(value, "url"), err) &&
-               read_headers(spec, member(value, "headers"), err) && read_choices(spec, value, err);
-    return read_command(spec, member(value, "command"), member(value, "args"), folder, err) &&
-           read_variables(spec, member(value, "env"), err) && read_choices(spec, value, err);
+    if (hr_json_member(value, "url"))
+        return read_url(spec, hr_json_member(value, "url"), err) &&
+               read_headers(spec, hr_json_member(value, "headers"), err) &&
+               read_choices(spec, value, err);
+    return read_command(spec, hr_json_member(value, "command"), hr_json_member(value, "args"),
+                        folder, err) &&
+           read_variables(spec, hr_json_member(value, "env"), err) &&
+           read_choices(spec, value, err);
 }
 
 static void share_calls(hr_mcp_specs *specs) {

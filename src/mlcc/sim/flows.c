@@ -89,11 +89,6 @@ static void share(const simulation *self, job *first, const job *end) {
     }
 }
 
-static double normal(hr_random *draws) {
-    double radius = sqrt(-2 * log(1 - hr_random_uniform(draws)));
-    return radius * cos(2 * M_PI * hr_random_uniform(draws));
-}
-
 static void begin_sending(simulation *self, job *one) {
     const hr_cluster_plan *plan = self->cluster->plan;
     one->now.end = self->time;
@@ -105,7 +100,7 @@ static void begin_sending(simulation *self, job *one) {
                        (uint64_t)(1e9 * self->time));
     one->now = (hr_iteration){.start = self->time};
     one->unsent = one->ring->bytes;
-    one->luck = exp(plan->unfairness * normal(&one->draws));
+    one->luck = exp(plan->unfairness * hr_random_normal(&one->draws));
 }
 
 static void send_for(const simulation *self, job *one, double seconds) {

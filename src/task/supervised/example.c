@@ -50,7 +50,7 @@ static bool need_chat(const hr_encoder *encoder, hr_error *err) {
 
 static bool apply_mask_column(const json_t *row, const char *name, hr_example *example,
                               hr_error *err) {
-    const json_t *column = hr_column(row, name);
+    const json_t *column = hr_json_member(row, name);
     bool labels = strcmp(name, "labels") == 0;
     if (column && (!json_is_array(column) || json_array_size(column) != example->tokens.count))
         return hr_reject(err, "\"%s\" must be a list as long as \"input_ids\"", name);
@@ -69,7 +69,7 @@ static bool apply_mask_column(const json_t *row, const char *name, hr_example *e
 static bool encode_ids(json_t *row, hr_example *example, hr_error *err) {
     static const char *const masks[] = {"labels", "completion_mask", "assistant_masks",
                                         "attention_mask"};
-    const json_t *ids = hr_column(row, "input_ids");
+    const json_t *ids = hr_json_member(row, "input_ids");
     bool ok = json_is_array(ids);
     for (size_t i = 0; ok && i < json_array_size(ids); i++) {
         json_int_t id = json_integer_value(json_array_get(ids, i));
@@ -128,7 +128,7 @@ static bool encode_turns(const hr_encoder *encoder, const json_t *row, size_t fi
                          "no message%s has the role \"assistant\", so there is nothing to "
                          "train on; add the answer or remove the row",
                          first ? " after the prompt" : "");
-    return hr_chat_mask_turns(encoder->chat, example->messages, hr_column(row, "tools"), first,
+    return hr_chat_mask_turns(encoder->chat, example->messages, hr_json_member(row, "tools"), first,
                               &example->tokens, &example->mask, err);
 }
 
@@ -146,7 +146,7 @@ static bool encode_last_turns(const hr_encoder *encoder, const json_t *row, size
 
 static bool encode_completion(const hr_encoder *encoder, const json_t *row, const char *column,
                               hr_example *example, hr_error *err) {
-    const json_t *prompt = hr_column(row, "prompt"), *completion = hr_column(row, column);
+    const json_t *prompt = hr_json_member(row, "prompt"), *completion = hr_json_member(row, column);
     if (json_is_string(prompt) && json_is_string(completion))
         return encode_strings(encoder, prompt, completion, example, err);
     if (!hr_messages_add(example->messages, row, "prompt", "user", err))
@@ -172,20 +172,20 @@ static bool reject_shape(const json_t *row, const char *wanted, hr_error *err) {
 }
 
 static bool encode_any(const hr_encoder *encoder, json_t *row, hr_example *example, hr_error *err) {
-    if (hr_column(row, "input_ids"))
+    if (hr_json_member(row, "input_ids"))
         return encode_ids(row, example, err);
-    if (hr_column(row, "completion") && json_is_false(hr_column(row, "label")))
+    if (hr_json_member(row, "completion") && json_is_false(hr_json_member(row, "label")))
         return hr_reject(err, "\"label\" is false, which marks a completion to avoid, but it would "
                               "be imitated; remove such rows, or rename the column with `columns`");
-    if (hr_column(row, "prompt") && hr_column(row, "completion"))
+    if (hr_json_member(row, "prompt") && hr_json_member(row, "completion"))
         return need_chat(encoder, err) &&
                encode_completion(encoder, row, "completion", example, err);
-    const char *turns = hr_column(row, "messages") ? "messages" : "conversations";
-    if (hr_column(row, turns))
+    const char *turns = hr_json_member(row, "messages") ? "messages" : "conversations";
+    if (hr_json_member(row, turns))
         return need_chat(encoder, err) &&
                hr_messages_add(example->messages, row, turns, NULL, err) &&
                encode_turns(encoder, row, 0, example, err);
-    const json_t *text = hr_column(row, "text");
+    const json_t *text = hr_json_member(row, "text");
     if (!text)
         return reject_shape(
             row, "\"messages\", \"prompt\" and \"completion\", \"text\" or \"input_ids\"", err);
@@ -210,8 +210,8 @@ static size_t shared_tokens(const hr_tokens *a, const hr_tokens *b) {
 // With no prompt given, it is what the two have in common.
 static bool encode_whole_texts(const hr_encoder *encoder, const json_t *row, hr_example pair[2],
                                hr_error *err) {
-    if (!encode_strings(encoder, NULL, hr_column(row, sides[0]), &pair[0], err) ||
-        !encode_strings(encoder, NULL, hr_column(row, sides[1]), &pair[1], err))
+    if (!encode_strings(encoder, NULL, hr_json_member(row, sides[0]), &pair[0], err) ||
+        !encode_strings(encoder, NULL, hr_json_member(row, sides[1]), &pair[1], err))
         return false;
     size_t first = shared_tokens(&pair[0].tokens, &pair[1].tokens);
     return train_from(&pair[0], first, err) && train_from(&pair[1], first, err);
@@ -221,7 +221,7 @@ static bool encode_whole_texts(const hr_encoder *encoder, const json_t *row, hr_
 static bool add_conversation(json_t *messages, const json_t *row, const char *side, hr_error *err) {
     json_t *prompt = json_array();
     bool ok = hr_messages_add(messages, row, side, NULL, err) && (prompt || hr_no_memory(err)) &&
-              (!json_is_array(hr_column(row, "prompt")) ||
+              (!json_is_array(hr_json_member(row, "prompt")) ||
                hr_messages_add(prompt, row, "prompt", NULL, err));
     json_t *opening = json_array_get(prompt, 0);
     if (ok && hr_message_is_from(opening, "system") &&
@@ -247,20 +247,20 @@ static bool encode_whole_conversations(const hr_encoder *encoder, const json_t *
 
 static bool encode_sides(const hr_encoder *encoder, const json_t *row, hr_example pair[2],
                          hr_error *err) {
-    const json_t *prompt = hr_column(row, "prompt"), *chosen = hr_column(row, sides[0]);
+    const json_t *prompt = hr_json_member(row, "prompt"), *chosen = hr_json_member(row, sides[0]);
     const json_t *opening = json_array_get(chosen, 0);
     // Many data sets give the prompt, and then again at the start of both conversations.
     bool repeats = hr_message_is_from(opening, "user") || hr_message_is_from(opening, "system");
     if (prompt && !repeats)
         return encode_completion(encoder, row, sides[0], &pair[0], err) &&
                encode_completion(encoder, row, sides[1], &pair[1], err);
-    return json_is_string(chosen) && json_is_string(hr_column(row, sides[1]))
+    return json_is_string(chosen) && json_is_string(hr_json_member(row, sides[1]))
                ? encode_whole_texts(encoder, row, pair, err)
                : encode_whole_conversations(encoder, row, pair, err);
 }
 
 bool hr_encode_pair(const hr_encoder *encoder, json_t *row, hr_example pair[2], hr_error *err) {
-    if (!hr_column(row, sides[0]) || !hr_column(row, sides[1]))
+    if (!hr_json_member(row, sides[0]) || !hr_json_member(row, sides[1]))
         return reject_shape(row, "\"chosen\" and \"rejected\"", err);
     return clear(&pair[0], err) && clear(&pair[1], err) && need_chat(encoder, err) &&
            encode_sides(encoder, row, pair, err) && finish(encoder, &pair[0], err) &&

@@ -4,11 +4,6 @@
 
 #include <string.h>
 
-const json_t *hr_column(const json_t *row, const char *name) {
-    const json_t *value = json_object_get(row, name);
-    return json_is_null(value) ? NULL : value;
-}
-
 // ShareGPT has names of its own.
 static const char *role_of(const char *speaker) {
     static const char *const names[][2] = {
@@ -22,7 +17,7 @@ static const char *role_of(const char *speaker) {
 // Tables give each message the keys of all, as nulls, which a template would take for values.
 static json_t *tidied(const json_t *message) {
     const char *speaker = hr_json_string_at(message, "from"), *key;
-    if (speaker && !hr_column(message, "role"))
+    if (speaker && !hr_json_member(message, "role"))
         return json_pack("{ss sO*}", "role", role_of(speaker), "content",
                          json_object_get(message, "value"));
     json_t *copy = json_object(), *value;
@@ -30,7 +25,7 @@ static json_t *tidied(const json_t *message) {
         if (!json_is_null(value))
             json_object_set(copy, key, value);
     }
-    if (hr_column(copy, "tool_calls") && !hr_column(copy, "content"))
+    if (hr_json_member(copy, "tool_calls") && !hr_json_member(copy, "content"))
         json_object_set_new(copy, "content", json_string(""));
     return copy;
 }
@@ -51,7 +46,7 @@ static bool join_parts(json_t *message, hr_error *err) {
 
 bool hr_messages_add(json_t *messages, const json_t *row, const char *column, const char *role,
                      hr_error *err) {
-    const json_t *given = hr_column(row, column);
+    const json_t *given = hr_json_member(row, column);
     if (role && json_is_string(given))
         return json_array_append_new(messages,
                                      json_pack("{ss sO}", "role", role, "content", given)) == 0 ||
@@ -63,14 +58,14 @@ bool hr_messages_add(json_t *messages, const json_t *row, const char *column, co
         json_t *message = tidied(json_array_get(given, i));
         if (json_array_append_new(messages, message) != 0)
             return hr_no_memory(err);
-        const json_t *content = hr_column(message, "content");
+        const json_t *content = hr_json_member(message, "content");
         if (!hr_json_string_at(message, "role") ||
             !(json_is_string(content) || json_is_array(content) || json_is_object(content)))
             return hr_reject(err,
                              "message %zu of \"%s\" must have a role and content, like "
                              "{\"role\": \"user\", \"content\": \"Hello\"}",
                              i + 1, column);
-        const json_t *weight = hr_column(message, "weight");
+        const json_t *weight = hr_json_member(message, "weight");
         if (json_is_number(weight) && json_number_value(weight) != 1)
             return hr_reject(err,
                              "message %zu of \"%s\" has a \"weight\" other than 1, but all turns "

@@ -4,9 +4,6 @@
 
 #include "base/json.h"
 
-// NULL for a column that is missing or null.
-const json_t *hr_column(const json_t *row, const char *name);
-
 // Appends a column's messages. Text becomes one message from `role`.
 bool hr_messages_add(json_t *messages, const json_t *row, const char *column, const char *role,
                      hr_error *err);
