@@ -5,13 +5,12 @@
 #include "base/clock.h"
 #include "env/chatter.h"
 #include "env/child.h"
+#include "env/loop.h"
 #include "env/wire.h"
 
-#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 // With this many serving episodes, a retired process takes new ones until another has drained.
 enum { MAX_BUSY_PROCESSES = 4 };
@@ -34,8 +33,7 @@ struct program {
     hr_program_dialect dialect;
     hr_env_episodes *episodes; // the `state` of each is its process
     process *newest;
-    uv_loop_t loop;
-    uv_timer_t alarm;
+    hr_event_loop loop;
     hr_chatter chatter;
     hr_chatter_tail failure_tail; // of the process that last failed an episode
     char last_exit[96];
@@ -139,7 +137,7 @@ static bool start_process(program *self, hr_error *err) {
         return hr_no_memory(err);
     *started = (process){.older = self->newest, .owner = self, .highest_id = -1};
     hr_child_listener listener = {started, on_output, on_error_output, on_ended};
-    if (!hr_child_start(&started->child, &self->loop, &self->command, listener, err)) {
+    if (!hr_child_start(&started->child, &self->loop.uv, &self->command, listener, err)) {
         free(started);
         return false;
     }
@@ -231,19 +229,11 @@ static void time_out(program *self, hr_env_episode *episode) {
     host->retired = true;
 }
 
-static void wake(uv_timer_t *alarm) {
-    (void)alarm;
-}
-
 static void turn_loop(program *self, double seconds) {
-    uint64_t milliseconds = (uint64_t)ceil(seconds * 1000);
     for (const process *each = self->newest; each; each = each->older)
-        if (hr_child_is_ending(each->child) && milliseconds > 2)
-            milliseconds = 2;
-    // It repeats, because one that fired before libuv went to sleep would wake no one.
-    uv_update_time(&self->loop);
-    uv_timer_start(&self->alarm, wake, milliseconds, milliseconds);
-    uv_run(&self->loop, milliseconds ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+        if (hr_child_is_ending(each->child))
+            seconds = fmin(seconds, 0.002);
+    hr_event_loop_turn(&self->loop, seconds);
 }
 
 static void tend_processes(program *self) {
@@ -279,16 +269,6 @@ static void explain(void *opaque, hr_error *err) {
     hr_chatter_explain(&self->failure_tail, err);
 }
 
-// libuv aborts on closing a descriptor below 3, which it gets if we were started with one closed.
-static void occupy_standard_descriptors(void) {
-    int fd;
-    do
-        fd = open("/dev/null", O_RDWR);
-    while (fd >= 0 && fd <= STDERR_FILENO);
-    if (fd >= 0)
-        close(fd);
-}
-
 bool hr_program_open(void **out, const hr_env_config *config, const hr_program_dialect *dialect,
                      hr_env_episodes *episodes, hr_error *err) {
     if (!(config->timeout > 0))
@@ -296,14 +276,11 @@ bool hr_program_open(void **out, const hr_env_config *config, const hr_program_d
     program *self = calloc(1, sizeof *self);
     if (!self)
         return hr_no_memory(err);
-    occupy_standard_descriptors();
-    int failure = uv_loop_init(&self->loop);
-    if (failure) {
+    if (!hr_event_loop_open(&self->loop, err)) {
         free(self);
-        return hr_fail(err, "cannot make an event loop: %s", uv_strerror(failure));
+        return false;
     }
     *out = self;
-    uv_timer_init(&self->loop, &self->alarm);
     hr_chatter_init(&self->chatter);
     self->episodes = episodes;
     self->dialect = *dialect;
@@ -333,9 +310,7 @@ static void close_program(void *opaque) {
         hr_child_stop(each->child);
     while (self->newest)
         await_replies(self, 0.01);
-    uv_close((uv_handle_t *)&self->alarm, NULL);
-    uv_run(&self->loop, UV_RUN_DEFAULT);
-    uv_loop_close(&self->loop);
+    hr_event_loop_close(&self->loop);
     hr_chatter_flush(&self->chatter);
     hr_command_free(&self->command);
     free(self);

@@ -2,6 +2,7 @@
 
 #include "api/gateway/launcher.h"
 #include "api/parameters.h"
+#include "env/loop.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -18,8 +19,7 @@ typedef struct {
     hr_env_episodes *episodes; // the `state` of each is its session
     hr_gateway_hub *hub;
     hr_gateway_launcher launcher; // allows no process at a fixed port
-    uv_loop_t loop;
-    uv_timer_t alarm;
+    hr_event_loop loop;
     uv_async_t wake;
     bool called;  // the model, in any episode
     bool hurried; // a process is ending
@@ -94,7 +94,7 @@ static bool configure(gateway *self, const hr_env_config *config, hr_error *err)
         return true;
     int most = given.worker ? 1 : given.processes ? given.processes : DEFAULT_PROCESSES;
     self->launcher = (hr_gateway_launcher){
-        .hub = self->hub, .loop = &self->loop, .worker = given.worker, .most = most};
+        .hub = self->hub, .loop = &self->loop.uv, .worker = given.worker, .most = most};
     return open_launcher(self, given.worker ? given.worker : given.command, config->folder, err);
 }
 
@@ -103,15 +103,17 @@ static bool open_gateway(void **out, const hr_env_config *config, hr_env_episode
     gateway *self = calloc(1, sizeof *self);
     if (!self)
         return hr_no_memory(err);
-    int failure = uv_loop_init(&self->loop);
-    if (!failure && (failure = uv_async_init(&self->loop, &self->wake, NULL)))
-        uv_loop_close(&self->loop);
+    if (!hr_event_loop_open(&self->loop, err)) {
+        free(self);
+        return false;
+    }
+    int failure = uv_async_init(&self->loop.uv, &self->wake, NULL);
     if (failure) {
+        hr_event_loop_close(&self->loop);
         free(self);
         return hr_fail(err, "cannot make an event loop: %s", uv_strerror(failure));
     }
     *out = self;
-    uv_timer_init(&self->loop, &self->alarm);
     self->episodes = episodes;
     self->timeout = config->timeout;
     return configure(self, config, err) || hr_fail_in(err, "env.agent");
@@ -193,16 +195,8 @@ static void watch_worker(gateway *self) {
     restart(self);
 }
 
-static void ring(uv_timer_t *alarm) {
-    (void)alarm;
-}
-
 static void turn_loop(gateway *self, double seconds) {
-    uint64_t milliseconds = (uint64_t)ceil(1000 * (self->hurried ? fmin(seconds, 0.002) : seconds));
-    // It repeats, because one that fired before libuv went to sleep would wake no one.
-    uv_update_time(&self->loop);
-    uv_timer_start(&self->alarm, ring, milliseconds, milliseconds);
-    uv_run(&self->loop, milliseconds ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+    hr_event_loop_turn(&self->loop, self->hurried ? fmin(seconds, 0.002) : seconds);
     self->hurried = hr_gateway_launcher_tend(&self->launcher);
 }
 
@@ -249,10 +243,8 @@ static void close_gateway(void *opaque) {
         turn_loop(self, 0.01);
     hr_gateway_launcher_close(&self->launcher);
     hr_gateway_hub_close(self->hub);
-    uv_close((uv_handle_t *)&self->alarm, NULL);
     uv_close((uv_handle_t *)&self->wake, NULL);
-    uv_run(&self->loop, UV_RUN_DEFAULT);
-    uv_loop_close(&self->loop);
+    hr_event_loop_close(&self->loop);
     free(self);
 }
 

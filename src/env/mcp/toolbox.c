@@ -1,18 +1,16 @@
 #include "env/mcp/toolbox.h"
 
+#include "env/loop.h"
 #include "env/mcp/content.h"
 
-#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const double start_slice_s = 0.02, hurried_slice_s = 0.002;
 
 struct hr_mcp_toolbox {
-    uv_loop_t loop;
-    uv_timer_t alarm;
+    hr_event_loop loop;
     bool hurried;
     hr_mcp_specs specs;
     hr_mcp_server **servers; // of the first specs
@@ -22,18 +20,8 @@ struct hr_mcp_toolbox {
     json_t *schemas;
 };
 
-static void wake(uv_timer_t *alarm) {
-    uv_stop(alarm->loop);
-}
-
 static void turn(hr_mcp_toolbox *self, double seconds) {
-    uint64_t milliseconds =
-        (uint64_t)ceil((self->hurried ? fmin(seconds, hurried_slice_s) : seconds) * 1000);
-    uv_update_time(&self->loop);
-    if (milliseconds)
-        uv_timer_start(&self->alarm, wake, milliseconds, 0);
-    uv_run(&self->loop, milliseconds ? UV_RUN_ONCE : UV_RUN_NOWAIT);
-    uv_timer_stop(&self->alarm);
+    hr_event_loop_turn(&self->loop, self->hurried ? fmin(seconds, hurried_slice_s) : seconds);
     self->hurried = false;
     for (size_t i = 0; i < self->server_count; i++)
         self->hurried |= hr_mcp_server_tend(self->servers[i]);
@@ -103,24 +91,9 @@ static bool add_tools(hr_mcp_toolbox *self, size_t server, hr_error *err) {
     return true;
 }
 
-static bool start_loop(hr_mcp_toolbox *self, hr_error *err) {
-    // libuv aborts on closing a descriptor below 3, which it gets if one of those is closed.
-    int fd;
-    do
-        fd = open("/dev/null", O_RDWR);
-    while (fd >= 0 && fd <= STDERR_FILENO);
-    if (fd >= 0)
-        close(fd);
-    int failure = uv_loop_init(&self->loop);
-    if (failure)
-        return hr_fail(err, "cannot make an event loop: %s", uv_strerror(failure));
-    uv_timer_init(&self->loop, &self->alarm);
-    return true;
-}
-
 bool hr_mcp_toolbox_open(hr_mcp_toolbox **out, const hr_env_config *config, hr_error *err) {
     hr_mcp_toolbox *self = calloc(1, sizeof *self);
-    if (!(self ? start_loop(self, err) : hr_no_memory(err))) {
+    if (!(self ? hr_event_loop_open(&self->loop, err) : hr_no_memory(err))) {
         free(self);
         return false;
     }
@@ -132,7 +105,7 @@ bool hr_mcp_toolbox_open(hr_mcp_toolbox **out, const hr_env_config *config, hr_e
     if (!self->servers || !self->schemas)
         return hr_no_memory(err);
     for (size_t i = 0; i < self->specs.count; i++, self->server_count++)
-        if (!hr_mcp_server_open(&self->servers[i], &self->specs.items[i], &self->loop,
+        if (!hr_mcp_server_open(&self->servers[i], &self->specs.items[i], &self->loop.uv,
                                 config->timeout, err))
             return false;
     self->hurried = true;
@@ -152,10 +125,7 @@ void hr_mcp_toolbox_close(hr_mcp_toolbox *self) {
     while (self->hurried);
     for (size_t i = 0; i < self->server_count; i++)
         hr_mcp_server_free(self->servers[i]);
-    uv_close((uv_handle_t *)&self->alarm, NULL);
-    while (uv_run(&self->loop, UV_RUN_DEFAULT))
-        continue;
-    uv_loop_close(&self->loop);
+    hr_event_loop_close(&self->loop);
     hr_mcp_specs_free(&self->specs);
     json_decref(self->schemas);
     free(self->servers);
