@@ -3,6 +3,7 @@
 #include "api/logprobs.h"
 #include "base/clock.h"
 #include "base/random.h"
+#include "lm/runtime.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -152,7 +153,7 @@ bool hr_api_reply_update(hr_api_reply *reply, int choice, const hr_sequence *seq
     hr_api_progress *progress = &reply->choices[choice];
     *finished = false;
     if (sequence->state == HR_SEQUENCE_NOT_FINITE)
-        return hr_fail(err, "the model's output is not finite; its weights or adapter are damaged");
+        return hr_fail(err, HR_NOT_FINITE);
     if (sequence->length == sequence->turn_start + progress->taken)
         return true;
     if (progress->taken++ == 0 && choice % request->n == 0)

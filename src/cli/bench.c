@@ -90,8 +90,7 @@ static bool time_tokens(bench *self, int64_t tokens, double *rate, hr_error *err
             return false;
         for (int i = 0; i < step.finished_count; i++)
             if (step.finished[i]->state == HR_SEQUENCE_NOT_FINITE)
-                return hr_reject(
-                    err, "the model's output is not finite; its weights or adapter are damaged");
+                return hr_reject(err, HR_NOT_FINITE);
     }
     *rate = (double)tokens / (hr_now() - start);
     int64_t rows = hr_engine_count(self->engine).computed_rows - before;

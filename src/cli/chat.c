@@ -1,6 +1,5 @@
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/utf8.h"
 #include "cli/commands.h"
 #include "cli/sampling.h"
 #include "cli/talker.h"
@@ -48,37 +47,14 @@ static bool encode(const conversation *self, const json_t *messages, hr_tokens *
     return hr_chat_continue(self->talker.chat, self->history, NULL, messages, stop, tokens, err);
 }
 
-// Prints the whole characters after *printed.
-static void print_text(const hr_buf *text, size_t *printed, bool last) {
-    size_t end = text->size - (last ? 0 : hr_utf8_unfinished(hr_buf_text(text), text->size));
-    hr_buf whole = {0};
-    hr_utf8_append_printable(&whole, hr_buf_text(text) + *printed, end - *printed, "\n\t");
-    fputs(hr_buf_text(&whole), stdout);
-    fflush(stdout);
-    hr_buf_free(&whole);
-    *printed = end;
-}
-
-static bool sample_reply(conversation *self, hr_buf *text, hr_error *err) {
-    hr_sequence *sequence = self->sequence;
-    size_t printed = 0;
-    while (sequence->state == HR_SEQUENCE_GENERATING) {
-        int before = sequence->length;
-        hr_step_result step;
-        if (!hr_engine_step(self->talker.engine, &step, err))
-            return false;
-        if (sequence->state != HR_SEQUENCE_STOPPED)
-            hr_tokenizer_decode(hr_chat_tokenizer(self->talker.chat), sequence->tokens + before,
-                                (size_t)(sequence->length - before),
-                                before == sequence->turn_start ? HR_DECODE_START : 0, text);
-        if (interrupted)
-            hr_engine_end_turn(self->talker.engine, sequence);
-        if (!self->as_json)
-            print_text(text, &printed, sequence->state != HR_SEQUENCE_GENERATING);
-    }
-    return hr_buf_check(text, err) &&
-           (sequence->state != HR_SEQUENCE_NOT_FINITE ||
-            hr_reject(err, "the model's output is not finite; its weights or adapter are damaged"));
+static bool sample_reply(const conversation *self, hr_buf *text, hr_error *err) {
+    hr_sampled_turn turn = {.engine = self->talker.engine,
+                            .sequence = self->sequence,
+                            .tokenizer = hr_chat_tokenizer(self->talker.chat),
+                            .first_decode = HR_DECODE_START,
+                            .show = self->as_json ? HR_SHOW_NOTHING : HR_SHOW_PRINTABLE,
+                            .cut = &interrupted};
+    return hr_sample_turn(&turn, text, err);
 }
 
 static bool finish_reply(const conversation *self, const hr_buf *text, hr_error *err) {

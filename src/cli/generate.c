@@ -56,23 +56,6 @@ static bool start(generator *self, hr_error *err) {
                             (int)self->sampling.max_tokens, err);
 }
 
-// Prints the text from *printed on, but holds back half a character until its rest is sampled.
-static void stream(const generator *self, size_t *printed) {
-    size_t end = self->text.size;
-    if (self->sequence->state == HR_SEQUENCE_GENERATING)
-        end -= hr_utf8_unfinished(hr_buf_text(&self->text), end);
-    hr_buf whole = {0};
-    const char *rest = hr_buf_text(&self->text) + *printed;
-    if (isatty(STDOUT_FILENO))
-        hr_utf8_append_printable(&whole, rest, end - *printed, "\n\t");
-    else
-        hr_utf8_append_repaired(&whole, rest, end - *printed);
-    fwrite(hr_buf_text(&whole), 1, whole.size, stdout);
-    fflush(stdout);
-    hr_buf_free(&whole);
-    *printed = end;
-}
-
 static bool print_result(const generator *self, hr_error *err) {
     const hr_sequence *sequence = self->sequence;
     size_t start = self->prompt.count, count = sequence->length - start;
@@ -86,26 +69,14 @@ static bool print_result(const generator *self, hr_error *err) {
 }
 
 static bool generate(generator *self, bool as_json, hr_error *err) {
-    const hr_sequence *sequence = self->sequence;
-    size_t printed = 0;
-    while (sequence->state == HR_SEQUENCE_GENERATING) {
-        int before = sequence->length;
-        hr_step_result step;
-        if (!hr_engine_step(self->engine, &step, err))
-            return false;
-        if (sequence->state != HR_SEQUENCE_STOPPED)
-            hr_tokenizer_decode(hr_chat_tokenizer(self->chat), sequence->tokens + before,
-                                (size_t)(sequence->length - before),
-                                before == sequence->turn_start ? self->first_decode : 0,
-                                &self->text);
-        if (!hr_buf_check(&self->text, err))
-            return false;
-        if (!as_json)
-            stream(self, &printed);
-    }
-    if (sequence->state == HR_SEQUENCE_NOT_FINITE)
-        return hr_reject(err,
-                         "the model's output is not finite; its weights or adapter are damaged");
+    hr_showing plain = isatty(STDOUT_FILENO) ? HR_SHOW_PRINTABLE : HR_SHOW_TEXT;
+    hr_sampled_turn turn = {.engine = self->engine,
+                            .sequence = self->sequence,
+                            .tokenizer = hr_chat_tokenizer(self->chat),
+                            .first_decode = self->first_decode,
+                            .show = as_json ? HR_SHOW_NOTHING : plain};
+    if (!hr_sample_turn(&turn, &self->text, err))
+        return false;
     return as_json ? print_result(self, err)
                    : putchar('\n') != EOF || hr_fail_errno(err, "cannot write the output");
 }

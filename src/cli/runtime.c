@@ -44,28 +44,15 @@ bool hr_runtime_open_unloaded(hr_runtime *runtime, const hr_args *args, hr_error
     int threads;
     hr_type type;
     size_t cap;
-    if (!hr_args_threads(args, &threads, err) || !hr_args_memory(args, &cap, err) ||
-        !read_quant(args, &type, err) ||
-        !hr_model_open(&runtime->model, args->subject, type, err) ||
-        !hr_pool_open(&runtime->pool, threads, -1, err))
-        return false;
-    runtime->team = hr_pool_team(runtime->pool, 0);
-    return !cap || hr_disk_open(&runtime->disk, runtime->model, cap, err);
+    return hr_args_threads(args, &threads, err) && hr_args_memory(args, &cap, err) &&
+           read_quant(args, &type, err) &&
+           hr_runtime_lay_out(runtime, args->subject, type, threads, cap, err);
 }
 
 bool hr_runtime_open(hr_runtime *runtime, const hr_args *args, hr_error *err) {
-    if (!hr_runtime_open_unloaded(runtime, args, err) ||
-        !(runtime->disk || check_memory(runtime->model, err)))
-        return false;
-    const char *adapter = hr_args_text(args, "adapter");
-    if (adapter && !hr_adapter_load(&runtime->adapter, runtime->model, adapter, runtime->team, err))
-        return false;
-    runtime->rank = runtime->adapter ? runtime->adapter->shape.rank : 0;
-    return runtime->disk || hr_model_load(runtime->model, runtime->team, err);
-}
-
-bool hr_runtime_fit(const hr_runtime *runtime, size_t bytes, const char *advice, hr_error *err) {
-    return !runtime->disk || hr_disk_load(runtime->disk, bytes, advice, runtime->team, err);
+    return hr_runtime_open_unloaded(runtime, args, err) &&
+           (runtime->disk || check_memory(runtime->model, err)) &&
+           hr_runtime_load(runtime, hr_args_text(args, "adapter"), err);
 }
 
 bool hr_runtime_open_engine(const hr_runtime *runtime, hr_engine **out, const hr_engine_plan *plan,
@@ -76,13 +63,6 @@ bool hr_runtime_open_engine(const hr_runtime *runtime, hr_engine **out, const hr
         return false;
     hr_engine_set_weights(*out, runtime->adapter, 0);
     return true;
-}
-
-void hr_runtime_close(hr_runtime *runtime) {
-    hr_adapter_close(runtime->adapter);
-    hr_disk_close(runtime->disk);
-    hr_model_close(runtime->model);
-    hr_pool_close(runtime->pool);
 }
 
 bool hr_runtime_chat(const hr_runtime *runtime, const hr_args *args, hr_chat **out, hr_error *err) {

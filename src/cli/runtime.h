@@ -1,11 +1,10 @@
-// A MODEL argument made ready to run, with the flags that go with one.
+// Opens a MODEL argument, by the flags that go with one.
 #ifndef HR_CLI_RUNTIME_H
 #define HR_CLI_RUNTIME_H
 
 #include "cli/cli.h"
 #include "engine/engine.h"
-#include "lm/adapter.h"
-#include "lm/disk.h"
+#include "lm/runtime.h"
 
 #define HR_FLAG_QUANT                                                                              \
     { "quant", "TYPE", "f32, bf16, q8 or q4 (default: as the weights are stored)" }
@@ -20,26 +19,13 @@ enum { HR_CAPPED_LINE = 256 << 10, HR_CAPPED_LINE_ROOM = 32 * HR_CAPPED_LINE };
 // 0 is no cap.
 bool hr_args_memory(const hr_args *args, size_t *cap, hr_error *err);
 
-typedef struct {
-    hr_pool *pool;
-    hr_team *team;
-    hr_model *model;
-    hr_disk *disk;       // with --memory
-    hr_adapter *adapter; // may be NULL
-    int rank;            // 0 without an adapter
-} hr_runtime;
-
 // Close it even after a failure.
 bool hr_runtime_open(hr_runtime *runtime, const hr_args *args, hr_error *err);
-// Before the model is run, and whatever it needs is made: that takes `bytes`, which count against
-// --memory. `advice` tells how to need fewer.
-bool hr_runtime_fit(const hr_runtime *runtime, size_t bytes, const char *advice, hr_error *err);
-// Does that for an engine, and `other_bytes` that the caller will take.
+// Does hr_runtime_fit for an engine, and `other_bytes` that the caller will take.
 bool hr_runtime_open_engine(const hr_runtime *runtime, hr_engine **out, const hr_engine_plan *plan,
                             size_t other_bytes, const char *advice, hr_error *err);
 // Only the pool and the model's layout.
 bool hr_runtime_open_unloaded(hr_runtime *runtime, const hr_args *args, hr_error *err);
-void hr_runtime_close(hr_runtime *runtime);
 
 // With the template and its arguments that an exported adapter or model was trained with, unless
 // --chat-template names another.

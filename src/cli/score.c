@@ -1,27 +1,20 @@
 #include "cli/commands.h"
 #include "cli/runtime.h"
-#include "lm/packer.h"
+#include "lm/scorer.h"
 #include "text/chat.h"
-
-#include <math.h>
-
-enum { SMALLEST_BUCKET = 256, LOGIT_ROWS = 96 };
-
-enum { BYTES_A_TOKEN = 512 }; // in the packer, and as JSON
 
 typedef struct {
     hr_runtime runtime;
     hr_chat *chat; // loaded for the first text, since rows of tokens need no tokenizer
-    hr_pass *pass;
-    hr_packer packer;
+    hr_scorer scorer;
     hr_tokens tokens;
-} scorer;
+} scoring;
 
-static bool open_tokenizer(scorer *self, hr_error *err) {
+static bool open_tokenizer(scoring *self, hr_error *err) {
     return hr_package_chat(&self->runtime.model->package, &self->chat, NULL, err);
 }
 
-static bool read_tokens(scorer *self, const json_t *row, hr_error *err) {
+static bool read_tokens(scoring *self, const json_t *row, hr_error *err) {
     const json_t *ids = json_object_get(row, "tokens"), *text = json_object_get(row, "text");
     self->tokens.count = 0;
     if (!json_is_array(ids)) {
@@ -52,50 +45,13 @@ static bool check_tokens(const hr_tokens *tokens, const hr_lm_config *config, hr
     return true;
 }
 
-static bool make_room(scorer *self, int length, hr_error *err) {
-    int bucket = SMALLEST_BUCKET;
-    while (bucket < length)
-        bucket *= 2;
-    if (bucket <= self->packer.batch.capacity)
-        return true;
-    hr_pass_close(self->pass);
-    self->pass = NULL;
-    hr_packer_close(&self->packer);
-    self->packer = (hr_packer){0};
-    hr_pass_plan plan = {
-        .rows = bucket, .context = bucket, .logit_rows = LOGIT_ROWS, .rank = self->runtime.rank};
-    size_t bytes = hr_pass_bytes(self->runtime.model, &plan, hr_team_threads(self->runtime.team));
-    if (!hr_runtime_fit(&self->runtime,
-                        bytes + (size_t)bucket * BYTES_A_TOKEN + HR_CAPPED_LINE_ROOM,
-                        bucket > SMALLEST_BUCKET ? "score shorter rows" : NULL, err) ||
-        !hr_pass_open(&self->pass, self->runtime.model, &plan, self->runtime.team, err))
-        return false;
-    hr_pass_set_adapter(self->pass, self->runtime.adapter);
-    return hr_packer_open(&self->packer, bucket, err);
-}
-
 static bool answer(void *context, const json_t *row, hr_error *err) {
-    scorer *self = context;
-    hr_packer *packer = &self->packer;
+    scoring *self = context;
+    const hr_packer *packer = &self->scorer.packer;
     if (!read_tokens(self, row, err) ||
         !check_tokens(&self->tokens, &self->runtime.model->config, err) ||
-        !make_room(self, (int)self->tokens.count, err))
+        !hr_scorer_run(&self->scorer, &self->tokens, err))
         return false;
-    hr_packed_sequence sequence = {
-        .tokens = self->tokens.ids, .length = (int)self->tokens.count, .temperature = 1};
-    hr_packer_start(packer, &sequence, 1);
-    if (!hr_packer_next(packer, err))
-        return false;
-    if (packer->batch.rows > 0) {
-        hr_pass_forward(self->pass, &packer->batch);
-        if (!hr_pass_check(self->pass, err))
-            return false;
-        hr_pass_targets(self->pass, packer->targets, packer->target_count, NULL, NULL);
-    }
-    for (size_t i = 0; i < packer->target_count; i++)
-        if (isnan(packer->targets[i].logprob))
-            return hr_reject(
-                err, "the model's output is not finite; its weights or adapter are damaged");
     json_t *logprobs = json_array();
     for (size_t i = 0; i < packer->target_count; i++)
         json_array_append_new(logprobs, hr_json_float(packer->targets[i].logprob));
@@ -106,20 +62,19 @@ static bool answer(void *context, const json_t *row, hr_error *err) {
 }
 
 // So that the least which is named at the start serves any short row. A file may lack a tokenizer.
-static bool prepare_for_cap(scorer *self, hr_error *err) {
+static bool prepare_for_cap(scoring *self, hr_error *err) {
     hr_error ignored;
     open_tokenizer(self, &ignored);
-    return make_room(self, 1, err);
+    return hr_scorer_make_room(&self->scorer, 1, err);
 }
 
 static bool run(const hr_args *args, hr_error *err) {
-    scorer self = {0};
+    scoring self = {.scorer = {.runtime = &self.runtime, .other_bytes = HR_CAPPED_LINE_ROOM}};
     bool ok = hr_runtime_open(&self.runtime, args, err) &&
               (!self.runtime.disk || prepare_for_cap(&self, err)) &&
               hr_answer_rows(answer, &self, self.runtime.disk ? HR_CAPPED_LINE : 0, err);
     hr_tokens_free(&self.tokens);
-    hr_packer_close(&self.packer);
-    hr_pass_close(self.pass);
+    hr_scorer_close(&self.scorer);
     hr_chat_close(self.chat);
     hr_runtime_close(&self.runtime);
     return ok;

@@ -2,21 +2,14 @@
 #include "engine/engine.h"
 #include "engine/stop.h"
 #include "lib/status.h"
-#include "lm/packer.h"
+#include "lm/scorer.h"
 #include "task/common/settings.h"
 
-#include <math.h>
 #include <stdlib.h>
 
-enum { LOGIT_ROWS = 96 };
-
 struct headrace_model {
-    hr_pool *pool;
-    hr_team *team;
-    hr_model *model;
-    hr_adapter *adapter;
+    hr_runtime runtime;
     hr_chat *chat;
-    int rank;
     hr_tokens tokens;
     hr_buf result;
 };
@@ -36,16 +29,11 @@ static bool load(headrace_model *self, const char *name, const char *quant, cons
     hr_type type;
     if (threads < 0 || threads > HR_MAX_THREADS)
         return hr_reject(err, "threads is %d, but must be from 0 to %d", threads, HR_MAX_THREADS);
-    if (!hr_lib_start(err) || !find_type(quant, &type, err) ||
-        !hr_model_open(&self->model, name, type, err) ||
-        !hr_pool_open(&self->pool, threads ? threads : hr_core_count(), -1, err))
-        return false;
-    self->team = hr_pool_team(self->pool, 0);
-    if (adapter && !hr_adapter_load(&self->adapter, self->model, adapter, self->team, err))
-        return false;
-    self->rank = adapter ? self->adapter->shape.rank : 0;
-    return hr_package_chat(&self->model->package, &self->chat, NULL, err) &&
-           hr_model_load(self->model, self->team, err);
+    return hr_lib_start(err) && find_type(quant, &type, err) &&
+           hr_runtime_lay_out(&self->runtime, name, type, threads ? threads : hr_core_count(), 0,
+                              err) &&
+           hr_package_chat(&self->runtime.model->package, &self->chat, NULL, err) &&
+           hr_runtime_load(&self->runtime, adapter, err);
 }
 
 headrace_status headrace_model_load(headrace_model **model, const char *name, const char *quant,
@@ -66,15 +54,13 @@ void headrace_model_close(headrace_model *model) {
     hr_tokens_free(&model->tokens);
     hr_buf_free(&model->result);
     hr_chat_close(model->chat);
-    hr_adapter_close(model->adapter);
-    hr_model_close(model->model);
-    hr_pool_close(model->pool);
+    hr_runtime_close(&model->runtime);
     free(model);
 }
 
 // The text may be the last result.
 static bool encode(headrace_model *self, const char *text, hr_error *err) {
-    const hr_lm_config *config = &self->model->config;
+    const hr_lm_config *config = &self->runtime.model->config;
     self->tokens.count = 0;
     if (!hr_tokenizer_encode(hr_chat_tokenizer(self->chat), text, strlen(text),
                              HR_ENCODE_ADD_SPECIAL, &self->tokens, err))
@@ -89,10 +75,6 @@ static bool encode(headrace_model *self, const char *text, hr_error *err) {
                      self->tokens.count, config->context);
 }
 
-static bool refuse_output(hr_error *err) {
-    return hr_reject(err, "the model's output is not finite; its weights or adapter are damaged");
-}
-
 static bool sample(headrace_model *self, hr_engine *engine, hr_sequence *sequence, hr_error *err) {
     for (hr_step_result step; sequence->state == HR_SEQUENCE_GENERATING;)
         if (!hr_engine_step(engine, &step, err))
@@ -103,7 +85,7 @@ static bool sample(headrace_model *self, hr_engine *engine, hr_sequence *sequenc
                         (size_t)count, 0, &bytes);
     hr_utf8_append_repaired(&self->result, hr_buf_text(&bytes), bytes.size);
     bool ok = hr_buf_check(&bytes, err) && hr_buf_check(&self->result, err) &&
-              (sequence->state != HR_SEQUENCE_NOT_FINITE || refuse_output(err));
+              (sequence->state != HR_SEQUENCE_NOT_FINITE || hr_reject(err, HR_NOT_FINITE));
     hr_buf_free(&bytes);
     return ok;
 }
@@ -118,18 +100,19 @@ headrace_status headrace_generate(headrace_model *model, const char *prompt, int
             max_tokens, temperature));
     if (!encode(model, prompt, err))
         return hr_lib_status(false);
-    const hr_lm_config *config = &model->model->config;
+    const hr_runtime *runtime = &model->runtime;
+    const hr_lm_config *config = &runtime->model->config;
     max_tokens = hr_min(max_tokens, config->context);
     hr_engine_plan plan = {.max_length =
                                hr_min(config->context, (int)model->tokens.count + max_tokens),
                            .sequences = 1,
-                           .rank = model->rank,
+                           .rank = runtime->rank,
                            .stop = hr_stop_tokens(config, model->chat)};
     hr_engine *engine = NULL;
     hr_sequence *sequence;
-    bool ok = hr_engine_open(&engine, model->model, &plan, model->team, err);
+    bool ok = hr_engine_open(&engine, runtime->model, &plan, runtime->team, err);
     if (ok)
-        hr_engine_set_weights(engine, model->adapter, 0);
+        hr_engine_set_weights(engine, runtime->adapter, 0);
     ok = ok && hr_engine_add(engine, seed, temperature, NULL, &sequence, err) &&
          hr_engine_prompt(engine, sequence, model->tokens.ids, model->tokens.count, max_tokens,
                           err) &&
@@ -139,39 +122,17 @@ headrace_status headrace_generate(headrace_model *model, const char *prompt, int
     return hr_lib_status(ok);
 }
 
-static bool score(headrace_model *self, hr_pass *pass, hr_packer *packer, hr_error *err) {
-    hr_packed_sequence sequence = {
-        .tokens = self->tokens.ids, .length = (int)self->tokens.count, .temperature = 1};
-    hr_pass_set_adapter(pass, self->adapter);
-    hr_packer_start(packer, &sequence, 1);
-    if (!hr_packer_next(packer, err))
-        return false;
-    hr_pass_forward(pass, &packer->batch);
-    hr_pass_targets(pass, packer->targets, packer->target_count, NULL, NULL);
-    for (const hr_target *target = packer->targets; target < packer->targets + packer->target_count;
-         target++) {
-        if (isnan(target->logprob))
-            return refuse_output(err);
-        hr_buf_append(&self->result, &target->logprob, sizeof target->logprob);
-    }
-    return hr_buf_check(&self->result, err);
-}
-
 headrace_status headrace_score(headrace_model *model, const char *text, size_t *count,
                                const int32_t **tokens, const float **logprobs) {
     hr_error *err = hr_lib_error();
     if (!encode(model, text, err))
         return hr_lib_status(false);
-    int rows = hr_round_up((int)model->tokens.count, LOGIT_ROWS);
-    hr_pass_plan plan = {
-        .rows = rows, .context = rows, .logit_rows = LOGIT_ROWS, .rank = model->rank};
-    hr_pass *pass = NULL;
-    hr_packer packer = {0};
-    bool ok = model->tokens.count < 2 ||
-              (hr_pass_open(&pass, model->model, &plan, model->team, err) &&
-               hr_packer_open(&packer, rows, err) && score(model, pass, &packer, err));
-    hr_packer_close(&packer);
-    hr_pass_close(pass);
+    hr_scorer scorer = {.runtime = &model->runtime};
+    bool ok = hr_scorer_run(&scorer, &model->tokens, err);
+    for (size_t i = 0; ok && i < scorer.packer.target_count; i++)
+        hr_buf_append(&model->result, &scorer.packer.targets[i].logprob, sizeof(float));
+    ok = ok && hr_buf_check(&model->result, err);
+    hr_scorer_close(&scorer);
     *count = model->tokens.count;
     *tokens = model->tokens.ids;
     *logprobs = (const float *)model->result.data;
