@@ -1,20 +1,14 @@
 #include "lm/adapter.h"
 
 #include "base/random.h"
+#include "lm/adapter_layout.h"
 
-#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#define PEFT_PREFIX "base_model.model."
-#define EXPERTS_TARGET "experts"
-#define ROUTER_TARGET "router"
-
-// Whether a projection gets an adapter. `module` is its whole name.
-typedef bool choose_fn(const void *context, const char *module);
-
-static void add_pair(hr_adapter *adapter, int base, choose_fn *choose, const void *context) {
+static void add_pair(hr_adapter *adapter, int base, hr_adapter_choice *choose,
+                     const void *context) {
     if (base == HR_NO_TENSOR)
         return;
     const hr_lm_config *config = &adapter->model->config;
@@ -28,16 +22,16 @@ static void add_pair(hr_adapter *adapter, int base, choose_fn *choose, const voi
     int rank = adapter->shape.rank;
     adapter->down_of[base] =
         hr_weights_add(&adapter->weights, (hr_tensor){.rows = rank, .cols = tensor->cols},
-                       PEFT_PREFIX "%s.lora_A.weight", module);
+                       HR_PEFT_PREFIX "%s.lora_A.weight", module);
     hr_weights_add(&adapter->weights, (hr_tensor){.rows = tensor->rows, .cols = rank},
-                   PEFT_PREFIX "%s.lora_B.weight", module);
+                   HR_PEFT_PREFIX "%s.lora_B.weight", module);
 }
 
 static int expert_tensors(const hr_model *model, const hr_layer *layer) {
     return layer->router == HR_NO_TENSOR ? 0 : model->config.mixture.count * HR_EXPERT_TENSORS;
 }
 
-static void add_layer(hr_adapter *adapter, const hr_layer *layer, choose_fn *choose,
+static void add_layer(hr_adapter *adapter, const hr_layer *layer, hr_adapter_choice *choose,
                       const void *context) {
     for (int which = 0; which < HR_PROJECTIONS; which++)
         for (int i = 0; i < adapter->model->shapes[which].count; i++)
@@ -47,11 +41,13 @@ static void add_layer(hr_adapter *adapter, const hr_layer *layer, choose_fn *cho
         add_pair(adapter, layer->first_expert + i, choose, context);
 }
 
-static bool lay_out(hr_adapter **out, const hr_model *model, const hr_lora_shape *shape,
-                    choose_fn *choose, const void *context, hr_error *err) {
-    hr_adapter *adapter = *out = calloc(1, sizeof *adapter);
-    if (!adapter || !(adapter->down_of = malloc(model->weights.count * sizeof(int))))
+bool hr_adapter_lay_out(hr_adapter **out, const hr_model *model, const hr_lora_shape *shape,
+                        hr_adapter_choice *choose, const void *context, hr_error *err) {
+    hr_adapter *adapter = calloc(1, sizeof *adapter);
+    if (!adapter || !(adapter->down_of = malloc(model->weights.count * sizeof(int)))) {
+        free(adapter);
         return hr_no_memory(err);
+    }
     adapter->model = model;
     adapter->shape = (hr_lora_shape){shape->rank, shape->alpha, shape->rank_stabilized, NULL};
     adapter->scale =
@@ -60,15 +56,12 @@ static bool lay_out(hr_adapter **out, const hr_model *model, const hr_lora_shape
         adapter->down_of[i] = HR_NO_TENSOR;
     for (int layer = 0; layer < model->config.blocks; layer++)
         add_layer(adapter, &model->layers[layer], choose, context);
-    return !adapter->weights.failed || hr_no_memory(err);
-}
-
-static bool keep_if(bool ok, hr_adapter **out) {
-    if (!ok) {
-        hr_adapter_close(*out);
-        *out = NULL;
+    if (adapter->weights.failed) {
+        hr_adapter_close(adapter);
+        return hr_no_memory(err);
     }
-    return ok;
+    *out = adapter;
+    return true;
 }
 
 static bool matches_target(const char *module, const char *target) {
@@ -81,8 +74,8 @@ static bool matches_target(const char *module, const char *target) {
 // Experts and routers are no modules in transformers 5, so PEFT's names never choose them.
 static const char *mixture_target(const char *module) {
     if (strstr(module, ".mlp.experts."))
-        return EXPERTS_TARGET;
-    return matches_target(module, "mlp.gate") ? ROUTER_TARGET : NULL;
+        return HR_EXPERTS_TARGET;
+    return matches_target(module, "mlp.gate") ? HR_ROUTER_TARGET : NULL;
 }
 
 static bool is_target(const void *context, const char *module) {
@@ -105,8 +98,8 @@ static bool check_target(const hr_model *model, const char *target, hr_error *er
         }
     }
     if (model->config.mixture.count) {
-        found |= strcmp(target, EXPERTS_TARGET) == 0 || strcmp(target, ROUTER_TARGET) == 0;
-        hr_buf_puts(&known, ", " EXPERTS_TARGET ", " ROUTER_TARGET);
+        found |= strcmp(target, HR_EXPERTS_TARGET) == 0 || strcmp(target, HR_ROUTER_TARGET) == 0;
+        hr_buf_puts(&known, ", " HR_EXPERTS_TARGET ", " HR_ROUTER_TARGET);
     }
     if (!found)
         hr_error_set(err, HR_BAD_INPUT, "the LoRA target '%s' is not in this model; choose from %s",
@@ -121,7 +114,7 @@ bool hr_adapter_create(hr_adapter **out, const hr_model *model, const hr_lora_sh
     for (size_t i = 0; shape->targets && shape->targets[i]; i++)
         if (!check_target(model, shape->targets[i], err))
             return false;
-    return keep_if(lay_out(out, model, shape, is_target, shape->targets, err), out);
+    return hr_adapter_lay_out(out, model, shape, is_target, shape->targets, err);
 }
 
 void hr_adapter_randomize(hr_adapter *adapter, uint64_t seed) {
@@ -145,97 +138,6 @@ void hr_adapter_close(hr_adapter *adapter) {
     free(adapter);
 }
 
-static bool is_off(const json_t *value) {
-    if (json_is_string(value))
-        return strcmp(json_string_value(value), "none") == 0;
-    if (json_is_object(value) || json_is_array(value))
-        return json_object_size(value) + json_array_size(value) == 0;
-    return !value || json_is_null(value) || json_is_false(value);
-}
-
-static bool changes_base(const char *initialisation) {
-    static const char *const methods[] = {"pissa", "olora", "corda", "loftq"};
-    for (size_t i = 0; i < HR_COUNT(methods); i++)
-        if (strncasecmp(initialisation, methods[i], strlen(methods[i])) == 0)
-            return true;
-    return false;
-}
-
-static bool read_peft_config(const json_t *json, hr_lora_shape *shape, hr_error *err) {
-    static const char *const must_be_off[] = {"use_dora",
-                                              "rank_pattern",
-                                              "alpha_pattern",
-                                              "bias",
-                                              "lora_bias",
-                                              "modules_to_save",
-                                              "layer_replication",
-                                              "use_qalora",
-                                              "target_parameters",
-                                              "arrow_config",
-                                              "trainable_token_indices",
-                                              "alora_invocation_tokens"};
-    const char *type = hr_json_string_at(json, "peft_type");
-    if (!type || strcmp(type, "LORA") != 0)
-        return hr_reject(err, "peft_type is %s, but only LORA is supported",
-                         type ? type : "missing");
-    for (size_t i = 0; i < HR_COUNT(must_be_off); i++)
-        if (!is_off(json_object_get(json, must_be_off[i])))
-            return hr_reject(err, "%s is not supported; merge the adapter with PEFT instead",
-                             must_be_off[i]);
-    const char *start = hr_json_string_at(json, "init_lora_weights");
-    if (start && changes_base(start))
-        return hr_reject(err,
-                         "init_lora_weights is %s, which also changes the base weights; merge the "
-                         "adapter with PEFT instead",
-                         start);
-    const json_t *rank = json_object_get(json, "r"), *alpha = json_object_get(json, "lora_alpha");
-    if (alpha && (!json_is_number(alpha) || fabs(json_number_value(alpha)) > FLT_MAX))
-        return hr_reject(err, "lora_alpha must be a number of a sane size, without quotes");
-    double size = rank ? json_number_value(rank) : 8;
-    if (size < 1 || size > HR_MAX_RANK || size != floor(size))
-        return hr_reject(err, "r must be a whole number from 1 to %d", HR_MAX_RANK);
-    *shape = (hr_lora_shape){.rank = (int)size,
-                             .alpha = alpha ? json_number_value(alpha) : 8,
-                             .rank_stabilized = json_is_true(json_object_get(json, "use_rslora"))};
-    return true;
-}
-
-// The file says which modules were adapted more surely than the config's patterns do.
-static bool is_in_file(const void *file, const char *module) {
-    char name[2 * sizeof(((hr_tensor *)0)->name)];
-    snprintf(name, sizeof name, PEFT_PREFIX "%s.lora_A.weight", module);
-    return hr_safetensors_has(file, name);
-}
-
-bool hr_adapter_load(hr_adapter **out, const hr_model *model, const char *folder, hr_team *team,
-                     hr_error *err) {
-    hr_path config_path = hr_path_join(folder, "adapter_config.json");
-    hr_path weights_path = hr_path_join(folder, "adapter_model.safetensors");
-    *out = NULL;
-    if (!hr_file_exists(config_path.text))
-        return hr_reject(err, "%s has no adapter_config.json; `headrace export` makes one of a run",
-                         folder);
-    json_t *json = NULL;
-    hr_safetensors *file = NULL;
-    hr_lora_shape shape;
-    bool ok = hr_json_load(config_path.text, &json, err) &&
-              (read_peft_config(json, &shape, err) || hr_fail_in(err, "%s", config_path.text)) &&
-              hr_safetensors_open(&file, weights_path.text, err) &&
-              lay_out(out, model, &shape, is_in_file, file, err) &&
-              hr_weights_allocate(&(*out)->weights, err) &&
-              hr_weights_read(&(*out)->weights, (*out)->weights.data, file, team, err);
-    if (ok && hr_safetensors_unread(file))
-        ok = hr_reject(err,
-                       "%s: tensor %s belongs to no projection of this model; check that the "
-                       "adapter was made for it, or merge it with PEFT",
-                       weights_path.text, hr_safetensors_unread(file));
-    if (ok && (*out)->weights.count == 0)
-        ok = hr_reject(err, "%s holds no tensors; save the adapter again", weights_path.text);
-    hr_safetensors_close(file);
-    json_decref(json);
-    return keep_if(ok, out);
-}
-
 static bool adapts(const hr_adapter *adapter, int base) {
     return base != HR_NO_TENSOR && adapter->down_of[base] != HR_NO_TENSOR;
 }
@@ -247,7 +149,7 @@ static bool adapts_projection(const hr_adapter *adapter, int which, int part) {
     return false;
 }
 
-static bool adapts_mixture(const hr_adapter *adapter, bool router) {
+bool hr_adapter_has_mixture(const hr_adapter *adapter, bool router) {
     const hr_model *model = adapter->model;
     for (const hr_layer *layer = model->layers; layer < model->layers + model->config.layers;
          layer++)
@@ -270,43 +172,11 @@ json_t *hr_adapter_targets(const hr_adapter *adapter) {
                 json_array_append_new(targets, json_string(module));
         }
     }
-    if (adapts_mixture(adapter, false))
-        json_array_append_new(targets, json_string(EXPERTS_TARGET));
-    if (adapts_mixture(adapter, true))
-        json_array_append_new(targets, json_string(ROUTER_TARGET));
+    if (hr_adapter_has_mixture(adapter, false))
+        json_array_append_new(targets, json_string(HR_EXPERTS_TARGET));
+    if (hr_adapter_has_mixture(adapter, true))
+        json_array_append_new(targets, json_string(HR_ROUTER_TARGET));
     return targets;
-}
-
-bool hr_adapter_check_peft(const hr_adapter *adapter, hr_error *err) {
-    bool experts = adapts_mixture(adapter, false);
-    return !(experts || adapts_mixture(adapter, true)) ||
-           hr_reject(
-               err,
-               "PEFT cannot load an adapter with the LoRA target '%s'; export it with --merge "
-               "or --gguf",
-               experts ? EXPERTS_TARGET : ROUTER_TARGET);
-}
-
-bool hr_adapter_save(const hr_adapter *adapter, const char *base_name, hr_type type,
-                     const char *folder, hr_error *err) {
-    if (!hr_adapter_check_peft(adapter, err))
-        return false;
-    double alpha = adapter->shape.alpha;
-    json_t *config = json_pack(
-        "{s:s,s:s,s:o,s:i,s:o,s:b,s:o,s:b,s:s,s:f,s:b}", "peft_type", "LORA", "task_type",
-        "CAUSAL_LM", "base_model_name_or_path", hr_json_text(base_name, strlen(base_name)), "r",
-        adapter->shape.rank, "lora_alpha",
-        alpha == floor(alpha) ? json_integer((json_int_t)alpha) : json_real(alpha), "use_rslora",
-        adapter->shape.rank_stabilized, "target_modules", hr_adapter_targets(adapter),
-        "fan_in_fan_out", adapter->model->config.family->transposed, "bias", "none", "lora_dropout",
-        0.0, "inference_mode", true);
-    bool ok =
-        (config || hr_no_memory(err)) &&
-        hr_weights_save(&adapter->weights, adapter->weights.data, &(hr_write_options){.type = type},
-                        hr_path_join(folder, "adapter_model.safetensors").text, err) &&
-        hr_json_save(hr_path_join(folder, "adapter_config.json").text, config, err);
-    json_decref(config);
-    return ok;
 }
 
 void hr_adapter_merge_row(const void *context, int tensor, int row, float *values) {
