@@ -88,8 +88,6 @@ int hr_go_settled(const hr_go_board *board, int8_t *owners);
 
 // Of the 8 symmetries, 0 is the identity. A pass stays a pass.
 int hr_go_transform(int size, int symmetry, int move);
-// The symmetry that undoes this one.
-int hr_go_inverse(int symmetry);
 
 // Writes `count` points for handicap stones, where GTP puts them. False if it has no place for so
 // many: it has 2 to 9 on odd boards from 9x9, and 2 to 4 on the others from 7x7.

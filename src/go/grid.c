@@ -43,12 +43,6 @@ int hr_go_transform(int size, int symmetry, int move) {
     return symmetry & THEN_TRANSPOSE ? x * size + y : y * size + x;
 }
 
-int hr_go_inverse(int symmetry) {
-    bool quarter_turn =
-        symmetry == (MIRROR_X | THEN_TRANSPOSE) || symmetry == (MIRROR_Y | THEN_TRANSPOSE);
-    return quarter_turn ? symmetry ^ (MIRROR_X | MIRROR_Y) : symmetry;
-}
-
 static int most_fixed(int size) {
     return size < 7 ? 0 : size == 7 || size % 2 == 0 ? 4 : 9;
 }

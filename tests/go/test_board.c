@@ -274,16 +274,18 @@ static void counts_the_liberties_of_a_comb(void **state) {
     assert_int_equal(liberties[1], 12 * 18 + 2);
 }
 
-static void symmetries_are_distinct_and_undone(void **state) {
+static void symmetries_are_distinct_permutations(void **state) {
     (void)state;
     bool taken[25] = {0};
     for (int symmetry = 0; symmetry < 8; symmetry++) {
         require(!taken[hr_go_transform(5, symmetry, 1)]);
         taken[hr_go_transform(5, symmetry, 1)] = true;
         require(hr_go_transform(5, symmetry, 25) == 25);
+        bool reached[25] = {0};
         for (int a = 0; a < 25; a++) {
             int image = hr_go_transform(5, symmetry, a);
-            require(hr_go_transform(5, hr_go_inverse(symmetry), image) == a);
+            require(!reached[image]);
+            reached[image] = true;
             require(symmetry || image == a);
             for (int b = 0; b < 25; b++)
                 require(are_beside(5, a, b) ==
@@ -318,7 +320,7 @@ int main(void) {
         cmocka_unit_test(superko_looks_back_as_far_as_it_says),
         cmocka_unit_test(tells_true_eyes_from_false_ones),
         cmocka_unit_test(counts_the_liberties_of_a_comb),
-        cmocka_unit_test(symmetries_are_distinct_and_undone),
+        cmocka_unit_test(symmetries_are_distinct_permutations),
         cmocka_unit_test(places_any_handicap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

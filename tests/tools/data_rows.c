@@ -24,8 +24,7 @@ static bool read_rows(hr_task_source *source, const hr_run_config *config, char 
     bool measure = strcmp(argv[MODE], "measure") == 0;
     hr_split split = strcmp(argv[SPLIT], "eval") == 0 ? HR_SPLIT_EVAL : HR_SPLIT_TRAIN;
     double started = hr_now(), longest = 0;
-    if (!hr_task_source_open_chunked(source, config, split, strtoul(argv[CHUNK_BYTES], NULL, 10),
-                                     err))
+    if (!hr_task_source_open(source, config, split, strtoul(argv[CHUNK_BYTES], NULL, 10), err))
         return false;
     double opened = hr_now(), last = opened;
     int64_t first = strtoll(argv[FIRST], NULL, 10), total = (int64_t)source->count;

@@ -31,7 +31,7 @@ static bool open_table(table *self, const char *run, hr_error *err) {
     if (!hr_run_config_open_saved(&self->config, run, hr_tasks, err))
         return false;
     const hr_agent_settings *settings = hr_agent_settings_of(&self->config);
-    if (!hr_task_source_open(&self->tasks, &self->config, HR_SPLIT_EVAL, err) ||
+    if (!hr_task_source_open(&self->tasks, &self->config, HR_SPLIT_EVAL, 0, err) ||
         !hr_environment_open(&self->env, &settings->env, self->tasks.rows != NULL, err))
         return false;
     print(json_pack("{s:I,s:I}", "max_turns", (json_int_t)settings->env.max_turns, "max_tokens",

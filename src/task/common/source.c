@@ -81,15 +81,10 @@ bool hr_task_source_open_data(hr_task_source *source, const hr_run_config *confi
     return hr_row_order_init(&source->order, source->count, err);
 }
 
-bool hr_task_source_open_chunked(hr_task_source *source, const hr_run_config *config,
-                                 hr_split split, size_t chunk_bytes, hr_error *err) {
+bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr_split split,
+                         size_t chunk_bytes, hr_error *err) {
     hr_task_data data = {NULL, hr_lm_settings_of(config), hr_task_row_use(config)};
     return hr_task_source_open_data(source, config, &data, split, chunk_bytes, err);
-}
-
-bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr_split split,
-                         hr_error *err) {
-    return hr_task_source_open_chunked(source, config, split, 0, err);
 }
 
 // Only a courtesy, so a note that cannot be read does not stop the run.

@@ -36,13 +36,11 @@ typedef struct {
 
 hr_row_use hr_task_row_use(const hr_run_config *config);
 
-// Close it even after a failure.
+// Close it even after a failure. Unless `chunk_bytes` is 0, a plain-text file comes as {"text"}
+// rows of whole lines, with their newlines and about that size each. A longer line is cut between
+// characters.
 bool hr_task_source_open(hr_task_source *source, const hr_run_config *config, hr_split split,
-                         hr_error *err);
-// The same, but a plain-text file comes as {"text"} rows of whole lines, with their newlines and
-// about `chunk_bytes` each. A longer line is cut between characters. Other formats are unaffected.
-bool hr_task_source_open_chunked(hr_task_source *source, const hr_run_config *config,
-                                 hr_split split, size_t chunk_bytes, hr_error *err);
+                         size_t chunk_bytes, hr_error *err);
 bool hr_task_source_open_data(hr_task_source *source, const hr_run_config *config,
                               const hr_task_data *data, hr_split split, size_t chunk_bytes,
                               hr_error *err);

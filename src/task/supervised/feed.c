@@ -33,7 +33,7 @@ bool hr_feed_open(hr_feed *feed, const hr_run_config *config, const hr_model *mo
     if (!hr_lm_max_length(settings, model, &feed->max_length, err))
         return false;
     size_t stretch = feed->form == HR_PIECES ? (size_t)feed->max_length * BYTES_A_TOKEN : 0;
-    if (!hr_task_source_open_chunked(&feed->source, config, split, stretch, err))
+    if (!hr_task_source_open(&feed->source, config, split, stretch, err))
         return false;
     // The end of a stretch is not that of a document.
     if (stretch && hr_rows_are_plain_text(feed->source.rows))
