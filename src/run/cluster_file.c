@@ -1,6 +1,7 @@
 #include "run/cluster_file.h"
 
 #include "base/file.h"
+#include "base/size.h"
 
 #define FIELD(name) offsetof(hr_cluster_plan, name)
 
@@ -25,7 +26,8 @@ static const hr_setting rows[] = {
 static const hr_setting job_rows[] = {
     {"count", HR_SETTING_INT, FIELD(kinds[0].count), "1", 0, .max = 4096},
     {"gpus", HR_SETTING_INT, FIELD(kinds[0].gpus), NULL, 2, 1 << 20, .required = true},
-    {"gradient", HR_SETTING_SIZE, FIELD(kinds[0].gradient_bytes), .required = true},
+    // As text, since a size setting would offer `auto` and no limit.
+    {"gradient", HR_SETTING_TEXT, FIELD(kinds[0].gradient), .required = true},
     {"compute_ms", HR_SETTING_REAL, FIELD(kinds[0].compute_ms), NULL, 1, 3.6e6, .required = true},
     {"start_ms", HR_SETTING_REAL, FIELD(kinds[0].start_ms), "0", .max = 1e8},
     {"straggle_chance", HR_SETTING_REAL, FIELD(kinds[0].straggle_chance), "0", .max = 1},
@@ -61,11 +63,13 @@ bool hr_cluster_file_open(hr_cluster_file *file, const char *path, const char *c
                                   {file->job_rows.rows, file->job_rows.count, plan}};
     if (!hr_settings_apply(file->settings, tables, HR_COUNT(tables), err))
         return false;
-    for (const hr_job_kind *kind = plan->kinds; kind < plan->kinds + plan->kind_count; kind++)
-        if (kind->gradient_bytes == 0 || (double)kind->gradient_bytes > largest_gradient)
-            return hr_reject(err,
-                             "%s: jobs.%s.gradient must be a size such as 500MB, of at most 10TB",
-                             path, kind->name);
+    for (hr_job_kind *kind = plan->kinds; kind < plan->kinds + plan->kind_count; kind++)
+        if (!hr_parse_size(kind->gradient, &kind->gradient_bytes) || kind->gradient_bytes == 0 ||
+            (double)kind->gradient_bytes > largest_gradient)
+            return hr_reject(
+                err,
+                "%s: jobs.%s.gradient must be a size with its unit, such as 500MB, of at most 10TB",
+                path, kind->name);
     return true;
 }
 

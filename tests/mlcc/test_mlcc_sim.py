@@ -79,7 +79,6 @@ def test_the_example_has_288_gpus_and_says_that_it_is_simulated(headrace):
         ("jobs.a.count=5", "need 10 GPUs, but the cluster has 8"),
         ("jobs.a.count=0", "there are no jobs"),
         ("jobs=null", "there are no jobs"),
-        ("jobs.a.gradient=off", "jobs.a.gradient must be a size"),
         ("jobs.a.gpus=1", "jobs.a.gpus"),
         ("jobs.a.compute=5", "compute_ms"),
         ("cluster.leaves=null", "cluster.leaves"),
@@ -87,3 +86,13 @@ def test_the_example_has_288_gpus_and_says_that_it_is_simulated(headrace):
 )
 def test_bad_plans(simulate, override, complaint):
     assert complaint in simulate(override, status=2)
+
+
+@pytest.mark.parametrize("size", ["off", "auto", "0", "500", "big", "11TB"])
+def test_a_bad_gradient_is_told_only_sizes_that_work(simulate, size):
+    complaint = simulate(f"jobs.a.gradient={size}", status=2)
+    assert complaint.endswith("must be a size with its unit, such as 500MB, of at most 10TB\n")
+
+
+def test_a_gradient_may_be_a_number_of_bytes(simulate):
+    assert simulate("jobs.a.gradient=100000000") == simulate("jobs.a.gradient=100MB")

@@ -12,7 +12,7 @@ enum { HR_MOST_JOB_KINDS = 64 };
 typedef enum { HR_PLACE_PACKED, HR_PLACE_SPREAD, HR_PLACE_RANDOM } hr_placement;
 
 typedef struct {
-    const char *name;
+    const char *name, *gradient; // the size as it was written
     int64_t count, gpus, gradient_bytes;
     double compute_ms, start_ms;
     double straggle_chance, straggle_factor;
