@@ -91,6 +91,8 @@ headrace_status headrace_learner_trained(headrace_learner *learner, const char *
                                          double busy_s);
 // `weights` is a safetensors file of the plan's "tensors", which is copied, or NULL if not wanted.
 headrace_status headrace_learner_saved(headrace_learner *learner, const void *weights, size_t size);
+// After HEADRACE_END: what `headrace status --json` prints, which lasts until the next call.
+headrace_status headrace_learner_status(headrace_learner *learner, const char **status);
 // Asks for a last checkpoint and then the end. Safe in a signal handler.
 void headrace_learner_stop(headrace_learner *learner);
 // Ends the run as failed, without a checkpoint, and with that any call that waits. Returns once

@@ -77,6 +77,7 @@ _ARGUMENTS: dict[str, list[Any]] = {
     "next": [c_void_p, c_int, POINTER(POINTER(_Request))],
     "trained": [c_void_p, c_char_p, c_double],
     "saved": [c_void_p, c_void_p, c_size_t],
+    "status": [c_void_p, POINTER(c_char_p)],
     "stop": [c_void_p],
     "abandon": [c_void_p, c_char_p],
     "close": [c_void_p],
@@ -179,6 +180,12 @@ class Learner:
         """`weights` are safetensors, if the request was to publish."""
         view = np.frombuffer(weights or b"", np.uint8)
         _check(self._call("saved", view.ctypes.data if weights else None, view.size))
+
+    def status(self) -> dict[str, Any]:
+        """As `headrace status --json`, once the requests have ended."""
+        text = c_char_p()
+        _check(self._call("status", byref(text)))
+        return dict(json.loads(text.value or ""))
 
     def stop(self) -> None:
         """Asks for a last checkpoint, and then the end."""

@@ -1,5 +1,6 @@
 #include "lib/status.h"
 #include "run/outside.h"
+#include "run/status.h"
 #include "run/train.h"
 #include "task/tasks.h"
 
@@ -11,8 +12,8 @@ struct headrace_learner {
     atomic_bool stop;
     hr_outside *outside;
     pthread_t thread;
-    bool started;
-    hr_buf plan;
+    bool started, ended;
+    hr_buf plan, status;
     hr_errand *held;
     headrace_request request;
     headrace_array *arrays;
@@ -129,8 +130,9 @@ headrace_status headrace_learner_next(headrace_learner *learner, int lanes,
     hr_errand_free(learner->held);
     learner->request = (headrace_request){.kind = HEADRACE_END};
     *request = &learner->request;
-    return hr_lib_status(hr_outside_next(learner->outside, lanes, &learner->held, err) &&
-                         (!learner->held || show(learner, learner->held, err)));
+    bool ok = hr_outside_next(learner->outside, lanes, &learner->held, err);
+    learner->ended = ok && !learner->held;
+    return hr_lib_status(ok && (learner->ended || show(learner, learner->held, err)));
 }
 
 headrace_status headrace_learner_trained(headrace_learner *learner, const char *metrics,
@@ -148,6 +150,22 @@ headrace_status headrace_learner_trained(headrace_learner *learner, const char *
 headrace_status headrace_learner_saved(headrace_learner *learner, const void *weights,
                                        size_t size) {
     return hr_lib_status(hr_outside_saved(learner->outside, weights, size, hr_lib_error()));
+}
+
+headrace_status headrace_learner_status(headrace_learner *learner, const char **status) {
+    hr_error *err = hr_lib_error();
+    json_t *found;
+    *status = NULL;
+    // Until then, the run's thread may change the config.
+    if (!learner->ended)
+        return hr_lib_status(hr_reject(err, "the run has not ended; take all its requests first"));
+    if (!hr_run_own_status(&learner->config, &found, err))
+        return hr_lib_status(false);
+    hr_buf_truncate(&learner->status, 0);
+    hr_json_append(&learner->status, found);
+    json_decref(found);
+    *status = hr_buf_text(&learner->status);
+    return hr_lib_status(hr_buf_check(&learner->status, err));
 }
 
 void headrace_learner_stop(headrace_learner *learner) {
@@ -169,6 +187,7 @@ void headrace_learner_close(headrace_learner *learner) {
     hr_outside_close(learner->outside);
     hr_run_config_close(&learner->config);
     hr_buf_free(&learner->plan);
+    hr_buf_free(&learner->status);
     free(learner->arrays);
     free(learner->pointers);
     free(learner);

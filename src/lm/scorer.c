@@ -50,5 +50,4 @@ void hr_scorer_close(hr_scorer *scorer) {
     hr_pass_close(scorer->pass);
     hr_packer_close(&scorer->packer);
     scorer->pass = NULL;
-    scorer->packer = (hr_packer){0};
 }

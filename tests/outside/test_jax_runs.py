@@ -12,6 +12,7 @@ from conftest import run as run_program
 from outside import jax_cases as cases
 from support.go_runs import GoRun
 from support.learners import roles
+from support.redis_server import RedisServer
 from support.runs import wait_until
 
 pytestmark = pytest.mark.slow  # Python cannot load a sanitized library.
@@ -49,6 +50,16 @@ def test_it_learns_from_c_actors_over_redis_and_outlives_a_kill(headrace, toy, r
     headrace("convert", tmp_path / "merged", "-o", tmp_path / "merged.tiles")
     answer = headrace("generate", tmp_path / "merged.tiles", "--prompt=0", "--max-tokens=1").stdout
     assert answer.strip().isupper()
+
+
+@heavy
+def test_json_gives_the_status_though_only_the_url_has_the_password(toy, tmp_path):
+    with RedisServer(tmp_path / "redis", "--requirepass", "sesame") as server:
+        keys = {"store": server.url.replace("//", "//:sesame@"), "learn.steps": 1}
+        run = toy(JAX | keys | {"fleet.spool": str(tmp_path / "spool")}, config=cases.SIZES)
+        done = run.headrace("train", run.config, "--json", *cases.mesh(1, 1))
+    status = json.loads(done.stdout)
+    assert (status["state"], status["step"]) == ("finished", 1)
 
 
 @heavy

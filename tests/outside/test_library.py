@@ -73,6 +73,7 @@ def test_batches_hold_each_sampled_token_once_in_its_context(toy, seed, lanes):
                 learner.trained({"loss": float("nan"), "own": 7}, 0.001)
             else:
                 keep_weights(learner, plan, request)
+        assert learner.status()["episodes"] == run.status()["episodes"]
     episodes = run.check_records(3, batch=4)
     assert all(line["own"] == 7 for line in run.metrics()) and run.status()["learner"]["busy_s"] > 0
     for batch in batches:
@@ -100,6 +101,8 @@ def test_misuse_is_refused_and_giving_up_fails_the_run(toy):
             Learner(run.config)
         with pytest.raises(InputError, match="no step is waiting"):
             learner.trained({"loss": 0}, 0)
+        with pytest.raises(InputError, match="has not ended"):
+            learner.status()
         requests = learner.requests()
         assert next(requests).step == 1 and next(requests).publish
         with pytest.raises(InputError, match="lora_A"):

@@ -1,7 +1,6 @@
 """What `headrace train` and `learner` become: the mesh's two sizes, CONFIG, and its options."""
 
 import importlib.util
-import json
 import os
 import signal
 import sys
@@ -22,14 +21,10 @@ def check_installed() -> None:
 
 def run(words: list[str]) -> None:
     check_installed()
-    from headrace import _binary
     from headrace.jax import loop
 
     data, tensor, config, *rest = (word for word in words if word != "--json")
-    plan = loop.learn(int(data), int(tensor), config, rest)
-    if plan and "--json" in words:
-        status = _binary.call(["status", plan["settings"]["run"], "--json"], quiet=True)
-        print(json.dumps(json.loads(status), separators=(",", ":")))
+    loop.learn(int(data), int(tensor), config, rest, as_json="--json" in words)
 
 
 def main() -> None:

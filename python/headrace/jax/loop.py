@@ -2,6 +2,7 @@
 their ends and one saves, so that none of the four waits for another's work.
 """
 
+import json
 import queue
 import sys
 import threading
@@ -165,16 +166,17 @@ def _follow(mesh: Mesh, channel: hosts.Channel) -> None:
         Loop(_open_trainer(plan, mesh), None).run(_received(channel))
 
 
-def learn(data: int, tensor: int, config: str, words: Sequence[str]) -> Plan | None:
-    """Gives the plan on the process that had the run. A `data` of 0 is all the other devices."""
+def learn(data: int, tensor: int, config: str, words: Sequence[str], as_json: bool) -> None:
+    """A `data` of 0 is all the other devices. With `as_json`, the leader prints the last status."""
     hosts.join()
     mesh, channel = make_mesh(data, tensor), hosts.Channel("requests")
     if jax.process_index() > 0:
         _follow(mesh, channel)
-        return None
+        return
     # The library checks the mesh against the model, before it touches the run.
     learner, plan = _take_run(config, [*words, f"learn.mesh.data={mesh.shape['data']}"], channel)
     if plan:
         _lead(learner, plan, mesh, channel)
+        if as_json:
+            print(json.dumps(learner.status(), separators=(",", ":")))
     learner.close()
-    return plan
