@@ -10,13 +10,12 @@ import os
 import shlex
 import shutil
 import signal
-import socket
 import subprocess
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
-from programs import Command, run, words
+from programs import Command, free_port, run, words
 
 SUBNET = "198.18.0"  # reserved for benchmarks
 DISK_MEGABYTES = {"redis": 1024, "run": 64, "spool": 4}
@@ -64,8 +63,7 @@ class Loopback:
         return "127.0.0.1"
 
     def port(self) -> int:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            return int(probe.getsockname()[1])
+        return free_port()
 
     def on(self, host: str, command: Command) -> list[str]:
         return words(command)

@@ -10,7 +10,6 @@ that file's weights, tokenizer and template. Both decode greedily.
 import argparse
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -21,7 +20,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from programs import ROOT, json_lines, make_parser, positive, print_table, progress, words
+from programs import (
+    ROOT,
+    free_port,
+    json_lines,
+    make_parser,
+    positive,
+    print_table,
+    progress,
+    words,
+)
 
 Json = dict[str, Any]
 START_SECONDS = 120
@@ -83,8 +91,7 @@ def started(command: list[str], **streams: Any) -> Iterator["subprocess.Popen[st
 @contextmanager
 def llama_server(args: argparse.Namespace, model: Path) -> Iterator[str]:
     """Gives the address of a server on loopback."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     command = [args.llama_cpp] if args.llama_cpp else []
     command += ["llama-server", "-m", model, "--jinja", "-t", args.threads, "-c", 2048, "-np", 1]
     command += ["--host", "127.0.0.1", "--port", port]

@@ -25,7 +25,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from programs import ROOT, json_lines, make_parser, positive, print_table, progress, words
+from programs import (
+    ROOT,
+    free_port,
+    json_lines,
+    make_parser,
+    positive,
+    print_table,
+    progress,
+    words,
+)
 
 SLEEPY = ROOT / "bench" / "sleepy"
 EPISODES, GROUP_SIZE = 1000, 8
@@ -81,8 +90,7 @@ def sample(pid: int, store: Path) -> Peaks:
 
 @contextlib.contextmanager
 def serving(script: str | None, log: IO[str]) -> Iterator[int]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     if not script:
         yield port
         return

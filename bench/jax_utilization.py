@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from programs import ROOT, Command, make_parser, positive, words
+from programs import ROOT, Command, make_parser, positive, read_metrics, words
 
 FLOOR = 0.95
 
@@ -44,9 +44,7 @@ def main() -> None:
                 subprocess.run(words([*learner, args.headrace, "learner", *config]), check=True)
             finally:
                 acting.terminate()
-        lines = [
-            json.loads(line) for line in Path(folder, "run/metrics.jsonl").read_text().splitlines()
-        ]
+        lines = read_metrics(Path(folder, "run"))
     result = {"steps": len(lines), "compilations": lines[-1]["compilations"]}
     for name, steps in ("", lines), ("settled_", lines[len(lines) // 5 :]):
         wall_s = sum(line["step_s"] for line in steps)

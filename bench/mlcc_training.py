@@ -20,7 +20,7 @@ from statistics import mean, median
 
 from drill_fleet import MPI_ENVIRONMENT
 from drill_hosts import Namespaces, end_with_parent, isolated
-from programs import ROOT, Command, make_parser, positive, print_table, progress, run
+from programs import ROOT, Command, make_parser, positive, print_table, progress, read_metrics, run
 from training import token_rows, write_rows
 
 Figures = dict[str, float]
@@ -96,8 +96,8 @@ class Bench:
         for folder, job in [(folder, self.start(folder, mlcc)) for folder in folders]:
             if job.wait(600) or "plain TCP" in (folder / "log").read_text():
                 sys.exit((folder / "log").read_text())
-            lines = (folder / "run" / "metrics.jsonl").read_text().splitlines()
-            ends = [json.loads(line)["elapsed_s"] for line in lines][len(lines) // 2 : -1]
+            lines = read_metrics(folder / "run")
+            ends = [line["elapsed_s"] for line in lines][len(lines) // 2 : -1]
             steps += [1e3 * (end - start) for start, end in pairwise(ends)]
         busy_after, ticks_after = cpu_ticks()
         progress(f"{way}: {mean(steps):.0f} ms a step")

@@ -3,6 +3,7 @@
 import argparse
 import json
 import shlex
+import socket
 import subprocess
 import sys
 import tempfile
@@ -82,6 +83,15 @@ def peak_of(command: Command) -> tuple[subprocess.CompletedProcess[str], float]:
 def run_measured(command: Command) -> tuple[list[dict[str, Any]], float]:
     done, peak = peak_of(command)
     return objects_in(done), peak
+
+
+def read_metrics(run_folder: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in (run_folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def progress(line: str) -> None:

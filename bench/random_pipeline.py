@@ -3,13 +3,13 @@
 import json
 import math
 import random
-import struct
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from programs import progress, run
+from weights_file import bf16_header
 
 Config = dict[str, Any]
 Shape = tuple[int, ...]
@@ -78,17 +78,11 @@ def random_values(draw: random.Random, count: int, high_byte: int) -> memoryview
 
 def write_weights(path: Path, config: Config) -> None:
     """Matrices are windows into one block of random values."""
-    header, sizes, end = {}, {}, 0
-    for name, shape in modules(config):
-        sizes[name] = 2 * math.prod(shape)
-        start, end = end, end + sizes[name]
-        header[f"{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
+    sizes = {name: 2 * math.prod(shape) for name, shape in modules(config)}
     draw = random.Random(0)
     block = random_values(draw, max(sizes.values()) // 2 + OFFSETS, SMALL)
     with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
+        file.write(bf16_header({f"{name}.weight": shape for name, shape in modules(config)}))
         for name, size in sizes.items():
             if name.endswith("norm"):
                 file.write(ONE * (size // 2))

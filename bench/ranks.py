@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from programs import Command, make_parser, positive, print_table, progress, run
+from programs import Command, make_parser, positive, print_table, progress, read_metrics, run
 from training import MODEL, Run, token_rows, write_rows
 
 MPIRUN = "mpirun --allow-run-as-root --oversubscribe --mca btl self,vader".split()
@@ -40,9 +40,8 @@ class Bench:
         launcher: Command = [*MPIRUN, "--bind-to", binding, "-n", ranks]
         measure: Command = ["time", "--format=%M", "--append", f"--output={peaks}"]
         run([*launcher, *measure, self.headrace, "learner", self.config, "--threads=1", *overrides])
-        lines = (self.folder / "run" / "metrics.jsonl").read_text().splitlines()
         peak = max(map(int, peaks.read_text().split())) / 1024
-        return Run([json.loads(line) for line in lines], {}, peak)
+        return Run(read_metrics(self.folder / "run"), {}, peak)
 
     def speed(self, rounds: int, *overrides: str) -> dict[str, float]:
         ones, twos, hidden = [], [], []

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 
 from programs import make_parser, positive, print_table, progress
 from training import LETTERS_ENV, Run, story, token_rows, train, write_rows
+from weights_file import bf16_header
 
 LONG = 4096
 MOST_IN_FULL = 0.6e9
@@ -73,18 +74,13 @@ def write_model(folder: Path, size: Geometry, tokenizer: Path) -> int:
     (folder / "config.json").write_text(json.dumps(config))
     rng = random.Random(1)
     noise = b"".join(bf16(rng.gauss(0, 0.02)) for _ in range(1_000_003))
-    shapes, header, end = tensor_shapes(size), {}, 0
-    for name, shape in shapes.items():
-        start, end = end, end + 2 * math.prod(shape)
-        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
+    shapes = tensor_shapes(size)
     with (folder / "model.safetensors").open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
+        file.write(bf16_header(shapes))
         for name, shape in shapes.items():
             values, length = bf16(1) if "norm" in name else noise, 2 * math.prod(shape)
             file.write((values * (length // len(values) + 1))[:length])
-    return end // 2
+    return sum(map(math.prod, shapes.values()))
 
 
 def row_of(name: str, how: str, run: Run, rate: float) -> dict[str, Any]:

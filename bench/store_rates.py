@@ -10,7 +10,6 @@ import argparse
 import contextlib
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from programs import ROOT, json_lines, positive, print_table, progress, words
+from programs import ROOT, free_port, json_lines, positive, print_table, progress, words
 
 TIMES = ("delivery_ms", "to_take_ms")
 STORES = {
@@ -32,8 +31,7 @@ STORES = {
 @contextlib.contextmanager
 def redis_server(folder: Path, appendfsync: str) -> Iterator[str]:
     """Its main thread gets a core to itself, as on its own host. All else shares the others."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     log = folder / "redis.log"
     log.touch()
     command = words(["redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", folder])

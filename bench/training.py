@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from programs import json_lines, peak_of
+from programs import json_lines, peak_of, read_metrics
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LETTERS_ENV = {"command": [sys.executable, str(Path(__file__).with_name("letters_env.py"))]}
@@ -67,6 +67,5 @@ def train(headrace: Path, folder: Path, config: Mapping[str, Any], threads: int)
     path = run.with_suffix(".yaml")
     path.write_text(json.dumps({**config, "run": str(run)}))
     _, peak = peak_of([headrace, "train", path, "--threads", threads])
-    lines = (run / "metrics.jsonl").read_text().splitlines()
     status = json_lines([headrace, "status", run, "--json"])[-1]
-    return Run([json.loads(line) for line in lines], status, peak)
+    return Run(read_metrics(run), status, peak)

@@ -26,7 +26,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from programs import ROOT, json_lines, make_parser, positive, print_table, progress
+from programs import ROOT, json_lines, make_parser, positive, print_table, progress, read_metrics
 
 Record = dict[str, Any]
 
@@ -111,8 +111,7 @@ class Bench:
         status = self.call("train", [*settings, f"seed={seed}", f"run={folder}"], "--fresh")
         if status["state"] != "finished":
             sys.exit(f"{arm}, seed {seed} was stopped; the same command starts it anew")
-        lines = (folder / "metrics.jsonl").read_text().splitlines()
-        metrics = [json.loads(line) for line in lines]
+        metrics = read_metrics(folder)
         progress(f"{arm}, seed {seed}: utilisation {status['learner']['utilization']:.1%}")
         return {
             "arm": arm,

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 from support import tiny_models as tiny
-from support.runs import edit_json
 
-CALL, CALL_TOKEN = '<tool_call>{"name": "lookup", "arguments": {"a": 1}}</tool_call>', 259
+CALL = '<tool_call>{"name": "lookup", "arguments": {"a": 1}}</tool_call>'
 SHOWS_TOOLS = "{{ tools | length if tools }}" + tiny.TEMPLATE
 PROGRAM = str(Path(__file__).with_name("careless_env.py"))
 ROWS = [{"q": f"question {number}"} for number in range(20)]
@@ -18,23 +17,14 @@ ROWS = [{"q": f"question {number}"} for number in range(20)]
 def write_talker(folder, favoured):
     """A model that says the `favoured` tokens at random."""
     model = tiny.write_model(folder, config={"tie_word_embeddings": False})
-    tensors = tiny.read_safetensors(model / "model.safetensors")
-    embedding, head = tensors["model.embed_tokens.weight"], tensors["lm_head.weight"]
-    count, width = head.shape
-    embedding.values[::width] = [100] * count
-    head.values[:] = [0] * (count * width)
-    for token in favoured:
-        head.values[token * width] = 10
-    tiny.write_safetensors(model / "model.safetensors", tensors)
-    added = json.loads((model / "tokenizer.json").read_text())["added_tokens"]
-    call = {**added[0], "id": CALL_TOKEN, "content": CALL, "special": False}
-    edit_json(model / "tokenizer.json", added_tokens=[*added, call])
-    return model
+    return tiny.make_talker(model, favoured, CALL)
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    return write_talker(tmp_path_factory.mktemp("talker"), [ord("x"), CALL_TOKEN, tiny.TURN_END])
+    return write_talker(
+        tmp_path_factory.mktemp("talker"), [ord("x"), tiny.CALL_TOKEN, tiny.TURN_END]
+    )
 
 
 @pytest.fixture

@@ -29,10 +29,6 @@ def folder(original, tmp_path):
     return shutil.copytree(original, tmp_path / "model")
 
 
-def export(run, *flags, **options):
-    return run.headrace("export", run.folder, "--to", run.home / "out", *flags, **options)
-
-
 def score(headrace, model, *args, **options):
     return cases.score(headrace, model, TOKENS, *args, **options)
 
@@ -43,7 +39,7 @@ def test_it_pretrains_from_a_config_and_exports_the_documented_tensors(headrace,
     documented = tiny.read_safetensors(run.model / "model.safetensors")
     (run.model / "model.safetensors").unlink()
     run.train()
-    export(run)
+    run.export("out")
     written = tiny.read_safetensors(run.home / "out/model.safetensors")
     assert {n: t.shape for n, t in written.items()} == {n: t.shape for n, t in documented.items()}
     logprobs = cases.score(headrace, run.home / "out", tiny.encode_text("weir " * 4))
@@ -57,10 +53,10 @@ def test_it_fine_tunes_and_exports_an_adapter_but_no_gguf(headrace, toy):
     keys = {"learn.steps": 2, "learn.quant": "f32"}
     run = row_runs.make(toy, "sft", row_runs.rows_for("sft"), keys, **SHARED)
     run.train()
-    complaint = export(run, "--gguf", status=2).stderr
+    complaint = run.export("out", "--gguf", status=2).stderr
     assert "a pipeline_moe model cannot be written as GGUF" in complaint
     assert not (run.home / "out").exists()
-    export(run)
+    run.export("out")
     modules = tiny.projections(json.loads((run.model / "config.json").read_text()))
     names = {f"base_model.model.{m}.lora_{half}.weight" for m in modules for half in "AB"}
     assert tiny.read_safetensors(run.home / "out/adapter_model.safetensors").keys() == names
@@ -73,7 +69,7 @@ def test_it_runs_rl_merges_and_resumes_only_under_its_own_settings(headrace, toy
     run = toy(keys, **SHARED)
     run.train()
     assert [line["logprob_gap_max"] for line in run.metrics()] == [0, 0]
-    export(run, "--merge", "--dtype=f32")
+    run.export("out", "--merge", "--dtype=f32")
     adapter = tiny.write_adapter(run.home / "adapter", run.model, rank=4, alpha=8)
     (adapter / "adapter_model.safetensors").write_bytes(run.weights())
     adapted = score(headrace, run.model, "--adapter", adapter)

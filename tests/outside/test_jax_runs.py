@@ -1,5 +1,6 @@
 """Whole runs with `learn.backend: jax`."""
 
+import contextlib
 import json
 import math
 import signal
@@ -120,30 +121,33 @@ def test_a_signal_ends_it_with_a_checkpoint(toy):
     run.check_records(run.checkpoints()[-1])
 
 
-@heavy
-def test_go_trains_with_its_leaves_evaluated_over_a_socket(headrace, tmp_path):
+@contextlib.contextmanager
+def leaf_server():
+    """Gives the process and its address."""
     command = [sys.executable, "-m", "headrace.jax.leaves", "--port=0", "--precision=f32"]
     with subprocess.Popen(
         command, cwd=ROOT / "python", stdout=subprocess.PIPE, text=True
     ) as server:
         try:
-            keys = JAX | {
-                "rollout.evaluator": server.stdout.readline().strip(),
-                "gate.every": 3,
-                "gate.episodes": 2,
-            }
-            run = GoRun(headrace, tmp_path, keys)
-            assert "evaluates its own" not in run.train()
-            run.check_records(6)
-            headrace("export", run.folder, "--to", tmp_path / "exported")
-            with run.training("learn.steps=1000000", "learn.backend=c") as process:
-                wait_until(lambda: run.steps_done() > 8, process)
-                server.kill()
-                wait_until(lambda: "evaluates its own leaves" in run.log(), process)
-                steps = run.steps_done()
-                wait_until(lambda: run.steps_done() > steps + 10, process)
+            yield server, server.stdout.readline().strip()
         finally:
             server.kill()
+
+
+@heavy
+def test_go_trains_with_its_leaves_evaluated_over_a_socket(headrace, tmp_path):
+    with leaf_server() as (server, address):
+        keys = JAX | {"rollout.evaluator": address, "gate.every": 3, "gate.episodes": 2}
+        run = GoRun(headrace, tmp_path, keys)
+        assert "evaluates its own" not in run.train()
+        run.check_records(6)
+        run.export("exported")
+        with run.training("learn.steps=1000000", "learn.backend=c") as process:
+            wait_until(lambda: run.steps_done() > 8, process)
+            server.kill()
+            wait_until(lambda: "evaluates its own leaves" in run.log(), process)
+            steps = run.steps_done()
+            wait_until(lambda: run.steps_done() > steps + 10, process)
     assert "cannot reach the evaluator" in run.train(
         "learn.backend=c", "learn.steps=1000000", status=1
     )
@@ -151,16 +155,8 @@ def test_go_trains_with_its_leaves_evaluated_over_a_socket(headrace, tmp_path):
 
 @pytest.mark.parametrize("architecture", ["fast", pytest.param("zero", marks=heavy)])
 def test_leaves_are_evaluated_as_in_c(tool, architecture):
-    command = [sys.executable, "-m", "headrace.jax.leaves", "--port=0", "--precision=f32"]
-    with subprocess.Popen(
-        command, cwd=ROOT / "python", stdout=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            result = json.loads(
-                tool("go_remote", server.stdout.readline().strip(), architecture).stdout
-            )
-        finally:
-            server.kill()
+    with leaf_server() as (_, address):
+        result = json.loads(tool("go_remote", address, architecture).stdout)
     assert result["largest_gap"] < 1e-4 * result["largest_output"]
 
 

@@ -24,7 +24,7 @@ def theirs(model):
 
 
 def export(run, name, *args):
-    run.headrace("export", run.folder, "--to", run.home / name, *args)
+    run.export(name, *args)
     return run.home / name
 
 

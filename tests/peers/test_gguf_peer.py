@@ -68,7 +68,7 @@ def distance(scores, others):
 
 
 def export(run, name, *flags):
-    run.headrace("export", run.folder, "--to", run.home / name, *flags)
+    run.export(name, *flags)
     return run.home / name
 
 

@@ -5,17 +5,8 @@ import math
 import re
 
 import pytest
-from support.runs import sampled
+from support.runs import LESSON, sampled
 from support.tiny_models import read_safetensors
-
-LESSON = {
-    "rollout.group_size": 16,
-    "rollout.max_tokens": 1,
-    "learn.steps": 40,
-    "learn.patience": 6,
-    "learn.max_staleness": 0,
-    "eval.episodes": 20,
-}
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,15 @@ DEFAULTS = {
     "learn.lora_rank": 4,
     "learn.bucket": 128,
 }
+# With these, the model learns the reward "toy".
+LESSON = {
+    "rollout.group_size": 16,
+    "rollout.max_tokens": 1,
+    "learn.steps": 40,
+    "learn.patience": 6,
+    "learn.max_staleness": 0,
+    "eval.episodes": 20,
+}
 
 
 def json_lines(text):
@@ -102,6 +111,10 @@ class Run:
 
     def evaluate(self, *args):
         return json.loads(self.headrace("eval", self.config, "--json", "--threads=1", *args).stdout)
+
+    def export(self, name, *flags, **options):
+        """To `name` in `home`."""
+        return self.headrace("export", self.folder, "--to", self.home / name, *flags, **options)
 
     def status(self):
         status = json.loads(self.headrace("status", self.folder, "--json").stdout)

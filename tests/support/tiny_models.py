@@ -21,6 +21,7 @@ DENSE_FAMILIES = (*FAMILIES, "gemma3_text")
 ALL_FAMILIES = (*DENSE_FAMILIES, *MIXTURES)  # that transformers has too
 PIPELINE = "pipeline_moe"
 END_OF_TEXT, TURN_START, TURN_END = 256, 257, 258
+CALL_TOKEN = 259  # in the vocabulary, but not in the tokenizer
 SPECIAL_TOKENS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")
 VOCAB = 261  # As in real models, the last ids are padding that the tokenizer lacks.
 CONTEXT = 600
@@ -385,6 +386,23 @@ def write_model(
     else:
         write_safetensors(folder / "model.safetensors", tensors)
     return folder
+
+
+def make_talker(model: Path, favoured: list[int], call: str) -> Path:
+    """Makes an untied model say the `favoured` tokens at random. CALL_TOKEN is the text `call`."""
+    tensors = read_safetensors(model / "model.safetensors")
+    embedding, head = tensors["model.embed_tokens.weight"], tensors["lm_head.weight"]
+    count, width = head.shape
+    embedding.values[::width] = [100] * count
+    head.values[:] = [0] * (count * width)
+    for token in favoured:
+        head.values[token * width] = 10
+    write_safetensors(model / "model.safetensors", tensors)
+    tokenizer = json.loads((model / "tokenizer.json").read_text())
+    added = tokenizer["added_tokens"]
+    added.append({**added[0], "id": CALL_TOKEN, "content": call, "special": False})
+    write_json(model / "tokenizer.json", tokenizer)
+    return model
 
 
 def write_adapter(folder, model, *, rank=5, alpha=7, targets=None, seed=0, options=None) -> Path:

@@ -1,30 +1,17 @@
 """What the environment is sent, and how its replies become an episode."""
 
-import json
-
 import pytest
 from support.runs import edit_json, sampled
-from support.tiny_models import TEMPLATE, TURN_END, TURN_START, encode_text
+from support.tiny_models import CALL_TOKEN, TEMPLATE, TURN_END, TURN_START, encode_text, make_talker
 
 ONE_STEP = {"learn.steps": 1, "learn.max_staleness": 0}
 CALL = '<tool_call>{"name": "add", "arguments": {"a": 1}}</tool_call>'
-CALL_TOKEN = 259
 
 
 def talker(toy, favoured, settings, **options):
     """A run whose model says only the `favoured` tokens, each as often as the next."""
     run = toy(ONE_STEP | settings, config={"tie_word_embeddings": False}, **options)
-    with run.edit_weights() as tensors:
-        embedding, head = tensors["model.embed_tokens.weight"], tensors["lm_head.weight"]
-        count, width = head.shape
-        embedding.values[::width] = [100] * count
-        head.values[:] = [0] * (count * width)
-        for token in favoured:
-            head.values[token * width] = 10
-    path = run.model / "tokenizer.json"
-    added = json.loads(path.read_text())["added_tokens"]
-    call = {**added[0], "id": CALL_TOKEN, "content": CALL, "special": False}
-    edit_json(path, added_tokens=[*added, call])
+    make_talker(run.model, favoured, CALL)
     return run
 
 

@@ -16,7 +16,7 @@ TRAINING = {
 
 
 def export(run, name, *args):
-    run.headrace("export", run.folder, "--to", run.home / name, "--threads=1", *args)
+    run.export(name, "--threads=1", *args)
     return run.home / name
 
 

@@ -7,21 +7,10 @@ from pathlib import Path
 import pytest
 from lm.model_cases import LOGPROB_TOLERANCE, TINY_TOKENS, score, worst_gap
 from support import tiny_models as tiny
+from support.runs import LESSON
 
-LESSON = {
-    "rollout.group_size": 16,
-    "rollout.max_tokens": 1,
-    "learn.steps": 40,
-    "learn.patience": 6,
-    "learn.max_staleness": 0,
-    "eval.episodes": 20,
-}
 FULL = {"learn.lora_rank": 0, "learn.lr": 0.002}
 EVERYTHING = ["all-linear", "experts", "router"]
-
-
-def export(run, name, *flags, **options):
-    return run.headrace("export", run.folder, "--to", run.home / name, *flags, **options)
 
 
 def shapes(path):
@@ -56,7 +45,7 @@ def test_it_learns(toy, family, settings):
 def test_an_export_has_the_published_names_and_every_tensor_in_its_place(toy, tmp_path, family):
     run = toy(FULL | {"learn.steps": 1, "learn.lr": 1e-4}, family=family, stacked=True)
     run.train()
-    export(run, "whole", "--dtype=f32")
+    run.export("whole", "--dtype=f32")
     before = tiny.read_safetensors(tiny.write_model(tmp_path / "p", family) / "model.safetensors")
     after = tiny.read_safetensors(run.home / "whole/model.safetensors")
     assert {n: t.shape for n, t in after.items()} == {n: t.shape for n, t in before.items()}
@@ -69,9 +58,9 @@ def test_an_export_has_the_published_names_and_every_tensor_in_its_place(toy, tm
 def test_experts_and_routers_are_exported_merged(toy, headrace, target):
     run = toy({"learn.lora_targets": target, "rollout.quant": "f32"}, family="granitemoe")
     assert "--merge" in run.train()
-    complaint = export(run, "out", status=2).stderr
+    complaint = run.export("out", status=2).stderr
     assert f"'{target}'" in complaint and "--merge" in complaint
-    export(run, "out", "--merge", "--dtype=f32")
+    run.export("out", "--merge", "--dtype=f32")
     # The checkpoint has PEFT's names, which Headrace reads.
     adapter = tiny.write_adapter(run.home / "adapter", run.model, rank=4, alpha=8)
     (adapter / "adapter_model.safetensors").write_bytes(run.weights())
@@ -85,7 +74,7 @@ def test_experts_and_routers_are_exported_merged(toy, headrace, target):
 def test_all_linear_is_attention_and_dense_layers(toy):
     run = toy({"learn.steps": 1}, family="qwen3_moe", config={"mlp_only_layers": [1]})
     assert "--merge" not in run.train()
-    export(run, "out")
+    run.export("out")
     modules = tiny.projections(json.loads((run.model / "config.json").read_text()))
     names = {f"base_model.model.{m}.lora_{half}.weight" for m in modules for half in "AB"}
     assert shapes(run.home / "out/adapter_model.safetensors").keys() == names

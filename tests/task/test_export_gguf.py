@@ -16,10 +16,6 @@ def score(run, *model):
     return json.loads(done.stdout)["logprobs"]
 
 
-def export(run, name, *flags, **options):
-    return run.headrace("export", run.folder, "--to", run.home / name, *flags, **options)
-
-
 def trained(toy, settings=None, **model):
     run = toy(BRIEF | (settings or {}), **model)
     run.train()
@@ -31,8 +27,8 @@ def test_the_file_is_the_merged_model(toy, case):
     family, config = CASES[case]
     targets = ["all-linear", *(("experts", "router") if family in tiny_models.MIXTURES else ())]
     run = trained(toy, {"learn.lora_targets": targets}, family=family, config=config)
-    export(run, "merged", "--merge")
-    export(run, "out", "--gguf", "--dtype=f32")
+    run.export("merged", "--merge")
+    run.export("out", "--gguf", "--dtype=f32")
     expected = score(run, run.home / "merged")
     assert expected != pytest.approx(score(run, run.model), abs=0.05)
     assert score(run, run.home / "out/model.gguf") == pytest.approx(expected, abs=1e-4)
@@ -40,12 +36,12 @@ def test_the_file_is_the_merged_model(toy, case):
 
 def test_types(toy):
     run = trained(toy, {"learn.lora_rank": 0}, config={"hidden_size": 64, "head_dim": 16})
-    export(run, "whole")
+    run.export("whole")
     config = json.loads((run.model / "config.json").read_text())
     whole = tiny_models.read_safetensors(run.home / "whole/model.safetensors")
     expected = gguf_files.convert_tensors(config, whole)
     for flags, kind in [((), "F16"), (("--dtype=bf16",), "BF16"), (("--dtype=q8",), "Q8_0")]:
-        export(run, "new/m.gguf", *flags)
+        run.export("new/m.gguf", *flags)
         tensors = read_gguf(run.home / "new/m.gguf")[1]
         assert tensors.keys() == expected.keys()
         for name, tensor in expected.items():
@@ -61,7 +57,7 @@ def test_template_and_modelfile(toy, tmp_path):
     run = toy(BRIEF | {"chat_template": str(template), "template_args": {"greeting": greeting}})
     edit_json(run.model / "config.json", eos_token_id=[258, 256])
     run.train("rollout.max_length=200", "learn.bucket=1024")
-    done = export(run, "out", "--gguf", "--json")
+    done = run.export("out", "--gguf", "--json")
     file = run.home / "out/model.gguf"
     assert json.loads(done.stdout) == {"folder": str(file.parent), "file": str(file), "step": 1}
 
@@ -81,7 +77,7 @@ def test_template_and_modelfile(toy, tmp_path):
     assert r'eq $last "tool" }}{{ "<|im_end|>\n<|im_start|>assistant\n" }}' in modelfile
     assert 'PARAMETER stop "<|im_end|>"\nPARAMETER stop "<|endoftext|>"\n' in modelfile
 
-    export(run, "out/second one.gguf")
+    run.export("out/second one.gguf")
     assert (file.parent / "Modelfile").read_text() == modelfile
     second = (file.parent / "second one.gguf.Modelfile").read_text()
     assert second == modelfile.replace("model.gguf", "second one.gguf")
@@ -89,19 +85,19 @@ def test_template_and_modelfile(toy, tmp_path):
 
 def test_a_run_from_a_gguf_file(toy):
     first = trained(toy, config=CASES["llama3"][1])
-    export(first, "base.gguf")
+    first.export("base.gguf")
     base = first.home / "base.gguf"
     run = trained(toy, {"model": str(base)})
-    export(run, "adapter")
-    export(run, "merged", "--merge")
-    export(run, "again.gguf", "--dtype=f32")
+    run.export("adapter")
+    run.export("merged", "--merge")
+    run.export("again.gguf", "--dtype=f32")
     expected = pytest.approx(score(run, base, "--adapter", run.home / "adapter"), abs=1e-3)
     assert score(run, run.home / "merged") == expected
     assert score(run, run.home / "again.gguf") == expected
-    assert "the base model itself" in export(run, base, status=2).stderr
-    assert "must be f32 or bf16, unless" in export(run, "x", "--dtype=q8", status=2).stderr
-    assert "must be f16, q8, bf16 or f32" in export(run, "x.gguf", "--dtype=q5", status=2).stderr
-    assert "leave quotes" in export(run, 'a"b.gguf', status=2).stderr
+    assert "the base model itself" in run.export(base, status=2).stderr
+    assert "must be f32 or bf16, unless" in run.export("x", "--dtype=q8", status=2).stderr
+    assert "must be f16, q8, bf16 or f32" in run.export("x.gguf", "--dtype=q5", status=2).stderr
+    assert "leave quotes" in run.export('a"b.gguf', status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -122,5 +118,5 @@ def test_a_run_from_a_gguf_file(toy):
 )
 def test_what_llama_cpp_would_compute_differently_is_refused(toy, family, changes, cause):
     run = trained(toy, family=family, config=changes | {"num_hidden_layers": 1})
-    assert cause in export(run, "out", "--gguf", status=2).stderr
+    assert cause in run.export("out", "--gguf", status=2).stderr
     assert not (run.home / "out").exists()

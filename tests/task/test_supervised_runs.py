@@ -19,7 +19,7 @@ def make(toy, task, settings=None, count=8, **model):
 
 
 def export(run, *args):
-    run.headrace("export", run.folder, "--to", run.home / "export", "--dtype=f32", *args)
+    run.export("export", "--dtype=f32", *args)
     return run.home / "export"
 
 

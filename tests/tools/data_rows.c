@@ -1,6 +1,7 @@
 // Prints the rows that a run would get, as {"place","row"}, and then {"count"}. With `measure`,
 // prints only how long that took.
 #include "base/clock.h"
+#include "print.h"
 #include "task/common/source.h"
 #include "task/tasks.h"
 
@@ -10,14 +11,6 @@
 #define USAGE "usage: data_rows print|measure train|eval CHUNK_BYTES FIRST COUNT|all key=value..."
 
 enum { MODE = 1, SPLIT, CHUNK_BYTES, FIRST, COUNT, OVERRIDES };
-
-static void print(json_t *value) {
-    hr_buf line = {0};
-    hr_json_append(&line, value);
-    puts(hr_buf_text(&line));
-    hr_buf_free(&line);
-    json_decref(value);
-}
 
 static bool read_rows(hr_task_source *source, const hr_run_config *config, char **argv,
                       hr_error *err) {

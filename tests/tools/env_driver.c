@@ -5,20 +5,12 @@
 //   {"call":"step","id","message","last"?}
 //   {"call":"close","id"}                            {"call":"poll","wait"}
 #include "env/env.h"
+#include "print.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-static void print(json_t *value) {
-    hr_buf line = {0};
-    hr_json_append(&line, value);
-    puts(hr_buf_text(&line));
-    fflush(stdout);
-    hr_buf_free(&line);
-    json_decref(value);
-}
 
 static json_t *describe_error(const hr_error *err) {
     return json_pack("{s:s,s:i}", "error", err->message, "status", (int)err->status);

@@ -3,6 +3,7 @@
 // then answers each JSON line of standard input with the environment's reply:
 //   {"episode"}                       starts that episode
 //   {"episode","text","cut","last"}   takes a turn, whose tool calls are read from the text
+#include "print.h"
 #include "task/agent/agent.h"
 #include "task/common/source.h"
 #include "task/tasks.h"
@@ -17,15 +18,6 @@ typedef struct {
     hr_env *env;
     json_t *tools; // of the episode that was started last
 } table;
-
-static void print(json_t *value) {
-    hr_buf line = {0};
-    hr_json_append(&line, value);
-    puts(hr_buf_text(&line));
-    fflush(stdout);
-    hr_buf_free(&line);
-    json_decref(value);
-}
 
 static bool open_table(table *self, const char *run, hr_error *err) {
     if (!hr_run_config_open_saved(&self->config, run, hr_tasks, err))
