@@ -133,11 +133,15 @@ static bool push(hr_outside *self, const hr_errand *request, hr_error *err) {
 
 bool hr_outside_train(hr_outside *outside, hr_arrays *arrays, double rate, hr_step_note note,
                       hr_error *err) {
+    // A copy, as jansson's count of references does not order a free after another thread's use.
+    if (!(note.metrics = json_deep_copy(note.metrics)))
+        return hr_no_memory(err);
     enter(outside);
-    if (!push(outside, &(hr_errand){.trains = true, note.position.step, rate, *arrays}, err))
+    if (!push(outside, &(hr_errand){.trains = true, note.position.step, rate, *arrays}, err)) {
+        json_decref(note.metrics);
         return leave(outside, false);
+    }
     *arrays = (hr_arrays){0};
-    json_incref(note.metrics);
     outside->notes[outside->unanswered++] = note;
     return leave(outside, true);
 }

@@ -45,7 +45,7 @@ typedef struct {
     hr_progress *progress;
 } hr_step_note;
 
-// Takes the arrays, and a reference to the metrics. Fewer than two steps may be unanswered.
+// Takes the arrays, and copies the metrics. Fewer than two steps may be unanswered.
 bool hr_outside_train(hr_outside *outside, hr_arrays *arrays, double rate, hr_step_note note,
                       hr_error *err);
 // Gives the commit the time of the steps that were answered since the last call, and returns how
