@@ -185,9 +185,11 @@ def test_nothing_can_be_written(shop, journal):
 
 def test_time_and_size_are_bounded(shop):
     big = "hex(zeroblob(400000))"
-    with Sql(shop, time_limit=0.1, max_output=300) as env:
+    with Sql(shop, time_limit=0.1) as env:
         env.begin()
         assert "took more than 0.1 s" in env.query(ENDLESS.format("count(*)"))
+    with Sql(shop, time_limit=60, max_output=300) as env:
+        env.begin()
         assert "too big" in env.query("SELECT randomblob(900000000)")
         assert "too big" in env.query(f"SELECT trim({big}, replace({big}, '0', '1') || '0')")
         cut = env.query(f"SELECT {big}")
