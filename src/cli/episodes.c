@@ -34,7 +34,8 @@ static bool print_groups(const hr_task *task, hr_store *store, hr_error *err) {
     bool ok = true, found = true;
     for (int64_t from = 0; ok && found; from = group.header.id + 1)
         ok = hr_store_scan(store, from, &group, &found, err) &&
-             (!found || print_group(task, &group, err));
+             (!found || print_group(task, &group, err) ||
+              hr_fail_in(err, "group %" PRId64 " of %s", group.header.id, hr_store_title(store)));
     hr_buf_free(&group.record);
     return ok && tell_of_trimming(store, err);
 }

@@ -1,6 +1,7 @@
 #include "cli/runtime.h"
 
 #include "base/size.h"
+#include "lm/export_mark.h"
 
 bool hr_args_threads(const hr_args *args, int *threads, hr_error *err) {
     int64_t count = hr_core_count();
@@ -70,15 +71,13 @@ bool hr_runtime_chat(const hr_runtime *runtime, const hr_args *args, hr_chat **o
     const char *adapter = hr_args_text(args, "adapter");
     const char *folder = adapter ? adapter : package->path.text;
     hr_path template = hr_path_join(folder, "chat_template.jinja");
-    hr_path mark = hr_path_join(folder, HR_EXPORT_FILE);
-    json_t *exported = NULL;
-    if (hr_file_exists(mark.text) && !hr_json_load(mark.text, &exported, err))
-        return false;
+    json_t *exported;
+    bool ok = hr_export_mark_load(folder, &exported, err);
     hr_chat_options options = {.template_path = hr_args_text(args, "chat-template"),
                                .template_args = json_object_get(exported, "template_args")};
     if (!options.template_path && adapter && hr_file_exists(template.text))
         options.template_path = template.text;
-    bool ok = hr_package_chat(package, out, &options, err);
+    ok = ok && hr_package_chat(package, out, &options, err);
     json_decref(exported);
     return ok;
 }

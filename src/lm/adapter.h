@@ -4,9 +4,6 @@
 
 #include "lm/model.h"
 
-// Marks a folder that `export` wrote, and holds the run's template_args.
-#define HR_EXPORT_FILE "headrace-export.json"
-
 enum { HR_MAX_RANK = 1024 };
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "run/checkpoint.h"
 
 #include "base/log.h"
+#include "run/formats.h"
 #include "run/scores.h"
 
 #include <dirent.h>
@@ -12,7 +13,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { CHECKPOINT_FORMAT = 1, HASH_BYTES = 32 << 20 };
+enum { HASH_BYTES = 32 << 20 };
 
 static const char weights_file[] = HR_WEIGHTS_FILE, parameters_file[] = HR_PARAMETERS_FILE;
 static const char manifest_file[] = "checkpoint.json";
@@ -162,7 +163,7 @@ static hr_run_position position_in(const json_t *manifest) {
 }
 
 static json_t *new_manifest(hr_run_position position, int64_t updates) {
-    return json_pack("{s:i,s:I,s:f,s:I,s:{}}", "format", CHECKPOINT_FORMAT, "step",
+    return json_pack("{s:i,s:I,s:f,s:I,s:{}}", "format", HR_CHECKPOINT_FORMAT, "step",
                      (json_int_t)position.step, "elapsed_s", position.elapsed_s, "updates",
                      (json_int_t)updates, "files");
 }
@@ -255,8 +256,8 @@ bool hr_checkpoint_position(const char *run, int64_t step, hr_run_position *posi
     return ok;
 }
 
-static bool is_newer_format(const json_t *manifest) {
-    return json_integer_value(json_object_get(manifest, "format")) > CHECKPOINT_FORMAT;
+static json_int_t format_of(const json_t *manifest) {
+    return json_integer_value(json_object_get(manifest, "format"));
 }
 
 // The caller owns *manifest, even after a failure.
@@ -264,11 +265,9 @@ static bool verify(const char *folder, int64_t step, bool only_weights, json_t *
                    hr_error *err) {
     hr_path path = hr_path_join(folder, manifest_file);
     *manifest = NULL;
-    if (!hr_json_load(path.text, manifest, err))
-        return false;
-    if (is_newer_format(*manifest))
-        return hr_reject(err, "%s has a later format; use a newer Headrace", path.text);
-    if (!check_seal(path.text, *manifest, err))
+    if (!hr_json_load(path.text, manifest, err) ||
+        !hr_format_check(path.text, format_of(*manifest), HR_CHECKPOINT_FORMAT, err) ||
+        !check_seal(path.text, *manifest, err))
         return false;
     json_t *files = json_object_get(*manifest, "files"), *expected;
     if (!json_object_get(files, weights_file) ||
@@ -319,7 +318,7 @@ static bool newest_whole(const char *run, const hr_steps *steps, int64_t *step, 
         *step = steps->items[i];
         if (verify(folder_of(run, *step, "").text, *step, false, manifest, err))
             return true;
-        bool fatal = is_newer_format(*manifest);
+        bool fatal = format_of(*manifest) > HR_CHECKPOINT_FORMAT;
         json_decref(*manifest);
         *manifest = NULL;
         if (fatal)

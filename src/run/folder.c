@@ -1,5 +1,6 @@
 #include "run/folder.h"
 
+#include "base/format.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "run/fence.h"
@@ -54,8 +55,8 @@ bool hr_run_record_load(hr_run_record *record, const char *folder, hr_error *err
         record->name = hr_path_format("%s", text_at(json, "name"));
     }
     json_decref(json);
-    if (format > RUN_FORMAT)
-        return hr_reject(err, "%s has format %lld; use a newer Headrace", path.text, format);
+    if (!hr_format_check(path.text, format, RUN_FORMAT, err))
+        return false;
     return ok || hr_reject(err, "%s is damaged; restore it, or start anew with --fresh", path.text);
 }
 

@@ -1,13 +1,11 @@
 #include "run/gate.h"
 
 #include "base/log.h"
+#include "run/formats.h"
 #include "run/place.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
-
-#define MAGIC "HRWINNER"
-enum { FORMAT = 1 };
 
 // Little-endian. The weights follow.
 typedef struct {
@@ -22,7 +20,8 @@ static hr_path file_of(const char *run) {
 }
 
 static file_header header_for(int64_t step, const void *weights, size_t size) {
-    return (file_header){MAGIC, FORMAT, step, XXH3_64bits_withSeed(weights, size, (uint64_t)step)};
+    return (file_header){HR_GATE_MAGIC, HR_GATE_FORMAT, step,
+                         XXH3_64bits_withSeed(weights, size, (uint64_t)step)};
 }
 
 static bool crown(hr_gate *gate, int64_t step, hr_error *err) {
@@ -48,7 +47,7 @@ static bool recall_holder(hr_gate *gate, int64_t *step, hr_error *err) {
         return true;
     if (!hr_file_map(path.text, &file, err))
         return false;
-    file_header header = {0}, expected = {.format = FORMAT};
+    file_header header = {0}, expected = {.format = HR_GATE_FORMAT};
     if (file.size > sizeof header) {
         memcpy(&header, file.data, sizeof header);
         expected = header_for(header.step, file.data + sizeof header, file.size - sizeof header);

@@ -1,5 +1,6 @@
 #include "run/scores.h"
 
+#include "base/format.h"
 #include "run/task.h"
 
 #include <inttypes.h>
@@ -22,8 +23,7 @@ static bool add_line(json_t *lines, const char *text, size_t size, const char *p
         return true;
     json_int_t format = json_integer_value(json_object_get(line, "format"));
     bool whole = format == SCORES_FORMAT && json_is_integer(json_object_get(line, "step"));
-    bool ok = (format <= SCORES_FORMAT ||
-               hr_reject(err, "%s has format %lld; use a newer Headrace", path, format)) &&
+    bool ok = hr_format_check(path, format, SCORES_FORMAT, err) &&
               (!whole || json_array_append(lines, line) == 0 || hr_no_memory(err));
     json_decref(line);
     return ok;

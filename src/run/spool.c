@@ -1,6 +1,7 @@
 #include "run/spool.h"
 
 #include "base/clock.h"
+#include "base/format.h"
 #include "base/log.h"
 
 #include <dirent.h>
@@ -76,14 +77,18 @@ static bool encode(const hr_spool *spool, const hr_group_header *header, const h
     return true;
 }
 
+// Or 0, if it is no entry.
+static long long format_of(const hr_buf *entry) {
+    const entry_head *head = (const entry_head *)entry->data;
+    bool is_entry = entry->size >= offsetof(entry_head, checksum) &&
+                    memcmp(head->magic, MAGIC, sizeof head->magic) == 0;
+    return is_entry ? (long long)head->format : 0;
+}
+
 static bool check_entry(const hr_spool *spool, const hr_buf *entry, hr_error *err) {
     const entry_head *head = (const entry_head *)entry->data;
-    if (entry->size < sizeof *head || memcmp(head->magic, MAGIC, sizeof head->magic) != 0)
-        return hr_reject(err, "it is damaged");
-    if (head->format != FORMAT)
-        return hr_reject(err, "it has format %" PRIu64 ", and this Headrace reads %d", head->format,
-                         FORMAT);
-    if (head->checksum != checksum_of(entry) ||
+    if (entry->size < sizeof *head || format_of(entry) != FORMAT ||
+        head->checksum != checksum_of(entry) ||
         head->named_count > (entry->size - sizeof *head) / sizeof(hr_named_sum))
         return hr_reject(err, "it is damaged");
     return memcmp(head->run, spool->run, sizeof head->run) == 0 ||
@@ -164,8 +169,10 @@ size_t hr_spool_count(const hr_spool *spool) {
 static bool drain_file(const hr_spool *spool, const char *path, hr_spool_taker *take, void *context,
                        hr_error *err) {
     hr_buf entry = {0};
-    bool sound = hr_file_read(path, &entry, err) && check_entry(spool, &entry, err);
-    bool hopeless = !sound && !entry.failed;
+    bool read = hr_file_read(path, &entry, err);
+    bool newer = read && !hr_format_check(path, format_of(&entry), FORMAT, err);
+    bool sound = read && !newer && check_entry(spool, &entry, err);
+    bool hopeless = !sound && !newer && !entry.failed;
     bool taken = sound && offer(&entry, take, context, &hopeless, err);
     hr_buf_free(&entry);
     hr_path aside = hr_path_format("%s.aside", path);

@@ -32,6 +32,7 @@ size_t hr_spool_count(const hr_spool *spool);
 typedef bool hr_spool_taker(void *context, const hr_group_header *header, const void *record,
                             size_t size, bool *hopeless, hr_error *err);
 // Gives each entry to `take`, and then removes it. One that is damaged or hopeless is set aside.
+// One of a later format stays, and fails the call.
 bool hr_spool_drain(hr_spool *spool, hr_spool_taker *take, void *context, hr_error *err);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "run/berth.h"
+#include "run/formats.h"
 #include "run/manifest.h"
 #include "run/ranks.h"
 
@@ -39,7 +40,8 @@ bool hr_tenure_open(hr_tenure *tenure, hr_run_config *config, const hr_train_opt
         return false;
     config->worker = tenure->lock.worker;
     bool resumes = !options->fresh && hr_run_exists(config->run);
-    if (resumes && !load_record(config->run, &tenure->record, err))
+    if (resumes &&
+        !(load_record(config->run, &tenure->record, err) && hr_run_check_formats(config->run, err)))
         return false;
     // Templates may show the date, which must not change within a run.
     config->started = tenure->record.started;
@@ -204,7 +206,7 @@ static bool stand_by(hr_tenure *tenure, json_t *terms, bool *ended, hr_error *er
     *ended = watch.finished;
     if (!watch.finished)
         hr_log("taking over, as the learner's lease has ended");
-    return true;
+    return watch.finished || hr_run_check_formats(config->run, err);
 }
 
 // The lease of a store that the run has since left proves nothing.

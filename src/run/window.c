@@ -64,7 +64,7 @@ static bool enter_group(hr_window *window, hr_store *store, int64_t step, hr_err
         return true;
     }
     if (err->status != HR_BAD_INPUT)
-        return hr_fail_in(err, "group %" PRId64, group->header.id);
+        return hr_fail_in(err, "group %" PRId64 " of %s", group->header.id, hr_store_title(store));
     if (++window->damaged <= MOST_LOGGED_DAMAGES)
         hr_log("group %" PRId64 " is damaged, and is skipped: %s%s", group->header.id, err->message,
                window->damaged == MOST_LOGGED_DAMAGES ? "; `status` counts any others as failed"

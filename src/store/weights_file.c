@@ -13,8 +13,8 @@
 #include <xxhash.h>
 
 #define PREFIX "weights-"
-#define MAGIC "HRWEIGHT"
-enum { FORMAT = 1 };
+#define MAGIC HR_WEIGHTS_FILE_MAGIC
+enum { FORMAT = HR_WEIGHTS_FILE_FORMAT };
 
 // Little-endian, as are all the machines that Headrace runs on. The weights follow.
 typedef struct {

@@ -4,6 +4,9 @@
 
 #include "store/store.h"
 
+#define HR_WEIGHTS_FILE_MAGIC "HRWEIGHT"
+enum { HR_WEIGHTS_FILE_FORMAT = 1 };
+
 bool hr_weights_file_write(const char *folder, hr_weights_version version, const void *weights,
                            size_t size, hr_error *err);
 // Replaces the content of `weights`. A failure that sets *missing has not touched it.

@@ -101,8 +101,9 @@ static void a_change_of_any_byte_or_of_the_run_sets_the_entry_aside(void **state
         fwrite(bytes.data, 1, at < bytes.size ? bytes.size : at - bytes.size, file);
         fclose(file);
         bytes.data[at % bytes.size] ^= 1;
-        assert_ok(hr_spool_drain(&spool, take, &box, &test_error));
-        require(box.room == 1 && hr_spool_count(&spool) == 0);
+        bool in_format = at / 8 == 1;
+        require(hr_spool_drain(&spool, take, &box, &test_error) == !in_format);
+        require(box.room == 1 && hr_spool_count(&spool) == in_format);
     }
     require(hr_file_exists(hr_path_format("%s.aside", path.text).text));
     require(keep(&spool, 1));

@@ -105,7 +105,7 @@ static bool take_batch(agent_learner *self, const hr_stored_group *groups, size_
     for (size_t i = 0; i < count; i++)
         if (!hr_episode_group_decode(&self->groups[i], groups[i].record.data, groups[i].record.size,
                                      err))
-            return false;
+            return hr_fail_in(err, "%s", self->config->run);
     return (self->config->outside || fit_bucket(self, count, err)) &&
            hr_policy_take(self->policy, self->groups, count, err);
 }

@@ -1,11 +1,12 @@
 #include "task/agent/rota.h"
 
 #include "run/folder.h"
+#include "run/formats.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { FORMAT = 1 };
+enum { FORMAT = HR_MIX_FORMAT };
 
 // An entry's turns are 1 / weight apart on a common clock. Their first turns are staggered, so that
 // light entries do not all come at once.
@@ -126,8 +127,8 @@ static bool load_note(const char *path, json_t **note, hr_error *err) {
         return (*note = json_pack("{si s[]}", "format", FORMAT, "phases")) || hr_no_memory(err);
     bool read = hr_json_load(path, note, err);
     json_int_t format = json_integer_value(json_object_get(*note, "format"));
-    if (format > FORMAT)
-        return hr_reject(err, "%s has format %lld; use a newer Headrace", path, format);
+    if (!hr_format_check(path, format, FORMAT, err))
+        return false;
     return (read && format == FORMAT && are_phases(json_object_get(*note, "phases"))) ||
            hr_reject(err,
                      "%s is damaged; remove it, and each environment starts from its first task",

@@ -1,6 +1,7 @@
 // A run's weights as transformers and PEFT load them, or llama.cpp and Ollama.
 #include "lm/gguf/export.h"
 #include "engine/stop.h"
+#include "lm/export_mark.h"
 #include "task/common/trained.h"
 
 static const char *const companions[] = {
@@ -76,8 +77,11 @@ static bool write_config(const hr_model *model, const hr_export_options *options
 static bool check_not_foreign(const char *folder, hr_error *err) {
     static const char *const own[] = {"config.json", "model.safetensors", "adapter_config.json",
                                       "adapter_model.safetensors"};
-    if (hr_file_exists(hr_path_join(folder, HR_EXPORT_FILE).text))
-        return true;
+    json_t *mark;
+    bool ok = hr_export_mark_load(folder, &mark, err), marked = mark;
+    json_decref(mark);
+    if (!ok || marked)
+        return ok;
     for (size_t i = 0; i < HR_COUNT(own) + HR_COUNT(companions); i++) {
         const char *name = i < HR_COUNT(own) ? own[i] : companions[i - HR_COUNT(own)];
         if (hr_file_exists(hr_path_join(folder, name).text))
@@ -86,15 +90,6 @@ static bool check_not_foreign(const char *folder, hr_error *err) {
                              folder, name);
     }
     return true;
-}
-
-static bool mark_as_export(const hr_lm_settings *settings, const char *folder, hr_error *err) {
-    json_t *mark =
-        json_pack("{s:i,s:O*}", "format", 1, "template_args", (json_t *)settings->template_args);
-    bool ok = (mark || hr_no_memory(err)) && hr_folder_make(folder, err) &&
-              hr_json_save(hr_path_join(folder, HR_EXPORT_FILE).text, mark, err);
-    json_decref(mark);
-    return ok;
 }
 
 // transformers would load a mixture of the two kinds of export without a word.
@@ -161,7 +156,7 @@ bool hr_lm_export(const hr_run_config *config, const hr_trained *trained,
               check_not_foreign(options->folder, err) &&
               hr_lm_load_trained(model, &adapter, trained, team, err) &&
               (whole || hr_adapter_check_peft(adapter, err)) &&
-              mark_as_export(settings, options->folder, err) &&
+              hr_export_mark_save(options->folder, settings->template_args, err) &&
               copy_companions(settings, model, options->folder, err);
     if (ok && whole) {
         hr_write_options write = {.type = options->type,

@@ -4,12 +4,13 @@
 #include "base/random.h"
 #include "base/rows/columns.h"
 #include "run/folder.h"
+#include "run/formats.h"
 #include "task/common/dataset.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { HELD_OUT_ONE_IN = 10, NOTE_FORMAT = 1 };
+enum { HELD_OUT_ONE_IN = 10 };
 enum { KEY_HOLD_OUT = 1, KEY_SHUFFLE, KEY_TRAIN, KEY_EVAL };
 // An evaluation wants few rows and a long run many, so each read ahead is longer than the last.
 enum { FIRST_READ_AHEAD = 256, READ_AHEAD_GROWTH = 8 };
@@ -92,7 +93,7 @@ static void tell_of_change(const hr_task_source *source, const char *path, const
     json_t *last = NULL;
     hr_error ignored;
     if (hr_json_load(path, &last, &ignored) &&
-        json_integer_value(json_object_get(last, "format")) == NOTE_FORMAT) {
+        json_integer_value(json_object_get(last, "format")) == HR_DATA_NOTE_FORMAT) {
         json_int_t count = json_integer_value(json_object_get(last, "rows"));
         if (count != (json_int_t)source->count)
             hr_log("%s has %zu rows to train on, and the last start had %lld; so their order is "
@@ -110,7 +111,7 @@ bool hr_task_source_enroll(const hr_task_source *source, const char *run, hr_err
     hr_path path = source->name ? hr_path_format("%s/data-checksum-%s.json", run, source->name)
                                 : hr_path_join(run, "data-checksum.json");
     json_t *note =
-        json_pack("{si sI so}", "format", NOTE_FORMAT, "rows", (json_int_t)source->count,
+        json_pack("{si sI so}", "format", HR_DATA_NOTE_FORMAT, "rows", (json_int_t)source->count,
                   "checksum", json_sprintf("%016" PRIx64, hr_rows_checksum(source->rows)));
     if (!note)
         return hr_no_memory(err);

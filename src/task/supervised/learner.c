@@ -60,8 +60,9 @@ static bool compute(void *learner, const hr_stored_group *groups, size_t count, 
     json_int_t skipped = 0;
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
-        ok = hr_episode_group_decode(&self->groups[i], groups[i].record.data, groups[i].record.size,
-                                     err) &&
+        ok = (hr_episode_group_decode(&self->groups[i], groups[i].record.data,
+                                      groups[i].record.size, err) ||
+              hr_fail_in(err, "%s", self->trainee.config->run)) &&
              count_skipped(&self->groups[i], &skipped, err) &&
              hr_lesson_add(&self->lesson, &self->groups[i], err);
     hr_trainee_begin_step(&self->trainee, (size_t)self->lesson.sums.trained_tokens, gradient);

@@ -116,7 +116,8 @@ static bool add_run(exporter *self, const char *name, int size, hr_error *err) {
     bool found = run.store != NULL;
     for (int64_t from = 0; ok && found; from = group.header.id + 1)
         ok = hr_store_scan(run.store, from, &group, &found, err) &&
-             (!found || (add_group(self, &group, size, err) && flush(self, err)));
+             (!found || ((add_group(self, &group, size, err) || hr_fail_in(err, "%s", name)) &&
+                         flush(self, err)));
     hr_buf_free(&group.record);
     hr_store_close(run.store);
     return ok;

@@ -1,6 +1,7 @@
 #include "task/go/match/match.h"
 
 #include "base/file.h"
+#include "base/format.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "task/go/match/game.h"
@@ -88,7 +89,9 @@ static json_t *identify(const hr_go_entrant *entrant) {
 static bool check_same_match(const char *path, json_t *terms, hr_error *err) {
     json_t *saved = NULL, *value;
     const char *key;
-    bool ok = hr_json_load(path, &saved, err);
+    bool ok =
+        hr_json_load(path, &saved, err) &&
+        hr_format_check(path, json_integer_value(json_object_get(saved, "format")), FORMAT, err);
     json_object_foreach(terms, key, value) {
         ok = ok && (json_equal(value, json_object_get(saved, key)) ||
                     hr_reject(err, "%s is of a match with another `%s`; give --sgf a new folder",
