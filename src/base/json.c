@@ -235,6 +235,10 @@ const char *hr_json_string_at(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
 }
 
+void hr_json_set_float(json_t *object, const char *key, double value) {
+    json_object_set_new(object, key, hr_json_float((float)value));
+}
+
 json_t *hr_json_integers(const int32_t *values, size_t count) {
     json_t *array = json_array();
     for (size_t i = 0; array && i < count; i++) {

@@ -33,6 +33,8 @@ json_t *hr_json_text(const char *text, size_t size);
 json_t *hr_json_number(double value);
 // As hr_json_number, with no more digits than the float has.
 json_t *hr_json_float(float value);
+// Sets a member to such a float. It is left out if memory ran out.
+void hr_json_set_float(json_t *object, const char *key, double value);
 json_t *hr_json_integers(const int32_t *values, size_t count);
 json_t *hr_json_floats(const float *values, size_t count);
 // NULL for a member that is missing or null.

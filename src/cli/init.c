@@ -1,3 +1,4 @@
+#include "base/embed.h"
 #include "base/file.h"
 #include "cli/commands.h"
 
@@ -6,25 +7,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define EMBED(symbol, file)                                                                        \
-    extern const char(symbol)[];                                                                   \
-    __asm__(".pushsection .rodata\n" #symbol ":\n"                                                 \
-            ".incbin \"" HR_STARTER_FOLDER "/" file "\"\n"                                         \
-            ".byte 0\n"                                                                            \
-            ".popsection")
-
-EMBED(starter_config, "starter.yaml");
-EMBED(starter_train, "train.jsonl");
-EMBED(starter_test, "test.jsonl");
-EMBED(starter_reward, "reward.py");
+HR_EMBED(hr_starter_config, HR_STARTER_FOLDER "/starter.yaml");
+HR_EMBED(hr_starter_train, HR_STARTER_FOLDER "/train.jsonl");
+HR_EMBED(hr_starter_test, HR_STARTER_FOLDER "/test.jsonl");
+HR_EMBED(hr_starter_reward, HR_STARTER_FOLDER "/reward.py");
 
 static const struct {
     const char *name, *text, *purpose;
 } files[] = {
-    {"starter.yaml", starter_config, "the config, which tells how to make the task your own"},
-    {"train.jsonl", starter_train, "prompts and their answers"},
-    {"test.jsonl", starter_test, "more of them, held out"},
-    {"reward.py", starter_reward, "a reward function, in case matching answers is not enough"},
+    {"starter.yaml", hr_starter_config, "the config, which tells how to make the task your own"},
+    {"train.jsonl", hr_starter_train, "prompts and their answers"},
+    {"test.jsonl", hr_starter_test, "more of them, held out"},
+    {"reward.py", hr_starter_reward, "a reward function, in case matching answers is not enough"},
 };
 
 static const char NEXT[] =

@@ -1,5 +1,6 @@
 #include "mlcc/programs.h"
 
+#include "base/embed.h"
 #include "base/file.h"
 
 #include <bpf/bpf.h>
@@ -11,15 +12,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#define EMBED(name)                                                                                \
-    extern const char hr_bpf_##name[], hr_bpf_##name##_end[];                                      \
-    __asm__(".pushsection .rodata\n"                                                               \
-            ".globl hr_bpf_" #name ", hr_bpf_" #name "_end\n"                                      \
-            ".hidden hr_bpf_" #name ", hr_bpf_" #name "_end\n"                                     \
-            "hr_bpf_" #name ":\n"                                                                  \
-            ".incbin \"" HR_BPF_FOLDER "/mlcc_" #name ".bpf.o\"\n"                                 \
-            "hr_bpf_" #name "_end:\n"                                                              \
-            ".popsection")
+#define EMBED(name) HR_EMBED(hr_bpf_##name, HR_BPF_FOLDER "/mlcc_" #name ".bpf.o")
 
 EMBED(RENO);
 EMBED(CUBIC);

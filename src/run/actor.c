@@ -277,7 +277,22 @@ static bool consult_store(hr_actor *actor, hr_error *err) {
     return hr_courier_end_round(courier, ok, now, err);
 }
 
+// A turn is known to have been work only afterwards.
+static void note_load(hr_actor *actor) {
+    const hr_actor_calls *calls = actor->config->task->actor;
+    double now = hr_now();
+    hr_load load = {.busy = actor->busy,
+                    .held = actor->answer == HR_CLAIM_CEILING,
+                    .full = !calls->has_room(actor->task)};
+    if (calls->count)
+        calls->count(actor->task, &load);
+    if (actor->noted_at > 0)
+        hr_presence_spend(actor->presence, load, now - actor->noted_at);
+    actor->noted_at = now;
+}
+
 bool hr_actor_take_turn(hr_actor *actor, hr_error *err) {
+    note_load(actor);
     size_t playing = actor->playing_count;
     bool worked = false;
     if (!consult_store(actor, err))

@@ -24,7 +24,7 @@ typedef struct {
     hr_pace pace;
     hr_claim_answer answer;   // to its last claim
     double look_at, fetch_at; // when it next asks the store for news, and for weights
-    double worked_at;
+    double worked_at, noted_at;
     bool busy, paused, has_worked, warned_of_staleness;
     bool lacks_weights; // the published ones cannot be read
     double lacked_at;

@@ -18,5 +18,12 @@ typedef struct {
 // The caller owns *report, which docs/audit.md describes.
 bool hr_audit(const hr_run_config *config, const hr_audit_options *options, json_t **report,
               hr_error *err);
+// A report's `bottleneck` and `limit`, in words.
+const char *hr_audit_explain(const char *bottleneck, const char *limit);
+
+// As RUN/audit.json, for the dashboard.
+bool hr_audit_save(const char *run, json_t *report, hr_error *err);
+// The caller owns *saved, which has `time` and `report`, or is NULL if there is no such file.
+bool hr_audit_load(const char *run, json_t **saved, hr_error *err);
 
 #endif

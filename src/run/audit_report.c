@@ -1,8 +1,12 @@
 #include "run/audit_state.h"
 
+#include "base/clock.h"
 #include "run/forecast.h"
 
 #include <math.h>
+#include <string.h>
+
+enum { SAVED_FORMAT = 1 };
 
 static const char *const part_names[] = {[HR_PART_LEARNER] = "learner",
                                          [HR_PART_ACTOR] = "actor",
@@ -149,4 +153,54 @@ bool hr_audit_report(hr_audit_state *audit, json_t **report, hr_error *err) {
         describe_store(audit, &forecast), "learner", describe_learner(audit, &forecast), "memory",
         describe_memory(audit));
     return *report || hr_no_memory(err);
+}
+
+const char *hr_audit_explain(const char *bottleneck, const char *limit) {
+    if (strcmp(limit, "max_staleness") == 0)
+        return "learn.max_staleness lets too few episodes overlap to hide its latency";
+    if (strcmp(limit, "concurrency") == 0)
+        return "rollout.concurrency lets too few episodes overlap to hide its latency";
+    if (strcmp(limit, "latency") == 0)
+        return "the run is too short, or too uneven, to hide its latency";
+    if (strcmp(bottleneck, "learner") == 0)
+        return "it is kept busy, so only a faster one shortens the run";
+    if (strcmp(bottleneck, "actor") == 0)
+        return "it cannot keep up; give it more threads";
+    if (strcmp(bottleneck, "store") == 0)
+        return "writing takes much of each step; raise learn.batch, or use a faster disk";
+    return "it cannot keep up; let it answer more requests at once";
+}
+
+static hr_path saved_file(const char *run) {
+    return hr_path_join(run, "audit.json");
+}
+
+bool hr_audit_save(const char *run, json_t *report, hr_error *err) {
+    json_t *saved = json_pack("{si sI sO}", "format", SAVED_FORMAT, "time",
+                              (json_int_t)hr_wall_time(), "report", report);
+    bool ok = (saved || hr_no_memory(err)) && hr_folder_make(run, err) &&
+              hr_json_save(saved_file(run).text, saved, err);
+    json_decref(saved);
+    return ok;
+}
+
+bool hr_audit_load(const char *run, json_t **saved, hr_error *err) {
+    hr_path path = saved_file(run);
+    *saved = NULL;
+    if (!hr_file_exists(path.text))
+        return true;
+    if (!hr_json_load(path.text, saved, err))
+        return false;
+    json_int_t format = json_integer_value(json_object_get(*saved, "format"));
+    const json_t *report = json_object_get(*saved, "report");
+    if (format == SAVED_FORMAT && hr_json_string_at(report, "bottleneck") &&
+        hr_json_string_at(report, "limit"))
+        return true;
+    json_decref(*saved);
+    *saved = NULL;
+    return format > SAVED_FORMAT
+               ? hr_reject(err,
+                           "%s has format %lld, and this Headrace reads %d; use a newer Headrace",
+                           path.text, format, SAVED_FORMAT)
+               : hr_reject(err, "%s is damaged; `headrace audit --save` writes it anew", path.text);
 }

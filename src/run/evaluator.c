@@ -119,6 +119,7 @@ static void log_curves(const json_t *result) {
 // The line is on disk before the former best may go.
 static bool take_result(hr_evaluator *evaluator, int64_t step, json_t *result, hr_error *err) {
     json_t *line = write_line(evaluator, step, result);
+    hr_events_add(evaluator->events, "eval", step, result);
     pthread_mutex_lock(&evaluator->lock);
     bool ok = !line || hr_steps_add(&evaluator->scored, step, err);
     bool leads = line && hr_score_beats(line, evaluator->best);
@@ -163,7 +164,7 @@ static bool evaluate(hr_evaluator *evaluator, int64_t step, bool *settled, hr_er
     *settled = (ran && result) || !atomic_load(evaluator->stop);
     bool ok = true;
     if (ran && result) {
-        json_object_set_new(result, "eval_s", hr_json_float((float)(hr_now() - start)));
+        hr_json_set_float(result, "eval_s", hr_now() - start);
         ok = take_result(evaluator, step, result, err);
     } else if (!ran && *settled) {
         hr_log("the evaluation of step %" PRId64 " failed, and training goes on: %s", step,

@@ -4,16 +4,18 @@
 #define HR_RUN_EVALUATOR_H
 
 #include "run/chore.h"
+#include "run/events.h"
 #include "run/steps.h"
 #include "run/task.h"
 
-// The caller sets the first four. Without eval.every it evaluates nothing, and still guards the
+// The caller sets the first five. Without eval.every it evaluates nothing, and still guards the
 // best checkpoint of earlier starts.
 typedef struct {
     const hr_run_config *config;
     hr_team *team;
     const atomic_bool *stop; // abandons the evaluation in progress, which the next start repeats
     hr_chore *after_each;    // asked whenever a checkpoint may have become dispensable
+    hr_events *events;
 
     hr_chore chore;
     json_t *identity, *settings;

@@ -95,8 +95,8 @@ bool hr_run_set_aside(const hr_run_config *config, hr_error *err) {
 }
 
 bool hr_run_check_vacant(const char *folder, hr_error *err) {
-    static const char *const names[] = {"config.yaml", "metrics.jsonl", "evals.jsonl",
-                                        "checkpoints", "store.db"};
+    static const char *const names[] = {"config.yaml",    "metrics.jsonl", "evals.jsonl",
+                                        "timeline.jsonl", "checkpoints",   "store.db"};
     // In this order, as another learner may be making the run, and run.json is its first file.
     for (size_t i = 0; i < HR_COUNT(names); i++)
         if (access(hr_path_join(folder, names[i]).text, F_OK) == 0 && !hr_run_exists(folder))

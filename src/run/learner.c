@@ -2,22 +2,21 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "run/curves.h"
 #include "run/manifest.h"
 #include "run/outside.h"
 #include "run/outside_plan.h"
 #include "run/place.h"
+#include "run/signal.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 enum { MOST_SKIPPED_IN_A_ROW = 10 };
 
 // A learner that finds no batch asks again soon, and then less and less often.
 static const double first_pause_s = 0.00005, longest_pause_s = 0.004;
-static const double pruning_interval_s = 0.5, mastered_share = 0.9;
+static const double pruning_interval_s = 0.5;
 
 static bool meet_ranks(hr_learner *learner, hr_error *err) {
     const hr_run_config *config = learner->config;
@@ -57,7 +56,8 @@ bool hr_learner_open(hr_learner *learner, const hr_run_config *config, hr_team *
 static bool start_helpers(hr_learner *learner, int64_t epoch, bool resumed, hr_error *err) {
     const hr_run_config *config = learner->config;
     const hr_learner_calls *calls = config->task->learner;
-    learner->evaluator = (hr_evaluator){.config = config, .after_each = &learner->pruner.chore};
+    learner->evaluator = (hr_evaluator){
+        .config = config, .after_each = &learner->pruner.chore, .events = &learner->metrics.events};
     learner->gate = (hr_gate){.config = config, .evaluator = &learner->evaluator};
     learner->recorder = (hr_recorder){
         .config = config,
@@ -130,7 +130,8 @@ static bool load(hr_learner *learner, hr_error *err) {
            hr_manifest_publish(config, learner->terms, learner->store, err) &&
            (!config->task->window ||
             hr_window_load(&learner->window, learner->store, learner->position, err)) &&
-           hr_metrics_open(&learner->metrics, config->run, step, err) &&
+           hr_deliveries_open(&learner->deliveries, config->task, learner->store, err) &&
+           hr_metrics_open(&learner->metrics, config->run, epoch, step, err) &&
            start_helpers(learner, epoch, resumed, err) && (!resumed || make_room(learner, err)) &&
            publish_start(learner, err);
 }
@@ -152,8 +153,7 @@ void hr_learner_close(hr_learner *learner) {
     free(learner->groups);
     json_decref(learner->terms);
     hr_window_close(&learner->window);
-    hr_named_sums_free(&learner->named);
-    hr_named_sums_free(&learner->last_named);
+    hr_deliveries_close(&learner->deliveries);
     // Each may still call on the next, and the pruner on the evaluator's records.
     hr_recorder_close(&learner->recorder);
     hr_gate_close(&learner->gate);
@@ -172,8 +172,9 @@ static void hold_core(hr_learner *learner, bool hold) {
     learner->has_core = hold;
 }
 
-static void set_number(json_t *metrics, const char *key, double value) {
-    json_object_set_new(metrics, key, hr_json_float((float)value));
+hr_activity hr_learner_activity(const hr_learner *learner) {
+    hr_outside *outside = learner->config->outside;
+    return outside && hr_outside_is_busy(outside) ? HR_COMPUTING : learner->activity;
 }
 
 static void measure_window(const hr_learner *learner, json_t *metrics) {
@@ -185,39 +186,6 @@ static void measure_window(const hr_learner *learner, json_t *metrics) {
         json_object_set_new(metrics, "gate_step", json_integer(learner->gate.holder_step));
 }
 
-// Rewards are those of all episodes delivered since the last step. The batch's own would leave
-// out the groups that all succeeded or all failed.
-static bool measure_actors(hr_learner *learner, json_t *metrics, double interval_s, hr_error *err) {
-    hr_store_summary summary;
-    if (!hr_store_summarize_named(learner->store, &summary, &learner->named, err))
-        return false;
-    const hr_group_sums *now = &summary.delivered, *then = &learner->last_delivered;
-    double scored = (double)(now->scored - then->scored);
-    double played = (double)(summary.ledger.produced - learner->last_produced);
-    int64_t sampled = now->sampled_tokens - then->sampled_tokens;
-    if (learner->config->task->window) {
-        json_object_set_new(metrics, "samples", json_integer(sampled));
-    } else if (hr_task_has_rewards(learner->config->task)) {
-        set_number(metrics, "reward", (now->reward_sum - then->reward_sum) / scored);
-        set_number(metrics, "success_rate",
-                   now->judged > then->judged ? (double)(now->successes - then->successes) / played
-                                              : NAN);
-        set_number(metrics, "cut_share", (double)(now->cut - then->cut) / scored);
-        json_object_set_new(metrics, "sampled_tokens", json_integer(sampled));
-        set_number(metrics, "sampled_tokens_per_s", (double)sampled / interval_s);
-    } else {
-        set_number(metrics, "tokens_per_s",
-                   json_number_value(json_object_get(metrics, "tokens")) / interval_s);
-    }
-    json_object_set_new(metrics, "episodes", json_integer(summary.ledger.produced));
-    learner->last_delivered = *now;
-    learner->last_produced = summary.ledger.produced;
-    hr_named_sums earlier = learner->last_named;
-    learner->last_named = learner->named;
-    learner->named = earlier;
-    return hr_curves_set(metrics, &learner->last_named, &earlier, err);
-}
-
 static void measure_staleness(const hr_learner *learner, json_t *metrics) {
     double sum = 0, most = 0;
     for (int64_t i = 0; i < learner->config->batch; i++) {
@@ -226,7 +194,7 @@ static void measure_staleness(const hr_learner *learner, json_t *metrics) {
         sum += age;
         most = fmax(most, age);
     }
-    set_number(metrics, "staleness", sum / (double)learner->config->batch);
+    hr_json_set_float(metrics, "staleness", sum / (double)learner->config->batch);
     json_object_set_new(metrics, "staleness_max", json_integer((json_int_t)most));
 }
 
@@ -235,9 +203,11 @@ static bool await_recorder(hr_learner *learner, double *waited_s, hr_error *err)
     if (!hr_recorder_is_borrowing(&learner->recorder))
         return hr_chore_check(&learner->recorder.chore, err);
     double start = hr_now();
+    learner->activity = HR_STORING;
     hold_core(learner, false);
     bool ok = hr_chore_wait(&learner->recorder.chore, err);
     hold_core(learner, true);
+    learner->activity = HR_COMPUTING;
     *waited_s += hr_now() - start;
     return ok;
 }
@@ -255,14 +225,15 @@ static bool make_update(hr_learner *learner, hr_update update, json_t *metrics, 
 }
 
 static void measure_exchange(const hr_learner *learner, json_t *metrics) {
-    set_number(metrics, "exchange_s", learner->replica.exchange.active_s);
-    set_number(metrics, "exchange_wait_s", learner->replica.exchange.waited_s);
+    hr_json_set_float(metrics, "exchange_s", learner->replica.exchange.active_s);
+    hr_json_set_float(metrics, "exchange_wait_s", learner->replica.exchange.waited_s);
 }
 
 static bool compute(hr_learner *learner, json_t *metrics, hr_step_commit *commit, hr_error *err) {
     const hr_run_config *config = learner->config;
     double rate = hr_run_learning_rate(config, learner->position.step, learner->position.elapsed_s);
     hold_core(learner, true);
+    learner->activity = HR_COMPUTING;
     double start = hr_now(), waited_s = 0, norm = NAN;
     bool ok = true;
     int applied = 0;
@@ -276,15 +247,16 @@ static bool compute(hr_learner *learner, json_t *metrics, hr_step_commit *commit
             config->task->kept->follow(learner->replica.task, learner->replica.optimizer.updates);
     }
     double end = hr_now();
+    learner->activity = HR_STORING;
     *commit = (hr_step_commit){
         .step = learner->position.step + 1,
         .skipped = applied == 0,
         .weights_follow = applied > 0 && config->task->learner->published_type,
         .busy_s = end - start - waited_s,
         .wall_s = end - (learner->last_step_end > 0 ? learner->last_step_end : start)};
-    set_number(metrics, "grad_norm", norm);
-    set_number(metrics, "lr", rate);
-    set_number(metrics, "disk_wait_s", waited_s);
+    hr_json_set_float(metrics, "grad_norm", norm);
+    hr_json_set_float(metrics, "lr", rate);
+    hr_json_set_float(metrics, "disk_wait_s", waited_s);
     if (config->comm)
         measure_exchange(learner, metrics);
     json_object_set_new(metrics, "skipped", json_boolean(commit->skipped));
@@ -341,11 +313,11 @@ static bool take_step(hr_learner *learner, hr_progress *progress, hr_error *err)
         double end = hr_now(), interval = end - fmax(learner->last_step_end, learner->clock_start);
         learner->last_step_end = end;
         read_clock(learner);
-        set_number(metrics, "utilization", commit.busy_s / commit.wall_s);
-        set_number(metrics, "busy_s", commit.busy_s);
-        set_number(metrics, "step_s", interval);
-        set_number(metrics, "elapsed_s", learner->position.elapsed_s);
-        ok = measure_actors(learner, metrics, interval, err) &&
+        hr_json_set_float(metrics, "utilization", commit.busy_s / commit.wall_s);
+        hr_json_set_float(metrics, "busy_s", commit.busy_s);
+        hr_json_set_float(metrics, "step_s", interval);
+        hr_json_set_float(metrics, "elapsed_s", learner->position.elapsed_s);
+        ok = hr_deliveries_measure(&learner->deliveries, learner->store, metrics, interval, err) &&
              commit_step(learner, &commit, err) &&
              hr_metrics_append(&learner->metrics, metrics, err);
     }
@@ -380,10 +352,10 @@ static bool hand_out_step(hr_learner *learner, hr_progress *progress, hr_error *
     hr_step_commit commit = {.step = learner->position.step + 1, .weights_follow = true};
     json_t *metrics = json_pack("{s:I}", "step", (json_int_t)commit.step);
     hr_arrays arrays = {0};
-    set_number(metrics, "lr", rate);
-    set_number(metrics, "elapsed_s", learner->position.elapsed_s);
+    hr_json_set_float(metrics, "lr", rate);
+    hr_json_set_float(metrics, "elapsed_s", learner->position.elapsed_s);
     bool ok = (metrics || hr_no_memory(err)) && pack(learner, &arrays, metrics, err) &&
-              measure_actors(learner, metrics, interval, err);
+              hr_deliveries_measure(&learner->deliveries, learner->store, metrics, interval, err);
     hr_run_position position = {commit.step, learner->position.elapsed_s, learner->window.mark};
     ok =
         ok && hr_outside_train(config->outside, &arrays, rate,
@@ -400,51 +372,26 @@ static bool hand_out_step(hr_learner *learner, hr_progress *progress, hr_error *
            hr_outside_await_steps(config->outside, 2, err);
 }
 
-// Without verdicts on success, rewards are judged against the range that the run has seen, or
-// against 0 to 1 if it has seen one value only. An episode that failed is no success.
-static bool looks_mastered(const hr_run_config *config, const hr_store_summary *summary) {
-    const hr_group_sums *streak = &summary->streak;
-    bool ranged = summary->highest_mean > summary->lowest_mean;
-    double low = ranged ? summary->lowest_mean : 0, high = ranged ? summary->highest_mean : 1;
-    double successes = streak->judged > 0
-                           ? (double)streak->successes
-                           : (streak->reward_sum - low * (double)streak->scored) / (high - low);
-    return successes >=
-           mastered_share * (double)(streak->groups * config->task->group_size(config));
-}
-
 // Ends the run once `patience` groups in a row have taught nothing.
 static bool check_signal(hr_learner *learner, bool *hopeless, hr_error *err) {
     hr_store_summary summary;
     if (!hr_store_summarize(learner->store, &summary, err))
         return false;
-    const hr_group_sums *streak = &summary.streak;
-    // Groups that failed altogether say nothing about the task, and the actor deals with them.
-    if (streak->groups < learner->config->patience || streak->scored < learner->config->patience)
-        return true;
-    *hopeless = !looks_mastered(learner->config, &summary);
-    learner->finished = !*hopeless;
-    snprintf(learner->ending, sizeof learner->ending,
-             "the task is %s: in each of the last %" PRId64 " groups, all rewards were equal (%.3g "
-             "on average)%s",
-             *hopeless ? "too hard" : "mastered", streak->groups,
-             streak->reward_sum / (double)streak->scored,
-             *hopeless ? "; give partial rewards or easier tasks, or raise rollout.group_size, "
-                         "rollout.max_tokens or learn.patience"
-                       : "");
+    hr_signal signal =
+        hr_signal_judge(learner->config, &summary, learner->ending, sizeof learner->ending);
+    *hopeless = signal == HR_SIGNAL_TOO_HARD;
+    learner->finished = signal == HR_SIGNAL_MASTERED;
     return true;
 }
 
 static bool begin(hr_learner *learner, const atomic_bool *stop, hr_error *err) {
     hr_store_summary summary;
-    if (!hr_store_summarize_named(learner->store, &summary, &learner->last_named, err))
+    if (!hr_store_summarize(learner->store, &summary, err))
         return false;
     int64_t first_needed = learner->position.window.first_step;
     if (summary.trimmed_step >= (first_needed ? first_needed : learner->position.step + 1))
         hr_log("episodes up to step %" PRId64 " were trimmed, so they do not train again",
                summary.trimmed_step);
-    learner->last_delivered = summary.delivered;
-    learner->last_produced = summary.ledger.produced;
     learner->clock_start = hr_now();
     learner->elapsed_before = learner->position.elapsed_s;
     hr_evaluator *evaluator = &learner->evaluator;
@@ -494,6 +441,7 @@ static bool train(hr_learner *learner, const atomic_bool *stop, hr_progress *pro
             (taken && !(config->outside ? hand_out_step : take_step)(learner, progress, err)))
             return false;
         if (!taken) {
+            learner->activity = HR_WAITING;
             hold_core(learner, false);
             hr_sleep(pause_s);
         }
@@ -509,6 +457,7 @@ bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *p
     hr_outside *outside = learner->config->outside;
     ok = ok && !(outside && hr_outside_is_abandoned(outside, err));
     hold_core(learner, false);
+    learner->activity = HR_WAITING;
     atomic_store(&learner->gate.stop, true);
     hr_recording last = {learner->position, .checkpoint = true,
                          .evaluate = learner->finished && learner->config->eval_every};

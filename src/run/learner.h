@@ -3,6 +3,7 @@
 #ifndef HR_RUN_LEARNER_H
 #define HR_RUN_LEARNER_H
 
+#include "run/deliveries.h"
 #include "run/progress.h"
 #include "run/recorder.h"
 #include "run/replica.h"
@@ -10,6 +11,9 @@
 #include "run/window.h"
 
 #include <stdatomic.h>
+
+// Storing is all between two steps but the wait for a batch: the store, publishing and checkpoints.
+typedef enum { HR_WAITING, HR_COMPUTING, HR_STORING } hr_activity;
 
 typedef struct {
     const hr_run_config *config;
@@ -34,9 +38,8 @@ typedef struct {
     // Since this process began to train.
     double clock_start, elapsed_before, last_step_end, last_pruning, last_publishing;
     bool has_core;
-    hr_group_sums last_delivered;
-    hr_named_sums named, last_named;
-    int64_t last_produced;
+    _Atomic hr_activity activity;
+    hr_deliveries deliveries;
     int skipped_in_a_row;
     int lanes; // of a learner outside
 } hr_learner;
@@ -49,6 +52,8 @@ bool hr_learner_load(hr_learner *learner, hr_error *err);
 // Trains until the run is finished or `stop` is set, and ends with a checkpoint.
 bool hr_learner_run(hr_learner *learner, const atomic_bool *stop, hr_progress *progress,
                     hr_error *err);
+// For any thread.
+hr_activity hr_learner_activity(const hr_learner *learner);
 // After a run that did not fail: waits for the evaluations, unless `stop` is set, and prunes.
 bool hr_learner_finish(hr_learner *learner, hr_error *err);
 // Set `stop` first, or it waits for the evaluations.

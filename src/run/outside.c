@@ -220,10 +220,6 @@ bool hr_outside_next(hr_outside *outside, int lanes, hr_errand **request, hr_err
     return leave(outside, is_sound(&outside->failure, err));
 }
 
-static void set_number(json_t *metrics, const char *key, double value) {
-    json_object_set_new(metrics, key, hr_json_float((float)value));
-}
-
 static bool write_down(hr_outside *self, hr_step_note note, json_t *figures, double busy_s,
                        hr_error *err) {
     double now = hr_now(), wall_s = self->last_end > 0 ? now - self->last_end : busy_s;
@@ -237,9 +233,9 @@ static bool write_down(hr_outside *self, hr_step_note note, json_t *figures, dou
         hr_log("step %" PRId64 " is skipped: its gradient is not finite", note.position.step);
     json_object_update_missing(note.metrics, figures);
     json_object_set_new(note.metrics, "skipped", json_boolean(skipped));
-    set_number(note.metrics, "utilization", busy_s / wall_s);
-    set_number(note.metrics, "busy_s", busy_s);
-    set_number(note.metrics, "step_s", wall_s);
+    hr_json_set_float(note.metrics, "utilization", busy_s / wall_s);
+    hr_json_set_float(note.metrics, "busy_s", busy_s);
+    hr_json_set_float(note.metrics, "step_s", wall_s);
     hr_progress_step(note.progress, note.position, note.metrics);
     return hr_metrics_append(note.file, note.metrics, err);
 }
@@ -298,6 +294,13 @@ void hr_outside_abandon(hr_outside *outside, const char *reason, atomic_bool *st
     while (!outside->ended)
         pthread_cond_wait(&outside->changed, &outside->lock);
     leave(outside, true);
+}
+
+bool hr_outside_is_busy(hr_outside *outside) {
+    enter(outside);
+    bool busy = outside->unanswered > 0;
+    pthread_mutex_unlock(&outside->lock);
+    return busy;
 }
 
 bool hr_outside_is_abandoned(hr_outside *outside, hr_error *err) {

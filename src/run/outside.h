@@ -56,6 +56,8 @@ bool hr_outside_ask_to_save(hr_outside *outside, int64_t step, bool publish, con
                             hr_error *err);
 // Also waits for that step's answer. Replaces `weights` if they were asked for.
 bool hr_outside_await_saved(hr_outside *outside, hr_buf *weights, hr_error *err);
+// Whether a step is unanswered.
+bool hr_outside_is_busy(hr_outside *outside);
 // From here on nothing is written down, and no wait is for the learner.
 void hr_outside_detach(hr_outside *outside);
 // Last, with NULL or the run's failure.

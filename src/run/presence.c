@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "base/utf8.h"
 #include "run/lease.h"
+#include "run/load.h"
 #include "run/place.h"
 
 #include <math.h>
@@ -27,8 +28,9 @@ struct hr_presence {
     hr_store *store;
     pthread_t thread;
     sem_t wake;
-    pthread_mutex_t lock; // of the next three
+    pthread_mutex_t lock; // of all down to `closing`
     hr_worker worker;
+    hr_load_sums spent;
     claims held;
     bool closing;
     // The thread's own. The sums forget.
@@ -60,6 +62,9 @@ static double measure_rate(hr_presence *presence, int64_t done) {
 // False after the last.
 static bool report(hr_presence *presence) {
     pthread_mutex_lock(&presence->lock);
+    if (presence->spent.weight > 0)
+        presence->worker.load = hr_load_mean(&presence->spent);
+    presence->spent = (hr_load_sums){0};
     hr_worker worker = presence->worker;
     worker.left = presence->closing;
     set_claims(&presence->renewed, presence->held.ids, presence->held.count);
@@ -153,6 +158,12 @@ void hr_presence_note(hr_presence *presence, hr_role role, hr_weights_version ve
     pthread_mutex_unlock(&presence->lock);
     if (promoted)
         sem_post(&presence->wake);
+}
+
+void hr_presence_spend(hr_presence *presence, hr_load load, double seconds) {
+    pthread_mutex_lock(&presence->lock);
+    hr_load_add(&presence->spent, load, seconds);
+    pthread_mutex_unlock(&presence->lock);
 }
 
 double hr_presence_claim_seconds(const hr_run_config *config) {

@@ -14,6 +14,8 @@ uint64_t hr_presence_id(const hr_presence *presence);
 // Cheap, and safe from any thread. `done` counts from the start of this process.
 void hr_presence_note(hr_presence *presence, hr_role role, hr_weights_version version,
                       int64_t done);
+// Likewise. Its next report has the means of these, or those of the last if there were none.
+void hr_presence_spend(hr_presence *presence, hr_load load, double seconds);
 // The claims that it renews from now on, so that they outlast any step of an actor, and lapse soon
 // after its death.
 bool hr_presence_hold(hr_presence *presence, const int64_t *ids, size_t count, hr_error *err);

@@ -64,7 +64,8 @@ static bool checkpoint(hr_recorder *recorder, hr_run_position position, hr_error
     // learn.minutes may have run out since, in the wait for the next batch.
     if (recorder->checkpoint_step == position.step)
         return config->minutes == 0 || hr_checkpoint_save_time(config->run, position, err);
-    if (!hr_store_sync(recorder->store, err) || !hr_metrics_sync(recorder->metrics, err) ||
+    if (!hr_store_sync(recorder->store, err) ||
+        !hr_journal_sync(&recorder->metrics->journal, err) ||
         !(config->outside
               ? hr_checkpoint_adopt(config->run, recorder->unfinished.text, position, err)
               : hr_checkpoint_save(config->run, position, &recorder->saved_parameters,

@@ -25,7 +25,7 @@ typedef struct {
     uint64_t format, checksum; // of all that follows it
     char run[16];
     int64_t id, episodes, failed, verdict, oldest_version, successes, judged, cut, sampled_tokens;
-    double reward_sum;
+    double reward_sum, lowest_reward, highest_reward;
     uint64_t named_count;
 } entry_head;
 
@@ -61,6 +61,8 @@ static bool encode(const hr_spool *spool, const hr_group_header *header, const h
                        .cut = header->cut,
                        .sampled_tokens = header->sampled_tokens,
                        .reward_sum = header->reward_sum,
+                       .lowest_reward = header->lowest_reward,
+                       .highest_reward = header->highest_reward,
                        .named_count = header->named ? header->named->count : 0};
     memcpy(head.run, spool->run, sizeof head.run);
     hr_buf_append(entry, &head, sizeof head);
@@ -106,6 +108,8 @@ static bool offer(const hr_buf *entry, hr_spool_taker *take, void *context, bool
                               .verdict = (hr_verdict)head->verdict,
                               .oldest_version = head->oldest_version,
                               .reward_sum = head->reward_sum,
+                              .lowest_reward = head->lowest_reward,
+                              .highest_reward = head->highest_reward,
                               .successes = head->successes,
                               .judged = head->judged,
                               .cut = head->cut,

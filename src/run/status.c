@@ -3,6 +3,7 @@
 #include "run/checkpoint.h"
 #include "run/curves.h"
 #include "run/folder.h"
+#include "run/load.h"
 #include "run/lookup.h"
 #include "run/place.h"
 #include "run/scores.h"
@@ -23,12 +24,13 @@ static bool summarize(hr_store *store, hr_store_summary *summary, json_t *curves
 }
 
 static json_t *describe_worker(const hr_worker *worker) {
-    return json_pack("{so ss sI sI sI sI so so sb}", "name",
+    return json_pack("{so ss sI sI sI sI so so sb so}", "name",
                      hr_json_text(worker->name, strnlen(worker->name, sizeof worker->name)), "role",
                      hr_role_name(worker->role), "ranks", (json_int_t)worker->ranks, "epoch",
                      (json_int_t)worker->version.epoch, "step", (json_int_t)worker->version.step,
                      "done", (json_int_t)worker->done, "rate", hr_json_float((float)worker->rate),
-                     "silent_s", hr_json_float((float)worker->silent_s), "left", worker->left);
+                     "silent_s", hr_json_float((float)worker->silent_s), "left", worker->left,
+                     "load", hr_load_describe(worker->load));
 }
 
 static bool list_workers(const hr_found_run *run, json_t *list, bool *has_learner, hr_error *err) {

@@ -102,6 +102,8 @@ typedef struct {
                     hr_error *err);
     // The run's steps where they follow from the data, or else the config's. May be NULL.
     int64_t (*steps)(void *actor);
+    // Sets how many episodes are generating and waiting. May be NULL.
+    void (*count)(void *actor, hr_load *load);
     // Gives up the groups in play; only close follows. May be NULL.
     void (*abandon)(void *actor);
 } hr_actor_calls;

@@ -5,6 +5,7 @@
 #include "run/place.h"
 #include "run/roles.h"
 #include "run/tenure.h"
+#include "run/timeline.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -17,6 +18,7 @@ typedef struct {
     hr_tenure tenure;
     hr_roles roles;
     hr_progress progress;
+    hr_timeline timeline;
     int64_t epoch, first_step;
     hr_error actor_error, learner_error;
     atomic_bool actor_stop, steps_ended, learner_ended;
@@ -58,12 +60,22 @@ static void redraw(training *run, hr_store *store) {
         hr_progress_redraw(&run->progress, summary.ledger.produced);
 }
 
-static void note_presence(training *run) {
+// `seconds` have passed since the last call.
+static void note_presence(training *run, double seconds) {
+    hr_learner *learner = &run->roles.learner;
     pthread_mutex_lock(&run->progress.lock);
     int64_t step = run->progress.position.step;
     pthread_mutex_unlock(&run->progress.lock);
     hr_presence_note(run->tenure.presence, HR_ROLE_LEARNER, (hr_weights_version){run->epoch, step},
                      step - run->first_step);
+    hr_activity activity = hr_learner_activity(learner);
+    hr_load load = {.busy = activity == HR_COMPUTING};
+    hr_presence_spend(run->tenure.presence, load, seconds);
+    if (!atomic_load(&run->steps_ended))
+        hr_timeline_note(&run->timeline,
+                         (hr_moment){step, load.busy, activity == HR_STORING,
+                                     hr_evaluator_backlog(&learner->evaluator) > 0},
+                         seconds);
 }
 
 // The actor has a stop of its own, as it ends before the last evaluations do.
@@ -74,16 +86,19 @@ static void watch(training *run) {
     hr_error ignored; // the roles meet the same faults, and report them
     if (hr_log_is_live())
         hr_store_open_at(&store, &address, HR_STORE_READ_ONLY, &ignored);
+    double noted_at = hr_now();
     for (double drawn_at = 0; !atomic_load(&run->learner_ended); hr_sleep(watch_interval_s)) {
         if (atomic_load(run->options->stop))
             atomic_store(&run->actor_stop, true);
-        note_presence(run);
+        double now = hr_now();
+        note_presence(run, now - noted_at);
+        noted_at = now;
         if (store && hr_now() > drawn_at + redraw_interval_s) {
             drawn_at = hr_now();
             redraw(run, store);
         }
     }
-    note_presence(run);
+    note_presence(run, 0);
     hr_store_close(store);
 }
 
@@ -147,7 +162,9 @@ static bool train(training *run, hr_error *err) {
         hr_log("the learner is ready, and trains on what `headrace actor` delivers to %s",
                hr_store_title(learner->store));
     hr_progress_open(&run->progress, run->config, learner->position);
-    bool ok = run_roles(run, err);
+    bool ok = hr_timeline_open(&run->timeline, run->config, learner->position, err) &&
+              run_roles(run, err);
+    hr_timeline_close(&run->timeline);
     hr_progress_close(&run->progress);
     return ok ? record_ending(learner, err) : record_failure(run, err);
 }

@@ -32,6 +32,7 @@ typedef struct {
     bool (*summarize)(hr_store *, hr_store_summary *, hr_named_sums *or_null, hr_error *);
     bool (*size)(hr_store *, int64_t *bytes, hr_error *);
     bool (*scan)(hr_store *, int64_t from, hr_stored_group *, bool *found, hr_error *);
+    bool (*list)(hr_store *, int64_t before, hr_stored_group *, size_t *count, hr_error *);
     bool (*report)(hr_store *, const hr_worker *, hr_error *);
     bool (*list_workers)(hr_store *, hr_worker **, size_t *count, hr_error *);
     bool (*lease)(hr_store *, uint64_t worker, double ttl_s, bool *held, hr_error *);

@@ -29,7 +29,7 @@ static const char schema[] =
 
     "CREATE TABLE workers (arrival INTEGER PRIMARY KEY, id INTEGER UNIQUE, name TEXT, role INTEGER,"
     " ranks INTEGER, epoch INTEGER, step INTEGER, done INTEGER, rate REAL, has_left INTEGER,"
-    " seen REAL);"
+    " seen REAL, busy REAL, generating REAL, waiting REAL, held REAL, no_room REAL);"
     "CREATE TABLE lease (worker INTEGER, expires REAL);"
     "INSERT INTO lease VALUES (0, 0);"
     "CREATE TABLE manifest (text TEXT);"
@@ -38,7 +38,8 @@ static const char schema[] =
     // `fate_step` is the step that took or retired the group, and 0 where no rollback applies.
     "CREATE TABLE groups (id INTEGER PRIMARY KEY, episodes INTEGER, failed INTEGER,"
     " verdict INTEGER, oldest_version INTEGER, reward_sum REAL, successes INTEGER, judged INTEGER,"
-    " cut INTEGER, sampled_tokens INTEGER, stage INTEGER, fate_step INTEGER);"
+    " cut INTEGER, sampled_tokens INTEGER, stage INTEGER, fate_step INTEGER,"
+    " lowest_reward REAL, highest_reward REAL);"
     "CREATE INDEX ready_groups ON groups (oldest_version, id) WHERE stage = 0;"
     "CREATE INDEX groups_by_step ON groups (fate_step) WHERE fate_step > 0;"
 
@@ -167,6 +168,7 @@ static const hr_store_backend backend = {
     .summarize = hr_sqlite_summarize,
     .size = hr_sqlite_size,
     .scan = hr_sqlite_scan,
+    .list = hr_sqlite_list,
     .report = hr_sqlite_report,
     .list_workers = hr_sqlite_list_workers,
     .lease = hr_sqlite_lease,

@@ -26,10 +26,12 @@ static inline hr_sqlite_store *hr_sqlite_of(hr_store *store) {
 
 // sqlite_read.c
 
+#define HR_SQLITE_SELECT_HEADERS                                                                   \
+    "SELECT id, episodes, failed, verdict, oldest_version, reward_sum, successes, judged, cut, "   \
+    "sampled_tokens, stage, fate_step, lowest_reward, highest_reward"
 // Selects the rows that hr_sqlite_read_group reads.
 #define HR_SQLITE_SELECT_GROUPS                                                                    \
-    "SELECT id, episodes, failed, verdict, oldest_version, reward_sum, successes, judged, cut, "   \
-    "sampled_tokens, stage, fate_step, checksum, record FROM groups LEFT JOIN records USING (id) "
+    HR_SQLITE_SELECT_HEADERS ", checksum, record FROM groups LEFT JOIN records USING (id) "
 
 bool hr_sqlite_read_group(hr_sql *sql, sqlite3_stmt *row, hr_stored_group *group, hr_error *err);
 // `time` decides which claims are live.
@@ -37,6 +39,8 @@ bool hr_sqlite_read_queue(hr_sql *sql, double time, hr_store_queue *queue, hr_er
 bool hr_sqlite_summarize(hr_store *store, hr_store_summary *summary, hr_named_sums *named,
                          hr_error *err);
 bool hr_sqlite_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,
+                    hr_error *err);
+bool hr_sqlite_list(hr_store *store, int64_t before, hr_stored_group *groups, size_t *count,
                     hr_error *err);
 // With a query for one group, whose id is `from` or more.
 bool hr_sqlite_scan_with(hr_store *store, const char *query, const hr_sql_value *values,

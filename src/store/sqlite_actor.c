@@ -20,12 +20,14 @@ static bool insert_group(hr_sql *sql, const hr_group_header *header, const void 
         HR_SQL_INT(header->cut),
         HR_SQL_INT(header->sampled_tokens),
         HR_SQL_INT(hr_store_first_fate(header->verdict)),
+        HR_SQL_REAL(header->lowest_reward),
+        HR_SQL_REAL(header->highest_reward),
     };
     hr_sql_value content[] = {HR_SQL_INT(header->id),
                               HR_SQL_INT((int64_t)hr_store_checksum(header->id, record, size)),
                               HR_SQL_BLOB(record, size)};
-    return hr_sql_run(sql, "INSERT INTO groups VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)", group,
-                      err) &&
+    return hr_sql_run(sql, "INSERT INTO groups VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?)",
+                      group, err) &&
            hr_sql_run(sql, "INSERT INTO records VALUES (?, ?, ?)", content, err);
 }
 

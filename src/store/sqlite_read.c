@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdio.h>
 
-bool hr_sqlite_read_group(hr_sql *sql, sqlite3_stmt *row, hr_stored_group *group, hr_error *err) {
+static bool read_header(hr_sql *sql, sqlite3_stmt *row, hr_stored_group *group, hr_error *err) {
     int64_t verdict = sqlite3_column_int64(row, 3), stage = sqlite3_column_int64(row, 10);
     if (verdict < 0 || verdict > HR_VERDICT_FAILED || stage < 0 || stage >= HR_STAGE_COUNT)
         return hr_sql_fail_damaged(sql, "a group has an unknown fate", err);
@@ -17,6 +17,8 @@ bool hr_sqlite_read_group(hr_sql *sql, sqlite3_stmt *row, hr_stored_group *group
         .verdict = (hr_verdict)verdict,
         .oldest_version = sqlite3_column_int64(row, 4),
         .reward_sum = sqlite3_column_double(row, 5),
+        .lowest_reward = sqlite3_column_double(row, 12),
+        .highest_reward = sqlite3_column_double(row, 13),
         .successes = sqlite3_column_int64(row, 6),
         .judged = sqlite3_column_int64(row, 7),
         .cut = sqlite3_column_int64(row, 8),
@@ -24,11 +26,17 @@ bool hr_sqlite_read_group(hr_sql *sql, sqlite3_stmt *row, hr_stored_group *group
     };
     group->fate = stage == HR_STAGE_TAKEN ? HR_FATE_WAITING : (hr_fate)stage;
     group->trained_step = stage == HR_FATE_TRAINED ? sqlite3_column_int64(row, 11) : 0;
-    const void *record = sqlite3_column_blob(row, 13);
+    return true;
+}
+
+bool hr_sqlite_read_group(hr_sql *sql, sqlite3_stmt *row, hr_stored_group *group, hr_error *err) {
+    if (!read_header(sql, row, group, err))
+        return false;
+    const void *record = sqlite3_column_blob(row, 15);
     if (!record && sqlite3_errcode(sql->db) == SQLITE_NOMEM)
         return hr_no_memory(err);
-    size_t size = (size_t)sqlite3_column_bytes(row, 13);
-    group->damaged = (uint64_t)sqlite3_column_int64(row, 12) !=
+    size_t size = (size_t)sqlite3_column_bytes(row, 15);
+    group->damaged = (uint64_t)sqlite3_column_int64(row, 14) !=
                      hr_store_checksum(group->header.id, record, size);
     hr_buf_truncate(&group->record, 0);
     hr_buf_append(&group->record, record, size);
@@ -165,6 +173,25 @@ bool hr_sqlite_scan(hr_store *store, int64_t from, hr_stored_group *group, bool 
                     hr_error *err) {
     return hr_sqlite_scan_with(store, HR_SQLITE_SELECT_GROUPS "WHERE id >= ? ORDER BY id LIMIT 1",
                                &HR_SQL_INT(from), from, group, found, err);
+}
+
+bool hr_sqlite_list(hr_store *store, int64_t before, hr_stored_group *groups, size_t *count,
+                    hr_error *err) {
+    hr_sql *sql = &hr_sqlite_of(store)->sql;
+    sqlite3_stmt *row = NULL;
+    bool ok =
+        hr_sql_begin(sql, HR_SQL_READ, err) &&
+        hr_sql_first(sql, HR_SQLITE_SELECT_HEADERS " FROM groups WHERE id < ? ORDER BY id DESC",
+                     &HR_SQL_INT(before), &row, err);
+    while (ok && row && *count < HR_MOST_LISTED) {
+        hr_stored_group *group = &groups[(*count)++];
+        ok = read_header(sql, row, group, err) &&
+             (group->header.id < before ||
+              hr_sql_fail_damaged(sql, "its groups are out of order", err)) &&
+             hr_sql_next(sql, &row, err);
+        before = group->header.id;
+    }
+    return hr_sql_end(sql, ok, err);
 }
 
 bool hr_sqlite_scan_with(hr_store *store, const char *query, const hr_sql_value *values,

@@ -13,8 +13,10 @@ static bool add_worker(hr_sql *sql, const hr_sql_value *values, hr_error *err) {
                       "DELETE FROM workers WHERE arrival IN (SELECT arrival FROM workers"
                       " ORDER BY seen, arrival LIMIT max(0, (SELECT count(*) FROM workers) - ?))",
                       &HR_SQL_INT(HR_MAX_WORKERS - 1), err) &&
-           hr_sql_run(sql, "INSERT INTO workers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                      values, err);
+           hr_sql_run(
+               sql,
+               "INSERT INTO workers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+               values, err);
 }
 
 bool hr_sqlite_report(hr_store *store, const hr_worker *worker, hr_error *err) {
@@ -26,15 +28,19 @@ bool hr_sqlite_report(hr_store *store, const hr_worker *worker, hr_error *err) {
         HR_SQL_INT(worker->version.epoch), HR_SQL_INT(worker->version.step),
         HR_SQL_INT(worker->done),          HR_SQL_REAL(worker->rate),
         HR_SQL_INT(worker->left),          HR_SQL_REAL(hr_wall_time()),
+        HR_SQL_REAL(worker->load.busy),    HR_SQL_REAL(worker->load.generating),
+        HR_SQL_REAL(worker->load.waiting), HR_SQL_REAL(worker->load.held),
+        HR_SQL_REAL(worker->load.full),
     };
-    ok =
-        ok &&
-        hr_sql_run(sql,
-                   "UPDATE workers SET (name, role, ranks, epoch, step, done, rate, has_left, seen)"
-                   " = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) WHERE id = ?1",
-                   values, err) &&
-        (sqlite3_changes(sql->db) > 0 || add_worker(sql, values, err)) &&
-        (!worker->left || hr_sql_run(sql, "DELETE FROM line WHERE worker = ?", values, err));
+    ok = ok &&
+         hr_sql_run(
+             sql,
+             "UPDATE workers SET (name, role, ranks, epoch, step, done, rate, has_left, seen,"
+             " busy, generating, waiting, held, no_room)"
+             " = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15) WHERE id = ?1",
+             values, err) &&
+         (sqlite3_changes(sql->db) > 0 || add_worker(sql, values, err)) &&
+         (!worker->left || hr_sql_run(sql, "DELETE FROM line WHERE worker = ?", values, err));
     return hr_sql_end(sql, ok, err);
 }
 
@@ -52,6 +58,9 @@ static bool read_worker(hr_sql *sql, sqlite3_stmt *row, hr_worker *worker, hr_er
         .version = {sqlite3_column_int64(row, 4), sqlite3_column_int64(row, 5)},
         .done = sqlite3_column_int64(row, 6),
         .rate = sqlite3_column_double(row, 7),
+        .load = {sqlite3_column_double(row, 10), sqlite3_column_double(row, 11),
+                 sqlite3_column_double(row, 12), sqlite3_column_double(row, 13),
+                 sqlite3_column_double(row, 14)},
         .left = sqlite3_column_int64(row, 8) != 0,
         .silent_s = fmax(0, hr_wall_time() - sqlite3_column_double(row, 9)),
     };
@@ -65,10 +74,11 @@ bool hr_sqlite_list_workers(hr_store *store, hr_worker **workers, size_t *count,
     size_t listed = 0, capacity = 0;
     sqlite3_stmt *row = NULL;
     bool ok = hr_sql_begin(sql, HR_SQL_READ, err) &&
-              hr_sql_first(sql,
-                           "SELECT id, name, role, ranks, epoch, step, done, rate, has_left, seen"
-                           " FROM workers ORDER BY arrival LIMIT ?",
-                           &HR_SQL_INT(HR_MAX_WORKERS), &row, err);
+              hr_sql_first(
+                  sql,
+                  "SELECT id, name, role, ranks, epoch, step, done, rate, has_left, seen,"
+                  " busy, generating, waiting, held, no_room FROM workers ORDER BY arrival LIMIT ?",
+                  &HR_SQL_INT(HR_MAX_WORKERS), &row, err);
     while (ok && row)
         ok = (hr_grow(&list, &capacity, listed + 1, sizeof *list) || hr_no_memory(err)) &&
              read_worker(sql, row, &list[listed++], err) && hr_sql_next(sql, &row, err);

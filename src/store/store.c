@@ -155,6 +155,9 @@ static bool check_header(const hr_group_header *header, hr_error *err) {
         return hr_fail(err, "%d is no verdict", (int)header->verdict);
     if (!isfinite(header->reward_sum))
         return hr_fail(err, "reward_sum is %g, and must be finite", header->reward_sum);
+    if (!isfinite(header->lowest_reward) || !isfinite(header->highest_reward))
+        return hr_fail(err, "the rewards are from %g to %g, and must be finite",
+                       header->lowest_reward, header->highest_reward);
     for (size_t i = 0; header->named && i < header->named->count; i++)
         if (!check_named(&header->named->items[i], err))
             return false;
@@ -336,4 +339,10 @@ bool hr_store_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *
                    hr_error *err) {
     *found = false;
     return backend_of(store)->scan(store, from, group, found, err);
+}
+
+bool hr_store_list(hr_store *store, int64_t before, hr_stored_group *groups, size_t *count,
+                   hr_error *err) {
+    *count = 0;
+    return backend_of(store)->list(store, before > 0 ? before : 0, groups, count, err);
 }

@@ -75,7 +75,8 @@ typedef struct {
     int64_t episodes, failed; // the second is part of the first
     hr_verdict verdict;
     int64_t oldest_version; // the learner step behind its oldest sampled token
-    double reward_sum;      // over the episodes that did not fail; finite
+    // Over the episodes that did not fail, and finite. The bounds spare a search most records.
+    double reward_sum, lowest_reward, highest_reward;
     int64_t successes, judged, cut;
     int64_t sampled_tokens; // for a replay window, the group's samples
     // May be NULL. They go into the totals, which take no more than HR_MAX_NAMES names, and are not
@@ -206,6 +207,13 @@ bool hr_store_read_backlog(hr_store *store, hr_store_backlog *backlog, hr_error 
 
 typedef enum { HR_ROLE_ACTOR, HR_ROLE_LEARNER, HR_ROLE_STANDBY } hr_role;
 
+// Means since a worker's last report.
+typedef struct {
+    double busy;                // the share of the time in which it computed
+    double generating, waiting; // an actor's episodes: with the model, and with the environment
+    double held, full; // the shares in which max_staleness, or a lack of room, let no group start
+} hr_load;
+
 typedef struct {
     uint64_t id;    // random and not 0, for one life of a process
     char name[128]; // UTF-8, such as HOST:PID
@@ -214,8 +222,9 @@ typedef struct {
     hr_weights_version version; // that it holds
     int64_t done;               // an actor's delivered episodes, or a learner's steps
     double rate;                // of those, a second, of late
-    bool left;                  // it ended in good order
-    double silent_s;            // since its last report; set by the store
+    hr_load load;
+    bool left;       // it ended in good order
+    double silent_s; // since its last report; set by the store
 } hr_worker;
 
 // Beyond this many, the store forgets those that have been silent for longest.
@@ -274,6 +283,13 @@ bool hr_store_size(hr_store *store, int64_t *bytes, hr_error *err);
 // Reads the group with the lowest id at or above `from`, and sets *found. To scan, start at 0 and
 // go on from header.id + 1. Nothing is locked between calls.
 bool hr_store_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,
+                   hr_error *err);
+
+enum { HR_MOST_LISTED = 512 };
+
+// Fills `groups` with up to HR_MOST_LISTED of those below the id `before`, the highest first, and
+// without their records.
+bool hr_store_list(hr_store *store, int64_t before, hr_stored_group *groups, size_t *count,
                    hr_error *err);
 
 #endif

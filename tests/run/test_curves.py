@@ -22,9 +22,11 @@ def test_a_part_is_averaged_over_the_episodes_that_have_it(toy):
     rows.append({"parts": {"all": 100}, "fault": "error"})
     run = toy(SYNCHRONOUS | {"eval.every": 5, "eval.data": "rows.jsonl"}, rows=rows)
     run.train()
+    before_resume = len(run.episodes())  # a group may have come after the last step
     run.train("learn.steps=5")
     episodes, seen = run.episodes(), 0
     for line in run.metrics():
+        seen = before_resume if line["step"] == 4 else seen
         fresh, seen = episodes[seen : line["episodes"]], line["episodes"]
         assert line["reward/all"] == mean_part(fresh, "all")
         assert line.get("reward/some") == mean_part(fresh, "some")

@@ -22,7 +22,8 @@ static void make_group(int64_t id, hr_group_header *header, hr_named_sums *named
                                     hr_random_uniform(&random), i, &test_error));
     for (int64_t i = 0; i < id * 7; i++)
         hr_buf_putc(record, (char)hr_random_next(&random));
-    *header = (hr_group_header){id, 9, 1, (hr_verdict)(id % 3), 5, id / 8.0, 2, 3, 4, 77, named};
+    *header =
+        (hr_group_header){id, 9, 1, (hr_verdict)(id % 3), 5, id / 8.0, -1, 6, 2, 3, 4, 77, named};
 }
 
 static bool keep(hr_spool *spool, int64_t id) {
@@ -49,7 +50,8 @@ static bool take(void *context, const hr_group_header *got, const void *bytes, s
     make_group(got->id, &want, &named, &record);
     require(got->episodes == 9 && got->failed == 1 && got->verdict == want.verdict &&
             got->oldest_version == 5 && got->reward_sum == want.reward_sum && got->successes == 2 &&
-            got->judged == 3 && got->cut == 4 && got->sampled_tokens == 77);
+            got->lowest_reward == -1 && got->highest_reward == 6 && got->judged == 3 &&
+            got->cut == 4 && got->sampled_tokens == 77);
     require(size == record.size && memcmp(bytes, hr_buf_text(&record), size) == 0);
     require(got->named->count == named.count);
     for (size_t i = 0; i < named.count; i++) {

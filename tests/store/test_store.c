@@ -292,6 +292,33 @@ static void a_reason_stays_text_and_is_cut_between_characters(void **state) {
     hr_store_close(store);
 }
 
+static void headers_are_listed_from_the_newest_in_pages(void **state) {
+    (void)state;
+    enum { GROUPS = HR_MOST_LISTED + 3 };
+    static hr_stored_group listed[HR_MOST_LISTED];
+    hr_path folder = scratch_folder();
+    hr_store *store = start_run(folder.text);
+    for (int i = 0; i < GROUPS; i++) {
+        hr_group_header header = plain_header(claim_id(store), HR_VERDICT_USABLE, 0);
+        header.lowest_reward = -0.1 * i;
+        header.highest_reward = i;
+        assert_ok(hr_store_deliver(store, &header, &header.id, sizeof header.id, &test_error));
+    }
+    int64_t taken;
+    require(take_ids(store, 1, 0, &taken) && try_commit(store, 1, NULL));
+    size_t count;
+    assert_ok(hr_store_list(store, INT64_MAX, listed, &count, &test_error));
+    require(count == HR_MOST_LISTED);
+    for (int i = 0, id = GROUPS - 1; i < HR_MOST_LISTED; i++, id--)
+        require(listed[i].header.id == id && listed[i].header.lowest_reward == -0.1 * id &&
+                listed[i].header.highest_reward == id && listed[i].record.size == 0);
+    assert_ok(hr_store_list(store, 3, listed, &count, &test_error));
+    require(count == 3 && listed[1].fate == HR_FATE_WAITING && listed[2].trained_step == 1);
+    assert_ok(hr_store_list(store, 0, listed, &count, &test_error));
+    require(count == 0);
+    hr_store_close(store);
+}
+
 static void wrong_calls_are_refused(void **state) {
     (void)state;
     hr_path folder = scratch_folder();
@@ -332,6 +359,7 @@ int main(void) {
         cmocka_unit_test(a_large_batch_of_records_of_any_size_comes_back),
         cmocka_unit_test(sums_keep_every_digit),
         cmocka_unit_test(a_reason_stays_text_and_is_cut_between_characters),
+        cmocka_unit_test(headers_are_listed_from_the_newest_in_pages),
         cmocka_unit_test(wrong_calls_are_refused),
     };
     return run_on_both_stores(tests);

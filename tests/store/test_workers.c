@@ -32,7 +32,8 @@ static void a_report_replaces_the_last_and_keeps_its_place(void **state) {
     report(store, (hr_worker){.id = bob});
     hr_sleep(0.02);
     const char *name = "é '\"%s\" \r\n\t:1";
-    hr_worker last = {cyd, "", HR_ROLE_LEARNER, 4, {2, 7}, 1234567890123, 0.1, true, 99};
+    hr_worker last = {cyd,           "",  HR_ROLE_LEARNER,      4,    {2, 7},
+                      1234567890123, 0.1, {0.5, 2, 3, 0.25, 1}, true, 99};
     snprintf(last.name, sizeof last.name, "%s", name);
     report(store, last);
     hr_store *reader = open_store(folder.text, HR_STORE_READ_ONLY);
@@ -44,6 +45,9 @@ static void a_report_replaces_the_last_and_keeps_its_place(void **state) {
     assert_string_equal(hr_role_name(workers[2].role), "actor");
     require(workers[0].ranks == 4 && workers[0].version.epoch == 2 && workers[0].version.step == 7);
     require(workers[0].done == last.done && workers[0].rate == last.rate);
+    const hr_load *load = &workers[0].load;
+    require(load->busy == 0.5 && load->generating == 2 && load->waiting == 3 &&
+            load->held == 0.25 && load->full == 1);
     require(workers[0].left && !workers[1].left);
     require(workers[0].silent_s >= 0 && workers[1].silent_s > workers[0].silent_s + 0.01);
     free(workers);

@@ -1,13 +1,8 @@
 #include "env/code/scripts.h"
 
-#define EMBED(name)                                                                                \
-    __asm__(".pushsection .rodata\n"                                                               \
-            ".globl hr_" #name "\n"                                                                \
-            ".hidden hr_" #name "\n"                                                               \
-            "hr_" #name ":\n"                                                                      \
-            ".incbin \"" HR_SANDBOX_FOLDER "/" #name ".py\"\n"                                     \
-            ".byte 0\n"                                                                            \
-            ".popsection")
+#include "base/embed.h"
+
+#define EMBED(name) HR_EMBED(hr_##name, HR_SANDBOX_FOLDER "/" #name ".py")
 
 EMBED(sandbox_judge);
 EMBED(sandbox_remote);

@@ -12,7 +12,7 @@ enum { MOST_RECORD_BYTES = 512 << 20 };
 // Opaque to the scripts, so that no number of it passes through a double. Little-endian.
 typedef struct {
     int64_t episodes, failed, verdict, oldest_version;
-    double reward_sum;
+    double reward_sum, lowest_reward, highest_reward;
     int64_t successes, judged, cut, sampled_tokens;
     uint64_t checksum;
 } stored_header;
@@ -34,7 +34,8 @@ bool hr_redis_deliver(hr_store *store, const hr_group_header *header, const void
                        header->id, size, store->title, MOST_RECORD_BYTES);
     stored_header stored = {header->episodes,       header->failed,
                             header->verdict,        header->oldest_version,
-                            header->reward_sum,     header->successes,
+                            header->reward_sum,     header->lowest_reward,
+                            header->highest_reward, header->successes,
                             header->judged,         header->cut,
                             header->sampled_tokens, hr_store_checksum(header->id, record, size)};
     hr_buf named = {0};
@@ -70,6 +71,8 @@ static bool read_header(hr_store *store, const redisReply *shown, hr_stored_grou
         .verdict = (hr_verdict)stored.verdict,
         .oldest_version = stored.oldest_version,
         .reward_sum = stored.reward_sum,
+        .lowest_reward = stored.lowest_reward,
+        .highest_reward = stored.highest_reward,
         .successes = stored.successes,
         .judged = stored.judged,
         .cut = stored.cut,
@@ -124,4 +127,14 @@ bool hr_redis_scan_step(hr_store *store, int64_t step, int64_t from, hr_stored_g
                         bool *found, hr_error *err) {
     hr_redis_call call = {HR_LUA_SCAN_STEP, .numbers = {(double)step, (double)from}};
     return scan_with(store, &call, group, found, err);
+}
+
+bool hr_redis_list(hr_store *store, int64_t before, hr_stored_group *groups, size_t *count,
+                   hr_error *err) {
+    hr_redis_call call = {HR_LUA_LIST, .numbers = {(double)before, HR_MOST_LISTED}};
+    const redisReply *shown = hr_redis_run(store, &call, "a", err);
+    bool ok = shown != NULL;
+    for (hr_redis_entry entry; ok && *count < shown->elements && *count < HR_MOST_LISTED; ++*count)
+        ok = read_header(store, shown->element[*count], &groups[*count], &entry, err);
+    return ok;
 }

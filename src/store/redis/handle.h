@@ -75,6 +75,8 @@ bool hr_redis_read_groups(hr_store *store, const redisReply *shown, hr_stored_gr
                           size_t most, size_t *count, hr_error *err);
 bool hr_redis_scan(hr_store *store, int64_t from, hr_stored_group *group, bool *found,
                    hr_error *err);
+bool hr_redis_list(hr_store *store, int64_t before, hr_stored_group *groups, size_t *count,
+                   hr_error *err);
 bool hr_redis_scan_step(hr_store *store, int64_t step, int64_t from, hr_stored_group *group,
                         bool *found, hr_error *err);
 

@@ -100,6 +100,7 @@ static const hr_store_backend backend = {
     .summarize = hr_redis_summarize,
     .size = hr_redis_size,
     .scan = hr_redis_scan,
+    .list = hr_redis_list,
     .report = hr_redis_report,
     .list_workers = hr_redis_list_workers,
     .lease = hr_redis_lease,

@@ -1,20 +1,14 @@
 #include "store/redis/scripts.h"
 
+#include "base/embed.h"
+
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
-#define EMBED(name)                                                                                \
-    extern const char hr_lua_##name[];                                                             \
-    __asm__(".pushsection .rodata\n"                                                               \
-            ".globl hr_lua_" #name "\n"                                                            \
-            ".hidden hr_lua_" #name "\n"                                                           \
-            "hr_lua_" #name ":\n"                                                                  \
-            ".incbin \"" HR_LUA_FOLDER "/" #name ".lua\"\n"                                        \
-            ".byte 0\n"                                                                            \
-            ".popsection")
+#define EMBED(name) HR_EMBED(hr_lua_##name, HR_LUA_FOLDER "/" #name ".lua")
 
 EMBED(batches);
 EMBED(claims);
@@ -63,6 +57,7 @@ static const struct {
     [HR_LUA_SUMMARIZE] = {"summarize", .effect = READS},
     [HR_LUA_SCAN] = {"scan", .effect = READS},
     [HR_LUA_SCAN_STEP] = {"scan_step", .effect = READS},
+    [HR_LUA_LIST] = {"list", .effect = READS},
     [HR_LUA_REPORT] = {"report", .effect = CHANGES},
     [HR_LUA_LIST_WORKERS] = {"list_workers", .effect = READS},
     [HR_LUA_LEASE] = {"lease", CHANGES, .numbered = true},

@@ -30,6 +30,7 @@ typedef enum {
     HR_LUA_SUMMARIZE,
     HR_LUA_SCAN,
     HR_LUA_SCAN_STEP,
+    HR_LUA_LIST,
     HR_LUA_REPORT,
     HR_LUA_LIST_WORKERS,
     HR_LUA_LEASE,

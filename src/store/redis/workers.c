@@ -11,6 +11,7 @@ typedef struct {
     hr_weights_version version;
     int64_t done, left;
     double rate;
+    hr_load load;
     char name[sizeof((hr_worker){0}.name)];
 } report;
 
@@ -21,8 +22,8 @@ typedef struct {
 } stored_report;
 
 bool hr_redis_report(hr_store *store, const hr_worker *worker, hr_error *err) {
-    report sent = {worker->id,   worker->role, worker->ranks,       worker->version,
-                   worker->done, worker->left, .rate = worker->rate};
+    report sent = {worker->id,   worker->role, worker->ranks,        worker->version,
+                   worker->done, worker->left, .rate = worker->rate, .load = worker->load};
     memcpy(sent.name, worker->name, strnlen(worker->name, sizeof sent.name - 1));
     hr_redis_call call = {HR_LUA_REPORT, .numbers = {HR_MAX_WORKERS, worker->left},
                           .texts = {{&worker->id, sizeof worker->id}, {&sent, sizeof sent}}};
@@ -68,6 +69,7 @@ bool hr_redis_list_workers(hr_store *store, hr_worker **workers, size_t *count, 
             .version = stored.report.version,
             .done = stored.report.done,
             .rate = stored.report.rate,
+            .load = stored.report.load,
             .left = stored.report.left,
             .silent_s = fmax((double)reply->element[0]->integer - stored.heard_us, 0) / 1e6,
         };

@@ -4,6 +4,7 @@
 #include "task/agent/player.h"
 #include "task/common/dataset.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -108,6 +109,8 @@ static bool advance(void *actor, double max_wait, bool *worked, hr_error *err) {
 
 static void count_episode(hr_group_header *header, const hr_episode *episode) {
     header->reward_sum += episode->reward;
+    header->lowest_reward = fmin(header->lowest_reward, episode->reward);
+    header->highest_reward = fmax(header->highest_reward, episode->reward);
     header->successes += episode->success == HR_SUCCESS_YES;
     header->judged += episode->success != HR_SUCCESS_UNKNOWN;
     header->cut += episode->cut;
@@ -122,14 +125,19 @@ static void count_episode(hr_group_header *header, const hr_episode *episode) {
 }
 
 static hr_group_header summarize(const hr_method *method, const hr_episode_group *group) {
-    hr_group_header header = {
-        .id = group->id, .episodes = (int64_t)group->count, .oldest_version = INT32_MAX};
+    hr_group_header header = {.id = group->id,
+                              .episodes = (int64_t)group->count,
+                              .oldest_version = INT32_MAX,
+                              .lowest_reward = INFINITY,
+                              .highest_reward = -INFINITY};
     for (size_t i = 0; i < group->count; i++) {
         const hr_episode *episode = &group->episodes[i];
         header.failed += episode->failed;
         if (!episode->failed)
             count_episode(&header, episode);
     }
+    if (header.failed == header.episodes)
+        header.lowest_reward = header.highest_reward = 0;
     if (header.sampled_tokens == 0)
         header.oldest_version = 0;
     header.verdict = header.failed == header.episodes     ? HR_VERDICT_FAILED
@@ -154,6 +162,12 @@ static bool collect(void *actor, hr_group_header *header, hr_buf *record, bool *
            hr_episode_group_encode(group, record, err);
 }
 
+static void count(void *actor, hr_load *load) {
+    const hr_player *player = &((agent_actor *)actor)->player;
+    load->generating = hr_engine_generating(player->engine);
+    load->waiting = player->playing - load->generating;
+}
+
 // The last evaluations need what its episodes hold, such as a server's places or an agent's time.
 static void abandon(void *actor) {
     agent_actor *self = actor;
@@ -171,5 +185,6 @@ const hr_actor_calls hr_agent_actor = {
     .start = start,
     .advance = advance,
     .collect = collect,
+    .count = count,
     .abandon = abandon,
 };

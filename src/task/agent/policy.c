@@ -359,7 +359,10 @@ static bool report(const hr_method *method, const hr_policy_stats *stats, json_t
 bool hr_policy_report_step(const hr_policy *policy, int64_t rows, json_t *metrics, hr_error *err) {
     const hr_policy_stats *step = &policy->step;
     json_t *figures = json_pack(
-        "{so so* sI sI sI}", "batch_reward", hr_json_float((float)step->reward), "overlong_penalty",
+        "{so so so so* sI sI sI}", "batch_reward", hr_json_float((float)step->reward),
+        "episode_length", hr_json_float((float)step->tokens / (float)step->episodes),
+        "sampled_length", hr_json_float((float)step->trained_tokens / (float)step->episodes),
+        "overlong_penalty",
         policy->method->overlong_penalty > 0 ? hr_json_float((float)step->penalty) : NULL, "tokens",
         (json_int_t)step->tokens, "trained_tokens", (json_int_t)step->trained_tokens,
         "computed_tokens", (json_int_t)rows);

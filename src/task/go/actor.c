@@ -82,6 +82,8 @@ static bool collect(void *opaque, hr_group_header *header, hr_buf *record, bool 
     *header = (hr_group_header){.id = id,
                                 .episodes = 1,
                                 .verdict = samples ? HR_VERDICT_USABLE : HR_VERDICT_NO_SIGNAL,
+                                .lowest_reward = isnan(outcome) ? 0 : outcome,
+                                .highest_reward = isnan(outcome) ? 0 : outcome,
                                 .cut = turns > 0 && isnan(outcome),
                                 .sampled_tokens = samples,
                                 .named = &self->curves};

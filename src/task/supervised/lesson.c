@@ -126,5 +126,5 @@ bool hr_lesson_batches(hr_lesson *lesson, hr_batch_score *score, hr_error *err) 
 }
 
 void hr_set_mean(json_t *metrics, const char *key, double sum, int64_t count) {
-    json_object_set_new(metrics, key, hr_json_float((float)(sum / (double)count)));
+    hr_json_set_float(metrics, key, sum / (double)count);
 }

@@ -15,6 +15,12 @@ function calls.scan()
     return show(get_groups(redis.call('ZRANGEBYLEX', stored_key, from, '+', 'LIMIT', '0', '1')))
 end
 
+function calls.list()
+    local before, most = numbers(2)
+    return show(get_groups(redis.call('ZREVRANGEBYLEX', stored_key, '(' .. padded(before), '-',
+                                      'LIMIT', '0', whole(most))))
+end
+
 function calls.scan_step()
     local step, from = numbers(2)
     local start, stop = '[' .. padded(step) .. padded(from), '(' .. padded(step + 1)
