@@ -46,6 +46,8 @@ test_packages=(
     "redis-server command -v redis-server"
     "openmpi-bin command -v mpirun"
     "iproute2 command -v ip"
+    "chromium command -v chromium"
+    "chromium-driver command -v chromedriver"
     "time test -x /usr/bin/time"
     "libcmocka-dev pkg-config cmocka"
     "libopenblas-dev pkg-config openblas"

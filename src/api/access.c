@@ -1,47 +1,16 @@
 #include "api/access.h"
 
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
-#include <stdio.h>
-#include <string.h>
-
-// Comparing digests takes the same time whatever the key's bytes and length.
-static bool bears_key(const char *header, const char *key) {
-    static const char scheme[] = "Bearer ";
-    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
-        return false;
-    const char *given = header + strlen(scheme);
-    unsigned char theirs[SHA256_DIGEST_LENGTH], ours[SHA256_DIGEST_LENGTH];
-    return SHA256((const unsigned char *)given, strlen(given), theirs) &&
-           SHA256((const unsigned char *)key, strlen(key), ours) &&
-           CRYPTO_memcmp(theirs, ours, sizeof ours) == 0;
-}
-
-// Of "host", "host:port" or "[host]:port", with or without a scheme before it.
-static bool names_loopback(const char *header) {
-    const char *scheme_end = strstr(header, "://"), *start = scheme_end ? scheme_end + 3 : header;
-    bool bracketed = *start == '[';
-    char host[64];
-    start += bracketed;
-    snprintf(host, sizeof host, "%.*s", (int)strcspn(start, bracketed ? "]" : ":"), start);
-    hr_address address;
-    hr_error not_an_address;
-    return hr_address_parse(&address, host, 0, &not_an_address) && hr_address_is_loopback(&address);
-}
+#include "net/access.h"
 
 bool hr_api_admit(const hr_exchange *exchange, const char *key, hr_api_problem *problem) {
     if (key)
-        return bears_key(hr_exchange_header(exchange, "Authorization"), key) ||
+        return hr_exchange_bears(exchange, key) ||
                hr_api_fail(problem, 401, "invalid_api_key",
                            "the API key is missing or wrong; send `Authorization: Bearer KEY`");
-    static const char *const names[] = {"Host", "Origin"};
-    for (size_t i = 0; i < HR_COUNT(names); i++) {
-        const char *header = hr_exchange_header(exchange, names[i]);
-        if (header && !names_loopback(header))
-            return hr_api_fail(problem, 403, "not_local",
-                               "the %s is '%.100s', but only localhost is served unless the server "
-                               "is started with --api-key",
-                               names[i], header);
-    }
-    return true;
+    const char *name = hr_exchange_foreign_header(exchange);
+    return !name ||
+           hr_api_fail(problem, 403, "not_local",
+                       "the %s is '%.100s', but only localhost is served unless the server "
+                       "is started with --api-key",
+                       name, hr_exchange_header(exchange, name));
 }

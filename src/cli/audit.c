@@ -102,22 +102,6 @@ static void print_duration(const json_t *outlook) {
         printf("; cost %.2f, of which idle %.2f", at(outlook, "cost"), at(outlook, "idle_cost"));
 }
 
-static const char *explain(const char *bottleneck, const char *limit) {
-    if (strcmp(limit, "max_staleness") == 0)
-        return "learn.max_staleness lets too few episodes overlap to hide its latency";
-    if (strcmp(limit, "concurrency") == 0)
-        return "rollout.concurrency lets too few episodes overlap to hide its latency";
-    if (strcmp(limit, "latency") == 0)
-        return "the run is too short, or too uneven, to hide its latency";
-    if (strcmp(bottleneck, "learner") == 0)
-        return "it is kept busy, so only a faster one shortens the run";
-    if (strcmp(bottleneck, "actor") == 0)
-        return "it cannot keep up; give it more threads";
-    if (strcmp(bottleneck, "store") == 0)
-        return "writing takes much of each step; raise learn.batch, or use a faster disk";
-    return "it cannot keep up; let it answer more requests at once";
-}
-
 static void print_verdict(const json_t *report) {
     const json_t *memory = json_object_get(report, "memory");
     const json_t *advice = json_object_get(report, "advice");
@@ -127,7 +111,7 @@ static void print_verdict(const json_t *report) {
            at(memory, "total_bytes") / gibibyte, at(memory, "learner_bytes") / gibibyte,
            at(memory, "actor_bytes") / gibibyte, at(memory, "available_bytes") / gibibyte);
     printf("Bottleneck  the %s: %s\n", bottleneck,
-           explain(bottleneck, hr_json_string_at(report, "limit")));
+           hr_audit_explain(bottleneck, hr_json_string_at(report, "limit")));
     if (!plays(report))
         return;
     printf("Advice      learn.max_staleness=%.0f, with room for %.0f episodes in "
@@ -141,7 +125,7 @@ static void print_verdict(const json_t *report) {
 
 static bool print_report(const hr_args *args, json_t *report, hr_error *err) {
     if (hr_args_text(args, "json"))
-        return hr_print_json(report, err);
+        return hr_print_json(json_incref(report), err);
     const json_t *predicted = json_object_get(report, "predicted");
     if (plays(report))
         print_latencies(json_object_get(report, "environment"));
@@ -151,7 +135,6 @@ static bool print_report(const hr_args *args, json_t *report, hr_error *err) {
     else
         print_duration(json_object_get(predicted, "configured"));
     print_verdict(report);
-    json_decref(report);
     return true;
 }
 
@@ -162,14 +145,16 @@ static bool run(const hr_args *args, hr_error *err) {
                                 .actor_price = NAN,
                                 .on_start = hr_catch_stop_signals,
                                 .stop = &hr_stop_asked};
-    json_t *report;
+    json_t *report = NULL;
     bool ok = hr_run_config_open(&config, args->subject, args->overrides,
                                  (size_t)args->override_count, hr_tasks, err) &&
               hr_args_threads(args, &options.threads, err) &&
               hr_args_real(args, "seconds", 0, 86400, &options.seconds, err) &&
               hr_args_real(args, "learner-price", 0, 1e9, &options.learner_price, err) &&
               hr_args_real(args, "actor-price", 0, 1e9, &options.actor_price, err) &&
-              hr_audit(&config, &options, &report, err) && print_report(args, report, err);
+              hr_audit(&config, &options, &report, err) && print_report(args, report, err) &&
+              (!hr_args_text(args, "save") || hr_audit_save(config.run, report, err));
+    json_decref(report);
     hr_run_config_close(&config);
     return ok;
 }
@@ -180,12 +165,13 @@ const hr_command hr_audit_command = {
     .summary = "Measure a config's parts, and predict and tune its run",
     .details =
         "It plays real episodes, up to 512 at once or rollout.concurrency, and waits for the\n"
-        "slowest. The run folder is left alone.",
+        "slowest. Without --save, the run folder is left alone.",
     .example = "headrace audit examples/calculator.yaml env.options.delay=3 --learner-price 1.50",
     .takes_overrides = true,
     .flags = {{"seconds", "N", "how long to measure each of three stages (default: 20)"},
               {"learner-price", "X", "the price of the learner's machine for an hour"},
               {"actor-price", "X", "likewise for each actor's, if it has its own"},
+              {"save", NULL, "keep the report in the run folder, for `headrace ui`"},
               HR_FLAG_THREADS,
               HR_FLAG_JSON},
     .run = run,

@@ -19,7 +19,7 @@ extern const hr_command hr_go_eval_command;
 extern const hr_command hr_go_match_command;
 extern const hr_command hr_mlcc_run_command, hr_mlcc_status_command, hr_mlcc_lab_command,
     hr_mlcc_sim_command;
-extern const hr_command hr_init_command, hr_completion_command, hr_manual_command;
+extern const hr_command hr_ui_command, hr_init_command, hr_completion_command, hr_manual_command;
 
 // Ends in NULL. The help, the manual page and completion are all made from it.
 extern const hr_command *const hr_commands[];

@@ -1,38 +1,16 @@
 #include "api/service.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/door.h"
 #include "cli/signals.h"
 #include "cli/talker.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 // Beyond those with a request in progress: idle ones, and those about to get 429.
 enum { SPARE_CONNECTIONS = 256 };
 
-static bool read_key(const hr_args *args, const char **key, hr_error *err) {
-    const char *variable = getenv("HEADRACE_API_KEY");
-    *key = hr_args_text(args, "api-key");
-    if (!*key && variable && *variable)
-        *key = variable;
-    bool ok = !*key || **key;
-    for (const char *c = *key; ok && c && *c; c++)
-        ok = *c > ' ' && *c <= '~';
-    return ok ||
-           hr_reject(err, "the API key must be printable ASCII, not empty and without spaces");
-}
-
-static bool read_address(const hr_args *args, bool has_key, hr_address *address, hr_error *err) {
-    const char *host = hr_args_text(args, "host");
-    int64_t port = 8000;
-    return hr_args_integer(args, "port", 0, 65535, &port, err) &&
-           hr_address_parse(address, host ? host : "127.0.0.1", (int)port, err) &&
-           (has_key || hr_address_is_loopback(address) ||
-            hr_reject(err,
-                      "--host %s lets other machines in, so it needs --api-key KEY, or the key in "
-                      "HEADRACE_API_KEY",
-                      host));
-}
+static const hr_door_terms door_terms = {8000, "api-key", "HEADRACE_API_KEY", "API key"};
 
 static bool read_limits(const hr_args *args, hr_api_settings *settings, hr_error *err) {
     size_t cap;
@@ -87,7 +65,7 @@ static bool run(const hr_args *args, hr_error *err) {
     hr_listener listener = {.fd = -1};
     hr_talker talker = {0};
     bool ok =
-        read_key(args, &settings.key, err) && read_address(args, settings.key, &address, err) &&
+        hr_args_door(args, &door_terms, &address, &settings.key, err) &&
         read_limits(args, &settings, err) && hr_listener_open(&listener, address, err) &&
         hr_talker_open(&talker, args, settings.parallel, hr_api_bytes(settings.limits), err) &&
         serve(&talker, args, &settings, &listener, err);

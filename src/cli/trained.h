@@ -5,7 +5,6 @@
 #include "cli/cli.h"
 #include "run/checkpoint.h"
 #include "run/folder.h"
-#include "run/lookup.h"
 #include "task/tasks.h"
 
 #define HR_FLAG_CHECKPOINT                                                                         \
@@ -22,19 +21,6 @@ static inline bool hr_args_checkpoint(const hr_args *args, const char *run, hr_r
         return false;
     trained->step = *step;
     return true;
-}
-
-// With its task. Close the store even after a failure.
-static inline bool hr_find_run(hr_found_run *run, const hr_task **task, const char *name,
-                               hr_error *err) {
-    if (!hr_run_look_up(run, name, err))
-        return false;
-    *task = NULL;
-    for (size_t i = 0; hr_tasks[i]; i++)
-        if (strcmp(hr_tasks[i]->name, run->task) == 0)
-            *task = hr_tasks[i];
-    return *task || hr_reject(err, "%s is a run of an unknown task; use a newer Headrace",
-                              run->folder ? name : hr_store_title(run->store));
 }
 
 #endif

@@ -16,6 +16,7 @@ typedef struct {
     double timeout;  // seconds for a client to send a head, to send a body, or to read on
     bool single_use; // a connection ends with its first reply
     bool frugal;     // far less is kept for clients that read slowly, and for parsing
+    const char *content_policy; // for browsers, with every reply; may be NULL
 } hr_server_limits;
 
 typedef struct {
@@ -48,6 +49,8 @@ const char *hr_exchange_method(const hr_exchange *exchange);
 const char *hr_exchange_path(const hr_exchange *exchange);
 // NULL if the request has none.
 const char *hr_exchange_header(const hr_exchange *exchange, const char *name);
+// Likewise, from the query.
+const char *hr_exchange_argument(const hr_exchange *exchange, const char *name);
 
 // Keeps the exchange open after `answer` returns. `owner` is not NULL.
 void hr_exchange_hold(hr_exchange *exchange, void *owner);

@@ -22,6 +22,10 @@ const char *hr_exchange_header(const hr_exchange *exchange, const char *name) {
     return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
 }
 
+const char *hr_exchange_argument(const hr_exchange *exchange, const char *name) {
+    return MHD_lookup_connection_value(exchange->connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
 static void await_client(hr_exchange *exchange) {
     exchange->deadline = hr_now() + exchange->server->limits.timeout;
 }
@@ -143,6 +147,10 @@ static enum MHD_Result start_reply(hr_exchange *exchange) {
         return MHD_NO;
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, exchange->content_type);
     MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    if (exchange->server->limits.content_policy)
+        MHD_add_response_header(response, "Content-Security-Policy",
+                                exchange->server->limits.content_policy);
     if (exchange->server->limits.single_use)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     if (exchange->status == MHD_HTTP_TOO_MANY_REQUESTS)

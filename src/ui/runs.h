@@ -1,0 +1,36 @@
+// The runs that a dashboard shows. No store stays open between two requests, so a run may be
+// resumed, moved to a server or started anew meanwhile.
+#ifndef HR_UI_RUNS_H
+#define HR_UI_RUNS_H
+
+#include "task/tasks.h"
+#include "ui/series.h"
+
+enum { HR_MOST_SHOWN_RUNS = 256 };
+
+typedef struct {
+    hr_path place; // as run/lookup.h takes it, so never to be shown
+    hr_path name;  // unique
+    hr_series metrics, timeline;
+} hr_shown_run;
+
+// Start from {0}. A run keeps its place in `items`.
+typedef struct {
+    hr_shown_run *items;
+    size_t count, capacity;
+    const char *parents[HR_MOST_SHOWN_RUNS];
+    size_t parent_count;
+} hr_shown_runs;
+
+// A run, or a folder of runs. `place` must outlive them.
+bool hr_shown_runs_add(hr_shown_runs *runs, const char *place, hr_error *err);
+// Adds the runs that have begun in those folders.
+void hr_shown_runs_look_again(hr_shown_runs *runs);
+void hr_shown_runs_free(hr_shown_runs *runs);
+
+// `name`, and `error` or else `task`, `kind`, `has_folder`, `status` and the learner's `pace`. The
+// caller owns it.
+json_t *hr_shown_run_describe(const hr_shown_run *run);
+json_t *hr_shown_runs_describe(const hr_shown_runs *runs);
+
+#endif
