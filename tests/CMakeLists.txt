@@ -27,3 +27,21 @@ endforeach()
 
 add_executable(complete ${PROJECT_SOURCE_DIR}/examples/c/complete.c)
 target_link_libraries(complete PRIVATE headrace_library)
+
+# One program holds every fuzz target. ctest drives them with seeded mutations, and scripts/fuzz,
+# which builds with clang, with libFuzzer.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c fuzz/targets/*.c)
+list(FILTER fuzz_sources EXCLUDE REGEX "/fuzz/(quick|libfuzzer)\\.c$")
+if(HEADRACE_LIBFUZZER)
+  add_executable(fuzz_targets fuzz/libfuzzer.c ${fuzz_sources})
+  # gold warns of each symbol in clang's runtime.
+  target_link_options(fuzz_targets PRIVATE -fsanitize=fuzzer -fuse-ld=bfd)
+else()
+  add_executable(fuzz_targets fuzz/quick.c ${fuzz_sources})
+  add_test(NAME fuzz COMMAND fuzz_targets)
+  set_tests_properties(fuzz PROPERTIES TIMEOUT 180)
+endif()
+target_link_libraries(fuzz_targets PRIVATE test_support)
+# See fuzz/harness.c.
+target_link_options(fuzz_targets PRIVATE
+  LINKER:--wrap=hr_file_map,--wrap=hr_file_unmap,--wrap=hr_file_release_pages,--wrap=fsync)

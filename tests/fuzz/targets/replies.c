@@ -1,0 +1,94 @@
+// What environments, MCP and OpenEnv servers and models send. One text goes to every reader, and
+// a second part is the row that an answer is checked against.
+#include "env/answer.h"
+#include "env/code/fence.h"
+#include "env/expression.h"
+#include "env/mcp/content.h"
+#include "env/mcp/sse.h"
+#include "env/openenv/observation.h"
+#include "env/reply.h"
+#include "env/wire.h"
+#include "fuzz/fuzz.h"
+
+static void read_line(fuzz_bytes line) {
+    int64_t id;
+    json_t *object = NULL;
+    hr_env_reply reply;
+    if (hr_wire_read(line.data, line.size, &id, &object, &test_error) == HR_WIRE_REPLY) {
+        fuzz_ok(hr_env_read_reset_reply(object, &reply, &test_error));
+        fuzz_ok(hr_env_read_step_reply(object, &reply, &test_error));
+    }
+    json_decref(object);
+}
+
+static void keep_event(void *events, const char *data, size_t size) {
+    hr_buf_append(events, data, size + 1);
+}
+
+// The events must not depend on where the network cuts the stream.
+static void read_events(fuzz_bytes stream) {
+    hr_buf events[2] = {0};
+    for (int cut = 0; cut < 2; cut++) {
+        hr_sse sse = {.limit = 256};
+        for (size_t at = 0, step = cut ? 1 : stream.size; at < stream.size; at += step)
+            hr_sse_feed(&sse, stream.data + at, step, keep_event, &events[cut]);
+        hr_sse_clear(&sse);
+    }
+    fuzz_require_equal(&events[0], &events[1]);
+    hr_buf_free(&events[0]);
+    hr_buf_free(&events[1]);
+}
+
+static void read_server_message(const json_t *message) {
+    json_t *call = json_pack("{ss s{ss}}", "id", "call_0", "function", "name", "add"),
+           *tools = NULL;
+    json_t *answer = hr_mcp_tool_message(call, message);
+    require(answer);
+    json_decref(answer);
+    json_decref(call);
+    if (hr_json_string_at(message, "name"))
+        json_decref(hr_mcp_tool_schema(message));
+    hr_openenv_settings settings = {.observation = json_object_get(message, "paths")};
+    json_t *options = json_pack("{sO*}", "observation", settings.observation);
+    hr_buf text = {0};
+    if (fuzz_ok(hr_openenv_settings_read(&settings, options, &test_error))) {
+        fuzz_ok(hr_openenv_text(&settings, message, &text, &test_error));
+        fuzz_ok(hr_openenv_tool_text(&settings, message, &text, &test_error));
+    }
+    hr_openenv_error_text(message, &text);
+    hr_openenv_blames_shape(message);
+    fuzz_ok(hr_openenv_tools(message, &tools, &test_error));
+    json_decref(tools);
+    json_decref(options);
+    hr_buf_free(&text);
+}
+
+static void read_answer(fuzz_bytes text, const json_t *row) {
+    hr_buf code = {0};
+    double value;
+    hr_code_extract(&code, text.data, text.size);
+    hr_buf_free(&code);
+    hr_expression_value(text.data, &value);
+    for (hr_match match = 0; json_is_object(row) && match <= HR_MATCH_JSON; match++) {
+        hr_matcher *matcher;
+        json_t *expected;
+        assert_ok(hr_matcher_open(&matcher, &(hr_answer_options){.match = match}, &test_error));
+        if (fuzz_ok(hr_matcher_expect_row(matcher, row, &expected, &test_error))) {
+            hr_matcher_accepts(matcher, expected, text.data, text.size);
+            json_decref(expected);
+        }
+        hr_matcher_close(matcher);
+    }
+}
+
+static void run(fuzz_bytes input) {
+    read_events(fuzz_part(&(fuzz_bytes){input.data, input.size}));
+    const json_t *message = fuzz_json(&(fuzz_bytes){input.data, input.size});
+    if (json_is_object(message))
+        read_server_message(message);
+    fuzz_bytes text = fuzz_text(&input);
+    read_line(text);
+    read_answer(text, fuzz_json(&input));
+}
+
+const fuzz_target fuzz_replies = {"replies", run, NULL, 1500};
