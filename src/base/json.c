@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include "base/bounded.h"
 #include "base/file.h"
 #include "base/utf8.h"
 
@@ -82,6 +83,9 @@ bool hr_json_parse(const char *text, size_t size, json_t **value, hr_error *err)
         text += 3;
         size -= 3;
     }
+    *value = NULL;
+    if (!hr_json_check_bounded(text, size, HR_MAX_PARSED_MIB, err))
+        return false;
     const size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
     json_error_t problem;
     *value = json_loadb(size ? text : "", size, flags, &problem);
@@ -126,7 +130,7 @@ hr_json_cost hr_json_measure(const char *text, size_t size) {
 bool hr_json_load(const char *path, json_t **object, hr_error *err) {
     hr_buf text = {0};
     *object = NULL;
-    bool ok = hr_file_read(path, &text, err) &&
+    bool ok = hr_file_read_bounded(path, HR_MAX_JSON_MIB, "a JSON file", &text, err) &&
               (hr_json_parse(text.data, text.size, object, err) || hr_fail_in(err, "%s", path));
     hr_buf_free(&text);
     if (ok && !json_is_object(*object)) {

@@ -1,12 +1,12 @@
 #include "base/yaml.h"
 
-#include "base/file.h"
+#include "base/bounded.h"
 
 #include <string.h>
 #include <yaml.h>
 
 // Aliases of aliases grow a document exponentially, so what they copy is bounded.
-enum { MAX_DEPTH = 64, MAX_COPIED_VALUES = 100000 };
+enum { MAX_DEPTH = 64, MAX_COPIED_VALUES = 100000, MAX_COPIED_MIB = 16 };
 
 typedef struct {
     json_t *value, *spelling;
@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     yaml_parser_t parser;
     const char *text, *name;
-    size_t size, copied;
+    size_t size, copied, copied_bytes;
     json_t *anchors; // {name: [value, spelling]}
     json_t *lines;
     hr_buf path; // the dotted key of the node being read
@@ -87,11 +87,18 @@ static bool advance(reader *r, yaml_event_t *event) {
     return yaml_parser_parse(&r->parser, event) || explain_problem(r);
 }
 
+static bool admit_text(reader *r, size_t size, size_t line) {
+    return (r->copied_bytes += size) <= (size_t)MAX_COPIED_MIB << 20 ||
+           reject_at(r, line,
+                     "aliases and nested keys expand to more than %d MiB of text; repeat less",
+                     MAX_COPIED_MIB);
+}
+
 // Adds a name to the path and notes its line, unless an earlier one is known.
 static bool enter_key(reader *r, const char *key, size_t line) {
     hr_buf_printf(&r->path, "%s%s", r->path.size ? "." : "", key);
     const char *path = hr_buf_text(&r->path);
-    return hr_buf_check(&r->path, r->err) &&
+    return hr_buf_check(&r->path, r->err) && admit_text(r, r->path.size, line) &&
            (json_object_get(r->lines, path) ||
             json_object_set_new(r->lines, path, json_integer((json_int_t)line)) == 0 ||
             hr_no_memory(r->err));
@@ -102,16 +109,16 @@ static bool check_depth(const reader *r, size_t line, int depth) {
 }
 
 // Counts a copied value against the limits, and gives its keys the line that copied them.
-static bool admit_copy(reader *r, json_t *value, size_t line, int depth) {
+static bool admit_copy(reader *r, json_t *spelling, size_t line, int depth) {
     if (++r->copied > MAX_COPIED_VALUES)
         return reject_at(r, line, "aliases expand to more than %d values", MAX_COPIED_VALUES);
-    bool ok = check_depth(r, line, depth);
-    for (size_t i = 0; ok && i < json_array_size(value); i++)
-        ok = admit_copy(r, json_array_get(value, i), line, depth + 1);
+    bool ok = check_depth(r, line, depth) && admit_text(r, json_string_length(spelling), line);
+    for (size_t i = 0; ok && i < json_array_size(spelling); i++)
+        ok = admit_copy(r, json_array_get(spelling, i), line, depth + 1);
     size_t parent = r->path.size;
     const char *key;
     json_t *member;
-    json_object_foreach(value, key, member) {
+    json_object_foreach(spelling, key, member) {
         ok = ok && enter_key(r, key, line) && admit_copy(r, member, line, depth + 1);
         hr_buf_truncate(&r->path, parent);
     }
@@ -125,7 +132,7 @@ static bool read_alias(reader *r, const yaml_event_t *event, int depth, node *ou
         return reject_at(r, line_of(event),
                          "*%s has no finished &%s before it; quote text that starts with *", name,
                          name);
-    if (!admit_copy(r, json_array_get(pair, 0), line_of(event), depth))
+    if (!admit_copy(r, json_array_get(pair, 1), line_of(event), depth))
         return false;
     *out = (node){json_deep_copy(json_array_get(pair, 0)), json_deep_copy(json_array_get(pair, 1))};
     return (out->value && out->spelling) || hr_no_memory(r->err);
@@ -312,8 +319,8 @@ bool hr_yaml_parse(hr_yaml *yaml, const char *text, size_t size, const char *nam
 bool hr_yaml_load(hr_yaml *yaml, const char *path, hr_error *err) {
     *yaml = (hr_yaml){0};
     hr_buf text = {0};
-    bool ok =
-        hr_file_read(path, &text, err) && hr_yaml_parse(yaml, text.data, text.size, path, err);
+    bool ok = hr_file_read_bounded(path, HR_MAX_YAML_MIB, "a YAML file", &text, err) &&
+              hr_yaml_parse(yaml, text.data, text.size, path, err);
     hr_buf_free(&text);
     return ok;
 }

@@ -1,3 +1,4 @@
+#include "base/bounded.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/commands.h"
@@ -123,12 +124,14 @@ static bool take_turn(conversation *self, const char *text, size_t size, hr_erro
     return ok;
 }
 
+enum { LONGEST_LINE = HR_MAX_ROW_MIB << 20 };
+
 // A carriage return within a line is text. Under a cap, what is over the limit is dropped, and
 // *size counts it all the same.
 static bool read_line(hr_buf *line, size_t most, size_t *size) {
     hr_buf_truncate(line, *size = 0);
     int c;
-    while ((c = getchar()) != EOF && c != '\n')
+    while ((c = getchar()) != EOF && c != '\n' && *size <= LONGEST_LINE)
         if (++*size <= most)
             hr_buf_putc(line, (char)c);
     while (line->size > 0 && line->data[line->size - 1] == '\r')
@@ -146,7 +149,7 @@ static bool take_line(conversation *self, const hr_buf *line, hr_error *err) {
 
 static bool converse(conversation *self, hr_error *err) {
     hr_buf line = {0};
-    size_t size, most = self->talker.runtime.disk ? HR_CAPPED_LINE : SIZE_MAX;
+    size_t size, most = self->talker.runtime.disk ? HR_CAPPED_LINE : LONGEST_LINE;
     bool ok = start_over(self, err);
     if (self->interactive)
         hr_log("A line is a message. /new starts over, Ctrl-C cuts a reply, and Ctrl-D ends.");
@@ -154,7 +157,9 @@ static bool converse(conversation *self, hr_error *err) {
         fputs(self->interactive ? "\n> " : "", stderr);
         if (!read_line(&line, most, &size))
             break;
-        ok = (size <= most ||
+        ok = (size <= LONGEST_LINE ||
+              hr_reject(err, "a message is over %d MiB; shorten it", HR_MAX_ROW_MIB)) &&
+             (size <= most ||
               hr_reject(err,
                         "a message has %zu bytes, and under --memory the most is %zu; shorten it",
                         size, most)) &&

@@ -1,5 +1,6 @@
 #include "env/wire.h"
 
+#include "base/bounded.h"
 #include "base/utf8.h"
 #include "env/reply.h"
 #include "text/toolcall.h"
@@ -103,7 +104,8 @@ hr_wire_line hr_wire_read(const char *line, size_t size, int64_t *id, json_t **o
     const char *start = line;
     if (!skip_opening_brace(&start))
         return HR_WIRE_STRAY;
-    if (!parse_repaired(line, size, object, problem))
+    if (!hr_json_check_bounded(line, size, HR_MAX_PARSED_REPLY_MIB, problem) ||
+        !parse_repaired(line, size, object, problem))
         return hr_wire_leading_id(line, id) ? HR_WIRE_BROKEN : HR_WIRE_STRAY;
     bool is_reply = hr_env_looks_like_reply(*object);
     bool echoed_request = json_object_get(*object, "op") && !is_reply;

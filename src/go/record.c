@@ -10,6 +10,8 @@
 static const char columns[] = "ABCDEFGHJKLMNOPQRST";
 
 bool hr_go_record_add(hr_go_record *record, hr_go_color color, int move, hr_error *err) {
+    if (record->count >= HR_GO_MAX_TURNS)
+        return hr_reject(err, "a game may have at most %d moves; start another", HR_GO_MAX_TURNS);
     if (!hr_grow(&record->turns, &record->capacity, record->count + 1, sizeof *record->turns))
         return hr_no_memory(err);
     record->turns[record->count++] = (hr_go_turn){.move = move, .color = color};

@@ -5,6 +5,8 @@
 #include "base/buf.h"
 #include "go/board.h"
 
+enum { HR_GO_MAX_TURNS = 10000 };
+
 typedef struct {
     uint16_t move;
     uint8_t color;

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { MAX_EXPERTS = 4096 };
+enum { MAX_EXPERTS = 4096, MAX_EXPERTS_IN_ALL = 1 << 17 };
 
 static const double usual_balance = 0.001; // transformers' default
 
@@ -103,6 +103,11 @@ bool hr_config_read_mixture(hr_lm_config *config, const json_t *json, hr_error *
     if (mixture->chosen > mixture->count)
         return hr_reject(err, "num_experts_per_tok is %d, but %s is only %d", mixture->chosen, key,
                          mixture->count);
+    if (mixture->count * config->layers > MAX_EXPERTS_IN_ALL)
+        return hr_reject(err,
+                         "%s is %d in each of %d layers, but a model may have at most %d experts; "
+                         "choose a smaller one",
+                         key, mixture->count, config->layers, MAX_EXPERTS_IN_ALL);
     for (int i = 0; i < config->layers; i++)
         config->sparse[i] = true;
     if (config->family->experts != HR_EXPERTS_ALL)

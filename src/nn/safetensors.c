@@ -1,6 +1,10 @@
 #include "nn/safetensors.h"
 
+#include "base/bounded.h"
+
 #include <stdlib.h>
+
+enum { MAX_SHARDS = 1024 };
 
 typedef struct {
     char *name;
@@ -43,8 +47,15 @@ static bool read_header(hr_safetensors *file, shard *part, const uint8_t *bytes,
                          "%s is cut off or is not safetensors: its %zu bytes do not hold its "
                          "header; delete it and download or copy it again",
                          part->name, size);
-    if (!hr_json_parse((const char *)bytes + sizeof length, length, &part->header, err) ||
-        !json_is_object(part->header))
+    if (length > (size_t)HR_MAX_JSON_MIB << 20)
+        return hr_reject(err,
+                         "%s has a header of %zu bytes, but the most is %d MiB; delete it and "
+                         "download or copy it again",
+                         part->name, (size_t)length, HR_MAX_JSON_MIB);
+    const char *text = (const char *)bytes + sizeof length;
+    if (!hr_json_check_bounded(text, length, HR_MAX_PARSED_MIB, err))
+        return hr_reject(err, "%s has a header that is %s", part->name, err->message);
+    if (!hr_json_parse(text, length, &part->header, err) || !json_is_object(part->header))
         return hr_reject(err, "%s has a damaged header; delete it and download or copy it again",
                          part->name);
     part->data = bytes + sizeof length + length;
@@ -78,9 +89,13 @@ static shard *add_shard(hr_safetensors *file, const char *name) {
 }
 
 static bool add_file(hr_safetensors *file, const char *path, hr_error *err) {
-    for (size_t i = 0; i < file->count; i++)
-        if (strcmp(file->shards[i].name, path) == 0)
+    // An index mostly names the last one again.
+    for (size_t i = file->count; i > 0; i--)
+        if (strcmp(file->shards[i - 1].name, path) == 0)
             return true;
+    if (file->count == MAX_SHARDS)
+        return hr_reject(err, "%s lists more than %d files; save the model in larger shards",
+                         file->name, MAX_SHARDS);
     shard *part = add_shard(file, path);
     if (!part)
         return hr_no_memory(err);

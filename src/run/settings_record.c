@@ -1,6 +1,7 @@
 // The applied settings as a run keeps them: written out, and compared on a resume.
 #include "run/settings_internal.h"
 
+#include "base/bounded.h"
 #include "base/yaml.h"
 
 #include <string.h>
@@ -64,7 +65,13 @@ bool hr_settings_save(const hr_settings *settings, const char *path, hr_error *e
     hr_buf_puts(&text, "# Resolved by Headrace " HR_VERSION ".\n");
     bool ok = ((tree && nest(settings, tree)) || hr_no_memory(err)) &&
               (append_section(&text, settings, "", tree, 0, err) || hr_fail_in(err, "%s", path)) &&
-              hr_buf_check(&text, err) && hr_file_write(path, text.data, text.size, err);
+              hr_buf_check(&text, err) &&
+              (text.size <= (size_t)HR_MAX_YAML_MIB << 20 ||
+               hr_reject(err,
+                         "%s would have %zu bytes, but a YAML file may have at most %d MiB; move "
+                         "large values to the data",
+                         path, text.size, HR_MAX_YAML_MIB)) &&
+              hr_file_write(path, text.data, text.size, err);
     hr_buf_free(&text);
     json_decref(tree);
     return ok;

@@ -4,7 +4,8 @@
 #include <string.h>
 #include <utf8proc.h>
 
-enum { SPECIAL_TRIE = 2 };
+// The search may read as far as the longest token from each byte of a text.
+enum { SPECIAL_TRIE = 2, MAX_TOKEN_BYTES = 1024 };
 
 // Node 0 is unused, so that 0 means none.
 struct hr_added_node {
@@ -56,6 +57,9 @@ bool hr_added_init(hr_added *added, const json_t *entries, const hr_vocab *vocab
     const char *content;
     json_t *entry;
     json_object_foreach((json_t *)entries, content, entry) {
+        if (strlen(content) > MAX_TOKEN_BYTES)
+            return hr_reject(err, "an added token has %zu bytes, but the most is %d; remove it",
+                             strlen(content), MAX_TOKEN_BYTES);
         int32_t id = hr_vocab_find(vocab, content, strlen(content));
         bool special = has_flag(entry, "special");
         hr_added_token *token = &added->tokens[added->count++];

@@ -1,5 +1,6 @@
 #include "text/chat_files.h"
 
+#include "base/bounded.h"
 #include "base/file.h"
 #include "base/utf8.h"
 #include "text/recipe.h"
@@ -9,7 +10,7 @@
 bool hr_chat_read_template(const char *path, json_t **source, hr_error *err) {
     hr_buf file = {0};
     *source = NULL;
-    bool ok = hr_file_read(path, &file, err);
+    bool ok = hr_file_read_bounded(path, HR_MAX_TEMPLATE_MIB, "a template", &file, err);
     const char *text = hr_buf_text(&file);
     size_t valid = hr_utf8_valid_prefix(text, file.size);
     if (ok && valid < file.size)

@@ -3,6 +3,10 @@
 #include "text/added.h"
 #include "text/nfc.h"
 
+#include <string.h>
+
+enum { MAX_GROWTH = 16 };
+
 static bool read_step(void *context, const json_t *part, hr_error *err) {
     hr_normalizer *normalizer = context;
     if (normalizer->count == HR_NORMALIZER_MAX_STEPS)
@@ -13,7 +17,8 @@ static bool read_step(void *context, const json_t *part, hr_error *err) {
         return hr_replacement_read(&step->replacement, part, err);
     if (hr_part_is(part, "Prepend")) {
         step->prefix = hr_json_string_at(part, "prepend");
-        return step->prefix || hr_reject(err, "a Prepend needs the text to \"prepend\"");
+        return step->prefix ? hr_part_check_insert(part, step->prefix, err)
+                            : hr_reject(err, "a Prepend needs the text to \"prepend\"");
     }
     return hr_part_is(part, "NFC") ||
            hr_reject(err, "the normalizer \"%s\" is not supported, only NFC, Replace and Prepend",
@@ -21,7 +26,18 @@ static bool read_step(void *context, const json_t *part, hr_error *err) {
 }
 
 bool hr_normalizer_init(hr_normalizer *normalizer, const json_t *part, hr_error *err) {
-    return hr_part_each(part, "normalizers", read_step, normalizer, err);
+    if (!hr_part_each(part, "normalizers", read_step, normalizer, err))
+        return false;
+    double growth = 1;
+    for (int i = 0; i < normalizer->count; i++) {
+        const hr_replacement *step = &normalizer->steps[i].replacement;
+        if (step->from && strlen(step->to) > strlen(step->from))
+            growth *= (double)strlen(step->to) / (double)strlen(step->from);
+    }
+    return growth <= MAX_GROWTH || hr_reject(err,
+                                             "a normalizer that can make a text %.3g times as long "
+                                             "is not supported, only up to %d",
+                                             growth, MAX_GROWTH);
 }
 
 static bool is_empty(const char *text, size_t size) {

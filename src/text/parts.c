@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { MAX_INSERT_BYTES = 8 };
+
 static const char *const scheme_names[] = {"never", "first", "always"};
 
 #define WORD_PATTERN(number)                                                                       \
@@ -31,12 +33,20 @@ bool hr_part_each(const json_t *part, const char *key, hr_part_reader *read, voi
     return true;
 }
 
+bool hr_part_check_insert(const json_t *part, const char *text, hr_error *err) {
+    return strlen(text) <= MAX_INSERT_BYTES ||
+           hr_reject(err, "a %s that inserts %zu bytes is not supported, only up to %d",
+                     hr_part_type(part), strlen(text), MAX_INSERT_BYTES);
+}
+
 bool hr_replacement_read(hr_replacement *replacement, const json_t *part, hr_error *err) {
     replacement->from = hr_json_string_at(json_object_get(part, "pattern"), "String");
     replacement->to = hr_json_string_at(part, "content");
-    return (replacement->from && *replacement->from && replacement->to) ||
-           hr_reject(err, "a Replace needs \"content\" and a \"String\" pattern; a \"Regex\" is "
-                          "not supported");
+    if (!replacement->from || !*replacement->from || !replacement->to)
+        return hr_reject(err,
+                         "a Replace needs \"content\" and a \"String\" pattern; a \"Regex\" is "
+                         "not supported");
+    return hr_part_check_insert(part, replacement->to, err);
 }
 
 void hr_replacement_append(const hr_replacement *replacement, hr_buf *out, const char *text,
@@ -60,6 +70,8 @@ bool hr_metaspace_read(const json_t *part, const char **mark, hr_prefix_scheme *
     *mark = hr_json_string_at(part, "replacement");
     if (!*mark || !**mark)
         return hr_reject(err, "a Metaspace needs a \"replacement\"");
+    if (!hr_part_check_insert(part, *mark, err))
+        return false;
     const char *name = hr_json_string_at(part, "prepend_scheme");
     if (!name)
         name = json_is_false(json_object_get(part, "add_prefix_space")) ? "never" : "always";

@@ -17,6 +17,9 @@ typedef bool hr_part_reader(void *context, const json_t *part, hr_error *err);
 bool hr_part_each(const json_t *part, const char *key, hr_part_reader *read, void *context,
                   hr_error *err);
 
+// For what a part puts into a text. A longer one could make texts grow without bound.
+bool hr_part_check_insert(const json_t *part, const char *text, hr_error *err);
+
 // Points into a Replace part.
 typedef struct {
     const char *from, *to;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { LEAST_STEPS = 10 * 1000 * 1000, STEPS_A_BYTE = 64 }; // for one match
+
 // Unicode's White_Space and its complement. PCRE2's own \s also takes U+180E.
 static const char spaces[] = "\\t-\\r \\x85\\xa0\\x{1680}\\x{2000}-\\x{200a}\\x{2028}\\x{2029}"
                              "\\x{202f}\\x{205f}\\x{3000}";
@@ -139,9 +141,11 @@ bool hr_regex_find(const pcre2_code *regex, const char *text, size_t size, size_
         scratch->limits = pcre2_match_context_create(NULL);
         if (!scratch->match || !scratch->limits)
             return hr_no_memory(err);
-        // The default would refuse a few megabytes of spaces.
-        pcre2_set_match_limit(scratch->limits, UINT32_MAX);
     }
+    // A fixed limit would either refuse a few megabytes of spaces, or let a pattern backtrack for
+    // minutes on a short word.
+    size_t steps = LEAST_STEPS + STEPS_A_BYTE * (size - from);
+    pcre2_set_match_limit(scratch->limits, steps < UINT32_MAX ? steps : UINT32_MAX);
     PCRE2_SPTR subject = (PCRE2_SPTR)text;
     int result = pcre2_match(regex, subject, size, from, PCRE2_NO_UTF_CHECK, scratch->match,
                              scratch->limits);
@@ -151,7 +155,10 @@ bool hr_regex_find(const pcre2_code *regex, const char *text, size_t size, size_
     if (result < 0 && result != PCRE2_ERROR_NOMATCH) {
         PCRE2_UCHAR reason[128];
         pcre2_get_error_message(result, reason, sizeof reason);
-        return hr_fail(err, "the tokenizer's pattern failed on this text: %s", (char *)reason);
+        return hr_reject(err,
+                         "the tokenizer's pattern failed on this text: %s; simplify the pattern in "
+                         "tokenizer.json",
+                         (char *)reason);
     }
     const size_t *found = pcre2_get_ovector_pointer(scratch->match);
     *start = result < 0 ? SIZE_MAX : found[0];

@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
+// A call is stored and rendered within a conversation, which must stay within those limits.
+enum { MAX_DEPTH = 64 };
+
 // What is left to read of a repaired text, which ends with NUL but may also hold it.
 typedef struct {
     const char *at, *end;
@@ -52,7 +55,9 @@ static const char *json_end(const char *at) {
 static json_t *parse(const char *text, size_t size) {
     json_t *value;
     hr_error malformed;
-    return hr_json_parse(text, size, &value, &malformed) ? value : NULL;
+    bool ok = hr_json_measure(text, size).depth <= MAX_DEPTH &&
+              hr_json_parse(text, size, &value, &malformed);
+    return ok ? value : NULL;
 }
 
 static json_t *take_json(cursor *text) {

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_STAGES = 32 }; // each calls the next
+
 typedef enum { ISOLATED, REMOVED, WITH_PREVIOUS, WITH_NEXT, CONTIGUOUS } behavior;
 
 static const char *const behavior_names[] = {"Isolated", "Removed", "MergedWithPrevious",
@@ -63,6 +65,8 @@ static bool add_stage(void *context, const json_t *part, hr_error *err) {
     // A sink holds one rewritten text.
     if (words->metaspace && (byte_level || metaspace))
         return hr_reject(err, "the pre_tokenizer \"%s\" is not supported after Metaspace", type);
+    if (words->count == MAX_STAGES)
+        return hr_reject(err, "a pre_tokenizer of more than %d steps is not supported", MAX_STAGES);
     if (!hr_grow(&words->stages, &words->capacity, words->count + 1, sizeof *words->stages))
         return hr_no_memory(err);
     struct hr_words_stage *stage = &words->stages[words->count++];

@@ -221,9 +221,9 @@ static void reads_any_depth(void **state) {
     enum { DEPTH = 100000 };
     hr_buf text = {0};
     for (int i = 0; i < 2 * DEPTH; i++)
-        hr_buf_puts(&text, i >= DEPTH ? ")" : i ? "(;B[]" : "(;SZ[2]");
+        hr_buf_puts(&text, i >= DEPTH ? ")" : !i ? "(;SZ[2]" : i % 10 ? "(;C[]" : "(;B[]");
     assert_ok(parse(text.data));
-    assert_int_equal(record.count, DEPTH - 1);
+    assert_int_equal(record.count, DEPTH / 10 - 1);
     hr_buf_free(&text);
 }
 

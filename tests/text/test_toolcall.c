@@ -156,11 +156,27 @@ static void a_text_without_calls_is_kept_whole(void **state) {
     require(with_calls > 100);
 }
 
+static void a_call_nested_too_deep_stays_text(void **state) {
+    (void)state;
+    for (int depth = 64; depth <= 65; depth++) {
+        hr_buf text = {0};
+        hr_buf_puts(&text, "<tool_call>{\"name\": \"add\", \"arguments\": {\"a\": ");
+        for (int i = 0; i < 2 * (depth - 2); i++)
+            hr_buf_putc(&text, i < depth - 2 ? '[' : ']');
+        hr_buf_puts(&text, "}}</tool_call>");
+        json_t *message = message_from(text.data, text.size);
+        require(hr_message_has_broken_call(message) == (depth > 64));
+        json_decref(message);
+        hr_buf_free(&text);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hermes_calls),
         cmocka_unit_test(granite_and_llama_calls),
         cmocka_unit_test(anything_else_stays_text),
+        cmocka_unit_test(a_call_nested_too_deep_stays_text),
         cmocka_unit_test(calls_from_tokens),
         cmocka_unit_test(a_text_without_calls_is_kept_whole),
     };

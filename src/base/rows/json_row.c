@@ -1,5 +1,6 @@
 #include "base/rows/json_row.h"
 
+#include "base/bounded.h"
 #include "base/rows/text.h"
 #include "base/utf8.h"
 
@@ -124,10 +125,17 @@ static const char *skip_value(const char *at, const char *end, int depth) {
     }
 }
 
+static bool check_size(const char *text, size_t size, hr_error *err) {
+    return hr_json_check_bounded(text, size, HR_MAX_PARSED_MIB, err) ||
+           hr_reject(err, "this row is %s", err->message);
+}
+
 bool hr_json_row_parse(const char *text, size_t size, bool own_line, json_t **row, hr_error *err) {
     *row = NULL;
     const char *end = text + size, *start = skip_spaces(text, end);
     bool object = start < end && *start == '{';
+    if (object && !check_size(text, size, err))
+        return false;
     if (object && hr_json_parse(text, size, row, err))
         return true;
     if (!hr_text_check_utf8(text, size, err))
@@ -149,7 +157,7 @@ bool hr_json_row_check(const char *text, size_t size, bool own_line, hr_error *e
     const char *end = text + size, *at = skip_spaces(text, end);
     at = at < end && *at == '{' ? skip_value(at, end, 0) : NULL;
     if (at && skip_spaces(at, end) == end)
-        return hr_text_check_utf8(text, size, err);
+        return hr_text_check_utf8(text, size, err) && check_size(text, size, err);
     json_t *row;
     bool ok = hr_json_row_parse(text, size, own_line, &row, err);
     json_decref(row);

@@ -1,9 +1,12 @@
 // JSON Lines from a stream that cannot be read twice.
 #include "base/rows.h"
 
+#include "base/bounded.h"
 #include "base/rows/json_row.h"
 
 #include <string.h>
+
+enum { LONGEST_LINE = HR_MAX_ROW_MIB << 20 };
 
 // A line ends with LF, CR or both. The LF of a pair is left to the next call, as looking for it
 // could wait. *found is false at the end of the stream.
@@ -15,8 +18,8 @@ static bool read_line(hr_row_reader *reader, bool *found, hr_error *err) {
         c = getc_unlocked(reader->file);
     *found = c != EOF;
     char block[4096];
-    size_t used = 0, size = 0, most = reader->most_bytes ? reader->most_bytes : SIZE_MAX;
-    for (; c != EOF && c != '\n' && c != '\r' && !reader->text.failed;
+    size_t used = 0, size = 0, most = reader->most_bytes ? reader->most_bytes : LONGEST_LINE;
+    for (; c != EOF && c != '\n' && c != '\r' && !reader->text.failed && size <= LONGEST_LINE;
          c = getc_unlocked(reader->file)) {
         if (++size > most)
             continue;
@@ -32,6 +35,9 @@ static bool read_line(hr_row_reader *reader, bool *found, hr_error *err) {
     hr_buf_append(&reader->text, block, used);
     reader->after_return = c == '\r';
     reader->line += *found;
+    if (size > LONGEST_LINE)
+        return hr_reject(err, "%s:%zu: this row is over %d MiB; split it", reader->name,
+                         reader->line, HR_MAX_ROW_MIB);
     if (size > most)
         return hr_reject(
             err, "%s:%zu: the line has %zu bytes, and under --memory the most is %zu; split it",

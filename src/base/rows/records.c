@@ -1,16 +1,17 @@
 #include "base/rows/records.h"
 
+#include "base/bounded.h"
 #include "base/rows/json_row.h"
 
 #include <string.h>
 
-enum { MAX_ROW_MIB = 64, MAX_ROW_BYTES = MAX_ROW_MIB << 20, STRAY_BYTES = 200 };
+enum { MAX_ROW_BYTES = HR_MAX_ROW_MIB << 20, STRAY_BYTES = 200 };
 
 static bool too_long(hr_error *err) {
     return hr_reject(err,
                      "this row is over %d MiB; split it, or look for a quote or a bracket that is "
                      "not closed",
-                     MAX_ROW_MIB);
+                     HR_MAX_ROW_MIB);
 }
 
 static bool blame_place(hr_record_reader *reader) {

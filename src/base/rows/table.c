@@ -3,7 +3,7 @@
 #include <string.h>
 
 // UTF-8 has no such byte.
-enum { NO_QUOTE = 0xff, CELL_GROWTH = 1 << 14 };
+enum { NO_QUOTE = 0xff, CELL_GROWTH = 1 << 14, MAX_CELLS = 1 << 16 };
 
 static int never(unsigned char c) {
     (void)c;
@@ -26,7 +26,7 @@ void hr_table_reader_free(hr_table_reader *reader) {
 static void end_cell(void *data, size_t size, void *context) {
     hr_table_reader *reader = context;
     size_t column = reader->cells++;
-    if (reader->kept)
+    if (reader->kept && column < MAX_CELLS)
         json_array_append_new(reader->kept, json_stringn_nocheck(size ? data : "", size));
     if (!hr_text_trim((hr_text_span){data, size}).size)
         return;
@@ -68,7 +68,12 @@ bool hr_table_feed(hr_table_reader *reader, hr_text_span line, hr_error *err) {
         reader->cells = reader->unnamed = 0;
         reader->complete = reader->filled = false;
     }
-    return feed_bytes(reader, line.data, line.size, err) && feed_bytes(reader, "\n", 1, err);
+    return feed_bytes(reader, line.data, line.size, err) && feed_bytes(reader, "\n", 1, err) &&
+           (reader->cells <= MAX_CELLS ||
+            hr_reject(err,
+                      "this row has %zu cells, but the most is %d; leave columns out, or check the "
+                      "file's line ends",
+                      reader->cells, MAX_CELLS));
 }
 
 bool hr_table_check(const hr_table_reader *reader, hr_error *err) {

@@ -1,4 +1,5 @@
 // The kind of environment that env.openenv names.
+#include "base/bounded.h"
 #include "env/kind.h"
 #include "env/openenv/action.h"
 #include "env/openenv/client.h"
@@ -6,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { PARSED_LIMIT = 256 << 20 };
+enum { PARSED_LIMIT = HR_MAX_PARSED_REPLY_MIB << 20 };
 
 typedef struct {
     hr_env_episodes *episodes;

@@ -137,8 +137,15 @@ static bool read_tensor(hr_go_network *network, const hr_tensor *tensor, hr_sour
 static bool read_network(hr_go_network *network, hr_safetensors *file, hr_error *err) {
     hr_source *source = hr_safetensors_source(file);
     hr_go_shape shape = {0};
-    if (!read_shape(file, &shape, err) || !hr_go_network_plan(network, shape, err) ||
-        !hr_weights_allocate(&network->weights, err))
+    if (!read_shape(file, &shape, err) || !hr_go_network_plan(network, shape, err))
+        return hr_fail_in(err, "%s", source->name);
+    // A few bytes of metadata can claim gigabytes, so the tensors must be there first.
+    hr_stored_tensor stored_tensor;
+    for (size_t i = 0; i < network->weights.count; i++)
+        if (!hr_weights_find(&network->weights, &network->weights.tensors[i], source,
+                             &stored_tensor, err))
+            return false;
+    if (!hr_weights_allocate(&network->weights, err))
         return hr_fail_in(err, "%s", source->name);
     for (size_t i = 0; i < network->weights.count; i++)
         if (!read_tensor(network, &network->weights.tensors[i], source, err))

@@ -12,7 +12,8 @@ enum {
     POLICY_BIAS_LINE = 5, // of the heads', from 0
     MAX_LINES = TOWER_LINES + HR_GO_MAX_BLOCKS * BLOCK_LINES + HEAD_LINES,
     MAX_LINE_VALUES = 9 * HR_GO_MAX_CHANNELS * HR_GO_MAX_CHANNELS,
-    MAX_LINE_BYTES = 32 * MAX_LINE_VALUES,
+    MAX_LINE_BYTES = 16 * MAX_LINE_VALUES,
+    MAX_VALUES = 1 << 28, // Leela Zero's largest has 47 million
     SHOWN_BYTES = 24,
 };
 #define LEELA_KOMI 7.5F
@@ -29,10 +30,18 @@ typedef struct {
     int version;
     line lines[MAX_LINES];
     int count, taken;
+    size_t values;
 } contents;
 
 static bool is_blank(char c) {
     return c == ' ' || c == '\t';
+}
+
+static bool refuse_long_line(hr_error *err) {
+    return hr_reject(err,
+                     "the line is longer than any tensor of %d channels, the most; check that it "
+                     "is the right file",
+                     HR_GO_MAX_CHANNELS);
 }
 
 // The text is followed by a blank, a line end or a NUL, none of which can go on a number.
@@ -54,6 +63,8 @@ static bool parse_line(line *out, hr_text_span text, hr_error *err) {
             hr_buf_free(&shown);
             return false;
         }
+        if (out->count == MAX_LINE_VALUES)
+            return refuse_long_line(err);
         if (!hr_grow(&out->values, &out->capacity, out->count + 1, sizeof value))
             return hr_no_memory(err);
         out->values[out->count++] = value;
@@ -91,7 +102,10 @@ static bool add_line(contents *file, hr_text_span text, size_t number, hr_error 
                          HR_GO_MAX_BLOCKS);
     line *next = &file->lines[file->count++];
     next->number = number;
-    return parse_line(next, text, err);
+    return parse_line(next, text, err) &&
+           ((file->values += next->count) <= MAX_VALUES ||
+            hr_reject(err, "the file has more than %d values, the most; use a smaller network",
+                      MAX_VALUES));
 }
 
 static bool read_lines(contents *file, hr_text_stream *text, hr_error *err) {
@@ -106,10 +120,8 @@ static bool read_lines(contents *file, hr_text_stream *text, hr_error *err) {
         ok = hr_text_take_line(text, file->version ? MAX_LINE_BYTES : 1024, &span, &whole, err);
         if (ok && !span.data)
             return true;
-        if (ok && !whole && file->version)
-            return hr_reject(err, "%s:%zu: the line is longer than any tensor of %d channels",
-                             file->path, number, HR_GO_MAX_CHANNELS);
-        if (ok && !add_line(file, hr_text_trim(span), number, err))
+        if (ok && !(!whole && file->version ? refuse_long_line(err)
+                                            : add_line(file, hr_text_trim(span), number, err)))
             return hr_fail_in(err, "%s:%zu", file->path, number);
     }
     if (!file->version && err->status == HR_BAD_INPUT) // binary data may pass for broken UTF-16

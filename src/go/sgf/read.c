@@ -1,5 +1,5 @@
 // A game's stones and moves, each checked on a board.
-#include "base/file.h"
+#include "base/bounded.h"
 #include "base/memory.h"
 #include "go/sgf/sgf.h"
 
@@ -122,7 +122,8 @@ static bool play(replay *r, const hr_sgf_property *property, hr_go_color color, 
         return hr_sgf_refuse(r->reader, property, problem, err);
     }
     hr_go_play(&r->board, move);
-    return hr_go_record_add(r->record, color, move, err);
+    return hr_go_record_add(r->record, color, move, err) ||
+           hr_sgf_fault_at(r->reader, property->start, err);
 }
 
 // The order within a node means nothing: its stones come first, and a move overrules PL.
@@ -206,7 +207,7 @@ bool hr_sgf_parse(hr_go_record *record, const char *bytes, size_t size, hr_error
 bool hr_sgf_load(hr_go_record *record, const char *path, hr_error *err) {
     *record = (hr_go_record){0};
     hr_buf bytes = {0};
-    bool ok = hr_file_read(path, &bytes, err) &&
+    bool ok = hr_file_read_bounded(path, HR_MAX_SGF_MIB, "an SGF file", &bytes, err) &&
               (hr_sgf_parse(record, bytes.data, bytes.size, err) || hr_fail_in(err, "%s", path));
     hr_buf_free(&bytes);
     return ok;

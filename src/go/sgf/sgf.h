@@ -18,6 +18,8 @@ struct hr_sgf_reader {
     const char *game; // the bracket that opens the next one, or `end`
     hr_buf decoded;   // holds the text of a file in UTF-16
     bool is_utf8;
+    // No value from the first on has a proper end. Without this, each would search the whole text.
+    const char *unclosed, *last_resort;
     const char *counted; // lines are counted up to here, so that many faults take one sweep
     size_t line, column;
     hr_sgf_property *properties; // of the main line of the last game

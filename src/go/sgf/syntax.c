@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+enum { MAX_VALUES = 1 << 20 }; // on a main line
+
 static bool is_capital(char c) {
     return c >= 'A' && c <= 'Z';
 }
@@ -81,9 +83,12 @@ static bool goes_on_as_sgf(const char *at, const char *end) {
 // The bracket that ends the value at `at`, or NULL. In Shift-JIS, GBK and Big5 the second byte of
 // a character may look like \ or ]. Many such files name no charset or a wrong one, and programs
 // disagree on escaping those bytes, so after a byte beyond ASCII what follows the bracket decides.
-static const char *end_of_value(const hr_sgf_reader *reader, const char *at) {
+static const char *end_of_value(hr_sgf_reader *reader, const char *at) {
+    if (reader->unclosed && at >= reader->unclosed)
+        return reader->last_resort && reader->last_resort >= at ? reader->last_resort : NULL;
+    const char *start = at;
     const char *last_resort = NULL; // ends the game, if what follows is text outside it
-    for (const char *start = at; (at = memchr(at, ']', reader->end - at)); at++) {
+    for (; (at = memchr(at, ']', reader->end - at)); at++) {
         const char *escapes = at;
         while (escapes > start && escapes[-1] == '\\')
             escapes--;
@@ -94,7 +99,8 @@ static const char *end_of_value(const hr_sgf_reader *reader, const char *at) {
         if (doubtful && next < reader->end && *next == ')')
             last_resort = at;
     }
-    return last_resort;
+    reader->unclosed = start;
+    return reader->last_resort = last_resort;
 }
 
 typedef struct {
@@ -120,6 +126,9 @@ static bool scan_property(scanner *s, hr_error *err) {
         s->at = skip_space(close + 1, end);
         if (s->past_main_line)
             continue;
+        if (reader->count == MAX_VALUES)
+            return hr_reject(err, "the main line has more than %d values; remove its markup",
+                             MAX_VALUES);
         if (!hr_grow(&reader->properties, &reader->capacity, reader->count + 1, sizeof property))
             return hr_no_memory(err);
         reader->properties[reader->count++] = property;

@@ -57,6 +57,9 @@ float hr_go_episode_outcome(const hr_go_episode *episode) {
 static bool check_board(const Hr__Pb__GoGame *game, hr_error *err) {
     if (game->size < HR_GO_MIN_SIZE || game->size > HR_GO_MAX_SIZE)
         return hr_reject(err, "the game has a board of size %u", game->size);
+    if (game->n_turns > HR_GO_MAX_TURNS)
+        return hr_reject(err, "the game has %zu moves, but the most is %d", game->n_turns,
+                         HR_GO_MAX_TURNS);
     size_t points = points_of(game->size);
     bool ok = isfinite(game->komi) && isfinite(game->margin) && game->handicap <= points &&
               game->first <= HR_GO_WHITE && game->next <= HR_GO_WHITE &&

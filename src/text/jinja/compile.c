@@ -1,4 +1,5 @@
 // Statements, and the template as a whole.
+#include "base/bounded.h"
 #include "text/jinja/parser.h"
 
 static j_node *parse_statement(j_parser *p);
@@ -273,6 +274,11 @@ static void compile(j_job *job, void *context) {
 
 bool hr_jinja_compile(hr_jinja **out, const char *name, const char *source, size_t size,
                       hr_error *err) {
+    *out = NULL;
+    if (size > (size_t)HR_MAX_TEMPLATE_MIB << 20)
+        return hr_reject(err,
+                         "%s has %zu bytes, but a template may have at most %d MiB; shorten it",
+                         name, size, HR_MAX_TEMPLATE_MIB);
     hr_buf scratch = {0};
     j_job job = {.name = name, .out = &scratch, .err = err};
     compilation c = {.source = {size ? source : "", size}};

@@ -90,11 +90,15 @@ void hr_j_arena_free(j_arena *arena) {
     }
 }
 
+_Noreturn static void fail_too_long(j_job *job) {
+    hr_j_fail(job, "the template makes over %d MiB of text", J_MAX_TEXT >> 20);
+}
+
 void hr_j_check_output(j_job *job) {
     if (job->out->failed)
         fail_no_memory(job);
     if (job->out->size - job->out_start > J_MAX_TEXT)
-        hr_j_fail(job, "the template makes over %d MiB of text", J_MAX_TEXT >> 20);
+        fail_too_long(job);
 }
 
 void hr_j_write(j_job *job, j_text text) {
@@ -112,6 +116,8 @@ void hr_j_putc(j_job *job, char c) {
 }
 
 void hr_j_write_repeated(j_job *job, j_text text, int64_t times) {
+    if (text.size && times > (int64_t)(J_MAX_TEXT / text.size))
+        fail_too_long(job);
     for (; times > 0 && text.size; times--)
         hr_j_write(job, text);
 }

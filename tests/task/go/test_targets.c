@@ -210,12 +210,24 @@ static void test_a_broken_record_is_refused(void **state) {
     hr_buf_free(&record);
 }
 
+static void test_a_game_of_too_many_moves_is_refused(void **state) {
+    (void)state;
+    hr_go_episode game = {.record.size = 2};
+    hr_buf record = {0};
+    assert_ok(hr_go_episode_reserve(&game, HR_GO_MAX_TURNS + 1, &test_error));
+    while (game.record.count <= HR_GO_MAX_TURNS)
+        game.record.turns[game.record.count++] = (hr_go_turn){4, HR_GO_BLACK};
+    assert_fails(hr_go_episode_encode(&game, &record, &test_error), "10001 moves");
+    hr_go_episode_free(&game);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_targets_are_for_the_side_to_move),
         cmocka_unit_test(test_the_value_mixes_the_outcome_with_later_searches),
         cmocka_unit_test(test_an_unfinished_game_teaches_no_outcome),
         cmocka_unit_test(test_a_lone_position),
+        cmocka_unit_test(test_a_game_of_too_many_moves_is_refused),
         cmocka_unit_test(test_a_symmetry_is_as_if_the_game_were_turned),
         cmocka_unit_test(test_a_broken_record_is_refused),
     };

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { PLANES = 2 * HR_GO_HISTORY + 1, LONGEST_VARINT = 5 };
+enum { PLANES = 2 * HR_GO_HISTORY + 1, LONGEST_VARINT = 5, MAX_EXAMPLE_BYTES = 1 << 20 };
 
 void hr_go_example_of(const hr_go_board *board, hr_go_example *example) {
     *example = (hr_go_example){.size = board->size, .to_move = board->to_move};
@@ -169,6 +169,8 @@ bool hr_go_example_read(hr_go_example *example, const uint8_t *bytes, size_t siz
     if (!start)
         return hr_reject(err, "its length leads past the end of the file");
     *used = start + length;
+    if (length > MAX_EXAMPLE_BYTES)
+        return hr_reject(err, "it has %zu bytes, but the most is %d", length, MAX_EXAMPLE_BYTES);
     Hr__Pb__TrainingExample *message =
         hr__pb__training_example__unpack(NULL, length, bytes + start);
     if (!message)
