@@ -133,11 +133,12 @@ static bool open_python(void **out, const hr_env_config *config, hr_env_episodes
     hr_env_config host = {.command = interpreter.words,
                           .folder = config->folder,
                           .timeout = config->timeout + HOST_LEEWAY};
-    hr_program_dialect dialect = {.key = "env.python's interpreter, which HEADRACE_PYTHON names",
-                                  .greeting = self->greeting,
-                                  .wants_tokens = true,
-                                  .notice = on_notice,
-                                  .context = self};
+    hr_program_dialect dialect = {
+        .key = "env.python needs Python 3.11 or later, on PATH or in HEADRACE_PYTHON",
+        .greeting = self->greeting,
+        .wants_tokens = true,
+        .notice = on_notice,
+        .context = self};
     return hr_program_open(&self->program, &host, &dialect, episodes, err) &&
            await_import(self, interpreter.python.text, err);
 }
