@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tarfile
+import tempfile
 
 import pytest
 from conftest import ROOT, run
@@ -24,10 +25,10 @@ headrace.train(
 )
 print("headrace", headrace.__version__)
 """
-# pip builds each source in a new folder, which ccache sees through once all paths are relative.
+# pip builds each source in a new folder, which ccache sees through once its paths are relative.
 CACHED = {
     "CMAKE_C_COMPILER_LAUNCHER": "ccache",
-    "CCACHE_BASEDIR": "/",
+    "CCACHE_BASEDIR": tempfile.gettempdir(),
     "SKBUILD_BUILD_DIR": "build",
 }
 BUILDING = {"env": CACHED if shutil.which("ccache") else {}, "timeout": 1800}
