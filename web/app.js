@@ -7,6 +7,12 @@ import {learning} from './learning.js';
 import {waiting} from './waiting.js';
 
 const REFRESH_MS = 2000, COLORS = 8;
+const NO_STATUS = {
+    state: 'unreadable',
+    episodes: {},
+    learner: {},
+    workers: []
+};
 // A view fills its element, and gives a function that updates it from the chosen runs. That tells
 // whether more is ready at once.
 const VIEWS = [
@@ -34,51 +40,57 @@ const place = {
     },
 };
 
+function listedRuns() {
+    try {
+        return [...JSON.parse(place.get('runs'))];
+    } catch {
+        return null;
+    }
+}
+
 // Of many runs, as many as there are colours, and the live ones first.
 function choose(runs, view) {
-    const readable = runs.filter(run => run.status);
+    const readable = runs.filter(run => run.kind), listed = listedRuns();
     const live = readable.filter(run => run.status.state === 'running');
     const likely = [...new Set([...live, ...readable])];
-    const listed = place.get('runs')?.split('.').map(Number);
-    const compared = listed ? readable.filter(run => listed.includes(run.index))
-                            : likely.slice(0, COLORS).sort((a, b) => a.index - b.index);
+    const compared =
+        readable.filter(run => listed ? listed.includes(run.name) : likely.indexOf(run) < COLORS);
+    for (const run of runs) {
+        const number = runs.length > COLORS ? compared.indexOf(run) : run.index;
+        run.color = number < 0 ? 'uncolored' : `c${number % COLORS}`;
+    }
     if (view.several)
         return compared;
-    const one = readable.find(run => `${run.index}` === place.get('run')) ??
-                likely.find(run => compared.includes(run)) ?? likely[0];
-    if (one)
-        place.note({run: one.index});
-    return one ? [one] : [];
+    const named = readable.filter(run => run.name === place.get('run'));
+    const one = [...named, ...likely.filter(run => compared.includes(run)), ...likely].slice(0, 1);
+    place.note({run: one[0]?.name ?? ''});
+    return one;
 }
 
 function chip(run, chosen, view) {
-    const toggled = (chosen.includes(run) ? chosen.filter(other => other !== run) : [
-                        ...chosen, run
-                    ]).map(each => each.index);
-    const click = () =>
-        place.go(view.several ? {runs: toggled.join('.') || 'none'} : {run: run.index, group: ''});
-    return html('button', {
-        class: `chip swatch ${run.color}`,
-        'aria-pressed': `${chosen.includes(run)}`,
-        disabled: !run.status,
-        click
-    },
-                run.name, html('small', {}, run.status?.state ?? 'unreadable'));
+    const toggled = chosen.includes(run) ? chosen.filter(other => other !== run) : [...chosen, run];
+    const choice = view.several ? {runs: JSON.stringify(toggled.map(each => each.name)), run: ''}
+                                : {run: run.name};
+    const pressed = `${chosen.includes(run)}`, click = () => place.go({...choice, group: ''});
+    return html(
+        'button',
+        {class: `chip swatch ${run.color}`, 'aria-pressed': pressed, disabled: !run.kind, click},
+        run.name, html('small', {}, run.status.state));
 }
 
 function showRuns(own, runs, chosen) {
     const state = JSON.stringify(
-        runs.map(run => [run.name, run.status?.state, run.error, chosen.includes(run)]));
+        runs.map(run => [run.name, run.status.state, run.error, run.color, chosen.includes(run)]));
+    const hint = runs.length > 0 ? 'Choose a run.' : 'No run has begun in that folder yet.';
     if (state !== own.shownRuns)
         show(document.getElementById('runs'), runs.map(run => chip(run, chosen, own.view)),
              runs.map(run => run.error && note(`${run.name}: ${run.error}`)),
-             chosen.length === 0 && note('Choose a run.'));
+             chosen.length === 0 && note(hint));
     own.shownRuns = state;
 }
 
 async function update(own) {
-    const runs =
-        (await get('runs')).map((run, index) => ({...run, index, color: `c${index % COLORS}`}));
+    const runs = (await get('runs')).map((run, index) => ({status: NO_STATUS, ...run, index}));
     if (own !== visit)
         return false;
     const chosen = choose(runs, own.view);

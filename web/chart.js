@@ -89,8 +89,10 @@ function drawAxes(place, xs, ys, {width, height, format, time, lane, bare}) {
     const xTicks = time ? ticksOfTime(xs, xCount) : ticks(xs, xCount, 1);
     return [
         yTicks.map(y => [svg('line', {x1: LEFT, x2: width - RIGHT, y1: place.y(y), y2: place.y(y)}),
-                         svg('text', {class: 'y', x: LEFT - 6, y: place.y(y) + 4},
+                         svg('text', {class: 'y', x: LEFT - 6, y: place.y(y) + (lane ? 9 : 4)},
                              format ? format(y) : tickText(y, yTicks))]),
+        lane && svg('line',
+                    {class: 'floor', x1: LEFT, x2: width - RIGHT, y1: place.y(0), y2: place.y(0)}),
         !bare && xTicks.map(x => svg('text', {class: 'x', x: place.x(x), y: height - 4},
                                      time ? duration(x) : tickText(x, xTicks))),
     ];

@@ -3,6 +3,8 @@ import {html, note} from './dom.js';
 import {number, words} from './format.js';
 
 function textOf(value) {
+    if (Array.isArray(value) && value.every(part => typeof part?.text === 'string'))
+        return value.map(part => part.text).join('');
     return typeof value === 'string' ? value : JSON.stringify(value, null, 1);
 }
 
@@ -24,16 +26,13 @@ function message(given) {
                 hasCalls && calls.map(call));
 }
 
-// How many messages open all of them alike. The last stays, or a group that agrees would look
-// empty.
-function sharedCount(episodes) {
-    const all = episodes.map(episode => episode.messages).filter(messages => messages.length > 0);
-    if (all.length < 2)
-        return 0;
-    const differs = (_, i) =>
-        all.some(messages => i + 1 >= messages.length ||
-                             JSON.stringify(messages[i]) !== JSON.stringify(all[0][i]));
-    return all[0].findIndex(differs);
+// The messages of the prompt that all of them have.
+function sharedMessages(episodes) {
+    const begun = episodes.filter(episode => episode.messages.length > 0);
+    const prompt = begun.length > 1 ? begun[0].messages.slice(0, begun[0].prompt_messages) : [];
+    const differs = (own, i) =>
+        begun.some(other => JSON.stringify(other.messages[i]) !== JSON.stringify(own));
+    return prompt.slice(0, prompt.some(differs) ? prompt.findIndex(differs) : prompt.length);
 }
 
 function facts(episode) {
@@ -69,27 +68,25 @@ function column(episode, shared, mean) {
             note('Of plain text only the tokens are stored, so read it in that row.'),
         episode.error !== undefined && html('pre', {class: 'error'}, episode.error),
         (episode.branches ?? [])
-            .map((branch, i) =>
-                     html('details', {}, html('summary', {}, `Rewritten history ${i + 1}`),
-                          branch.messages.map(message))));
+            .map((branch, i) => html('details', {open: true},
+                                     html('summary', {}, `Rewritten history ${i + 1}`),
+                                     branch.messages.map(message))));
 }
 
 export function conversations(episodes) {
     const scored = episodes.filter(episode => episode.reward !== null),
-          shared = sharedCount(episodes);
+          shared = sharedMessages(episodes);
     const mean = scored.reduce((sum, episode) => sum + episode.reward, 0) / scored.length;
     const ranked = [
         ...scored.sort((a, b) => b.reward - a.reward),
         ...episodes.filter(episode => episode.reward === null)
     ];
-    const opening = (episodes.find(episode => episode.messages.length > 0)?.messages ?? [])
-                        .slice(0, shared)
-                        .map(message);
+    const opening = shared.map(message);
     // Worked examples and instructions come before the question.
-    const question = opening.findLastIndex(each => each.firstChild.textContent === 'user');
+    const question = shared.findLastIndex(each => each?.role === 'user');
     const earlier = opening.splice(0, Math.max(0, question));
     return [
-        shared > 0 &&
+        shared.length > 0 &&
             html('div', {class: 'shared'}, note('All of them begin with'),
                  earlier.length > 0 && html('details', {},
                                             html('summary', {},
@@ -97,6 +94,6 @@ export function conversations(episodes) {
                                                      earlier.length > 1 ? 'messages' : 'message'}`),
                                             earlier),
                  opening),
-        html('div', {class: 'group'}, ranked.map(episode => column(episode, shared, mean))),
+        html('div', {class: 'group'}, ranked.map(episode => column(episode, shared.length, mean))),
     ];
 }

@@ -50,8 +50,12 @@ function row(group, open) {
     return html(
         'button', {class: 'row', 'data-group': group.id, click: () => open(group.id)},
         html('small', {},
-             [`#${group.id}`, `step ${number(group.step)}`, words(group.fate), group.env]
-                 .filter(Boolean)
+             [
+                 `#${group.id}`,
+                 group.fate === 'trained' ? `trained in step ${number(group.step)}`
+                                          : `${words(group.fate)}, from step ${number(group.step)}`,
+                 group.env
+             ].filter(Boolean)
                  .join(' · ')),
         html('span', {class: 'opening'},
              isGame ? `${gameResult(group.result)} after ${group.moves} moves` : group.opening),
@@ -99,7 +103,7 @@ function browse(root, run, place) {
             list.append(...page.groups.map(group => row(group, open)));
             markOpened();
             if (opened === null && page.groups.length > 0)
-                open(page.groups[0].id);
+                open((page.groups.find(group => group.fate === 'trained') ?? page.groups[0]).id);
             before = page.next;
         }
         show(foot, before !== null ? html('button', {click: () => searchOrTell(before)}, 'Older')

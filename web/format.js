@@ -14,6 +14,8 @@ export function percent(share) {
 }
 
 export function duration(seconds) {
+    if (!Number.isFinite(seconds))
+        return '–';
     if (seconds < 120)
         return `${number(seconds)} s`;
     return seconds < 7200 ? `${number(seconds / 60)} min` : `${number(seconds / 3600)} h`;

@@ -5,6 +5,7 @@ import {cells, choice, html, labelled, note, show, table} from './dom.js';
 import {duration, number, percent} from './format.js';
 
 const AXES = [['step', 'steps'], ['elapsed_s', 'time'], ['episodes', 'episodes']];
+const MOST_PARTS = 12;
 const SHARE = {
     format: percent,
     ys: [0, 1]
@@ -130,11 +131,10 @@ function headline({evals, metrics}) {
 }
 
 function summary(record) {
-    const {run} = record, {step, episodes, learner, state, reason} = run.status,
+    const {run} = record, {step, episodes, learner, state} = run.status,
           steps = run.pace?.['learn.steps'];
     return html('tr', {},
-                cells(html('b', {class: `swatch ${run.color}`}, run.name), run.task,
-                      reason ? `${state}: ${reason}` : state,
+                cells(html('b', {class: `swatch ${run.color}`}, run.name), run.task, state,
                       steps ? `${number(step)} of ${number(steps)}` : number(step),
                       number(episodes.produced), duration(learner.wall_s),
                       percent(learner.utilization), headline(record)));
@@ -146,6 +146,8 @@ function remarks({run, metrics}) {
             `${run.name}: curves are in the run's folder, so name that in place of the server.`);
     if (metrics.behind)
         return note(`${run.name}: still reading its steps…`, 'reading');
+    if (run.status.reason)
+        return note(`${run.name}: ${run.status.reason}`);
     return metrics.lines === 0 && note(`${run.name} has not finished a step yet.`);
 }
 
@@ -160,8 +162,7 @@ export function learning(root, place) {
     const showOthers = () => show(
         others, more.open && otherCharts(records).map(wanted => draw(wanted, records, settings)));
     const more =
-        html('details', {toggle: showOthers},
-             html('summary', {}, 'Every other figure, and the parts of the reward'), others);
+        html('details', {toggle: showOthers}, html('summary', {}, 'Every other figure'), others);
     show(root, head,
          html('div', {class: 'controls'},
               labelled('Along',
@@ -194,7 +195,10 @@ export function learning(root, place) {
                      ],
                      records.map(summary)),
                  records.map(remarks));
-            show(main, CHARTS.map(wanted => draw(wanted, records, settings)));
+            const parts =
+                otherCharts(records).filter(wanted => /^(reward|success_rate)\//.test(wanted.name));
+            show(main, [...CHARTS, ...parts.slice(0, MOST_PARTS)].map(
+                           wanted => draw(wanted, records, settings)));
             showOthers();
         }
         drawn = state;

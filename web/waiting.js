@@ -6,9 +6,11 @@ import {duration, number, percent, words} from './format.js';
 
 const FATES = ['trained', 'waiting', 'no_signal', 'stale', 'failed'];
 
-function measured(found) {
+function measured(found, {state}) {
     if (!found)
-        return note('The verdict comes once the run has a timeline, a second after it starts.');
+        return note(state === 'running'
+                        ? 'The verdict comes within a few seconds.'
+                        : 'There is no verdict, as that needs the store and a second of training.');
     const busy = `the learner was busy ${percent(found.learner_busy)} of the time and the actors ${
         percent(found.actors.busy)}`;
     return [
@@ -17,7 +19,8 @@ function measured(found) {
                                             : `Waiting for the ${found.bottleneck}`),
         html('p', {}, `The bottleneck is the ${found.bottleneck}: ${found.explanation}.`),
         html('ul', {}, found.remedies.map(remedy => html('li', {}, remedy))),
-        note(`${found.recent ? 'Of late' : 'Over the run'}, ${busy}.`),
+        note(`${found.recent ? 'Of late' : 'Over the run, with the wait for its first batch'}, ${
+            busy}.`),
     ];
 }
 
@@ -50,6 +53,7 @@ function audited(saved) {
 }
 
 function lanes({curves}) {
+    const plays = curves.get('waiting')?.mean.some(value => value > 0);
     const actors = [...curves.keys()].filter(name => name.startsWith('actor/'));
     const has = name => curves.get(name)?.mean.some(value => value > 0);
     const share = {format: percent, ys: [0, 1]}, count = {format: number, ys: [0, 1]};
@@ -87,14 +91,16 @@ function lanes({curves}) {
             color: 'c5',
             ...count
         },
-        has('waiting') && {
+        plays && {
             name: 'waiting',
             title: 'Tools',
             hint: 'episodes awaiting a reply',
             color: 'c1',
             ...count
         },
-        has('held') && {
+        plays && has('full') &&
+            {name: 'full', title: 'No room', hint: 'to start another group', color: 'c6', ...share},
+        plays && has('held') && {
             name: 'held',
             title: 'Held back',
             hint: 'by learn.max_staleness',
@@ -192,8 +198,11 @@ export function waiting(root) {
             !run.has_folder
                 ? note('The timeline is in the run\'s folder, so name that in place of the server.')
                 : html('div', {class: 'pair'},
-                       html('section', {id: 'verdict'}, measured(advice.measured)),
-                       html('section', {id: 'audit', class: 'scroll'}, audited(advice.audit))),
+                       html('section', {id: 'verdict'}, measured(advice.measured, run.status),
+                            run.status.reason &&
+                                html('p', {}, `The run ${run.status.state}: ${run.status.reason}`)),
+                       run.kind !== 'window' &&
+                           html('section', {id: 'audit', class: 'scroll'}, audited(advice.audit))),
             timelineOf(timeline), charts(metrics, timeline),
             html('div', {class: 'pair'}, ledger(run.status), workers(run.status.workers)));
         return metrics.behind || timeline.behind;

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 // The bytes of the whole lines up to `step`.
-static size_t length_through(const hr_mapping *file, int64_t step) {
+static size_t length_through(const hr_mapping *file, int64_t step, double *kept_s) {
     const char *text = (const char *)file->data, *end;
     size_t kept = 0;
     while (kept < file->size && (end = memchr(text + kept, '\n', file->size - kept))) {
@@ -14,6 +14,8 @@ static size_t length_through(const hr_mapping *file, int64_t step) {
         hr_error ignored;
         bool later = hr_json_parse(text + kept, (size_t)(end - text) - kept, &line, &ignored) &&
                      json_integer_value(json_object_get(line, "step")) > step;
+        if (line && !later)
+            *kept_s = json_number_value(json_object_get(line, "elapsed_s"));
         json_decref(line);
         if (later)
             break;
@@ -28,7 +30,7 @@ bool hr_journal_open(hr_journal *journal, const char *path, int64_t step, hr_err
     hr_mapping file = {0};
     if (hr_file_exists(journal->path.text) && !hr_file_map(journal->path.text, &file, err))
         return false;
-    journal->size = length_through(&file, step);
+    journal->size = length_through(&file, step, &journal->kept_s);
     bool ok =
         hr_file_write_and_hold(journal->path.text, file.data, journal->size, &journal->fd, err);
     hr_file_unmap(&file);

@@ -11,6 +11,7 @@ typedef struct {
     int fd;
     size_t size; // of the whole lines
     hr_buf line;
+    double kept_s; // the `elapsed_s` of the last line that opening kept
 } hr_journal;
 
 // Drops the lines after `step`, which a resumed run writes again. Close it even after a failure.

@@ -23,12 +23,15 @@ static void add_actors(const hr_worker *workers, size_t count, json_t *line) {
                                 hr_load_figure(worker->load.busy));
         hr_load_add(&all, worker->load, 1);
     }
+    json_object_set_new(line, "actors", json_integer((json_int_t)all.weight));
+    if (all.weight == 0)
+        return;
     hr_load mean = hr_load_mean(&all);
-    json_object_update_new(
-        line, json_pack("{sI so so so so so}", "actors", (json_int_t)all.weight, "actors_busy",
-                        hr_load_figure(mean.busy), "generating", hr_load_figure(all.sum.generating),
-                        "waiting", hr_load_figure(all.sum.waiting), "held",
-                        hr_load_figure(mean.held), "full", hr_load_figure(mean.full)));
+    json_object_update_new(line,
+                           json_pack("{so so so so so}", "actors_busy", hr_load_figure(mean.busy),
+                                     "generating", hr_load_figure(all.sum.generating), "waiting",
+                                     hr_load_figure(all.sum.waiting), "held",
+                                     hr_load_figure(mean.held), "full", hr_load_figure(mean.full)));
 }
 
 // Its `step` is the one in progress, so that a resume keeps only the time up to its checkpoint.
@@ -64,10 +67,13 @@ static bool write_line(void *context, hr_error *err) {
 
 bool hr_timeline_open(hr_timeline *timeline, const hr_run_config *config, hr_run_position position,
                       hr_error *err) {
-    *timeline = (hr_timeline){.config = config, .elapsed_s = position.elapsed_s};
-    return hr_journal_open(&timeline->journal, hr_path_join(config->run, "timeline.jsonl").text,
-                           position.step, err) &&
-           hr_chore_start(&timeline->chore, write_line, timeline, err);
+    *timeline = (hr_timeline){.config = config};
+    if (!hr_journal_open(&timeline->journal, hr_path_join(config->run, "timeline.jsonl").text,
+                         position.step, err))
+        return false;
+    // A line may have been written just as the checkpoint's step ended.
+    timeline->elapsed_s = fmax(position.elapsed_s, timeline->journal.kept_s);
+    return hr_chore_start(&timeline->chore, write_line, timeline, err);
 }
 
 void hr_timeline_note(hr_timeline *timeline, hr_moment moment, double seconds) {

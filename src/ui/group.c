@@ -5,6 +5,26 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+
+// A prompt may have worked examples, so the model's turns are the last ones, as many as the mask
+// has.
+size_t hr_prompt_messages(const json_t *episode) {
+    const json_t *mask = json_object_get(episode, "mask"),
+                 *messages = json_object_get(episode, "messages");
+    size_t turns = 0, count = json_array_size(messages);
+    for (size_t i = 1; i < json_array_size(mask); i++)
+        turns += json_integer_value(json_array_get(mask, i)) >
+                 json_integer_value(json_array_get(mask, i - 1));
+    for (size_t i = count; turns > 0 && i-- > 0;) {
+        const char *role = hr_json_string_at(json_array_get(messages, i), "role");
+        if (role && strcmp(role, "assistant") == 0) {
+            count = i;
+            turns--;
+        }
+    }
+    return count;
+}
 
 static void count_tokens(json_t *sequence) {
     static const char *const arrays[] = {"tokens", "mask", "logprobs", "versions"};
@@ -76,6 +96,8 @@ static bool make_readable(json_t *episode, hr_error *err) {
                  *branches = json_object_get(episode, "branches");
     if (json_is_string(sgf) && !json_object_get(episode, "mask"))
         return add_game(episode, sgf, err);
+    json_object_set_new(episode, "prompt_messages",
+                        json_integer((json_int_t)hr_prompt_messages(episode)));
     count_tokens(episode);
     for (size_t i = 0; i < json_array_size(branches); i++)
         count_tokens(json_array_get(branches, i));

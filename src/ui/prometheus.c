@@ -76,7 +76,7 @@ static void append_samples(hr_buf *out, const family *kind, json_t *run) {
     }
 }
 
-static json_t *figures_of(const hr_shown_run *run) {
+static json_t *figures_of(hr_shown_run *run) {
     json_t *figures = hr_shown_run_describe(run);
     const json_t *status = json_object_get(figures, "status");
     json_object_set_new(figures, "up", json_integer(status != NULL));
@@ -96,7 +96,7 @@ static json_t *figures_of(const hr_shown_run *run) {
     return figures;
 }
 
-void hr_prometheus_append(hr_buf *out, const hr_shown_runs *runs) {
+void hr_prometheus_append(hr_buf *out, hr_shown_runs *runs) {
     json_t *all = json_array();
     for (size_t i = 0; i < runs->count; i++)
         json_array_append_new(all, figures_of(&runs->items[i]));

@@ -5,6 +5,6 @@
 #include "ui/runs.h"
 
 // A run that cannot be read has only headrace_up, at 0.
-void hr_prometheus_append(hr_buf *out, const hr_shown_runs *runs);
+void hr_prometheus_append(hr_buf *out, hr_shown_runs *runs);
 
 #endif

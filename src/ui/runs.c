@@ -1,5 +1,6 @@
 #include "ui/runs.h"
 
+#include "base/clock.h"
 #include "run/folder.h"
 #include "run/manifest.h"
 #include "run/status.h"
@@ -8,6 +9,9 @@
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
+
+// A server that does not answer would hold up every other run each time.
+static const double rest_per_second_lost = 10;
 
 static bool is_shown(const hr_shown_runs *runs, const char *place) {
     for (size_t i = 0; i < runs->count; i++)
@@ -57,17 +61,14 @@ static bool add_run(hr_shown_runs *runs, const char *place, hr_error *err) {
     return true;
 }
 
-// Sets *found if it has any.
-static bool add_children(hr_shown_runs *runs, const char *parent, bool *found, hr_error *err) {
+static bool add_children(hr_shown_runs *runs, const char *parent, hr_error *err) {
     struct dirent **entries;
     int count = scandir(parent, &entries, NULL, versionsort);
     bool ok = true;
     for (int i = 0; i < count; i++) {
         hr_path child = hr_path_join(parent, entries[i]->d_name);
-        if (ok && entries[i]->d_name[0] != '.' && hr_run_exists(child.text)) {
-            *found = true;
+        if (ok && entries[i]->d_name[0] != '.' && hr_run_exists(child.text))
             ok = add_run(runs, child.text, err);
-        }
         free(entries[i]);
     }
     if (count >= 0)
@@ -76,32 +77,30 @@ static bool add_children(hr_shown_runs *runs, const char *parent, bool *found, h
 }
 
 bool hr_shown_runs_add(hr_shown_runs *runs, const char *place, hr_error *err) {
-    bool is_parent = false;
-    if (!hr_run_exists(place) && !add_children(runs, place, &is_parent, err))
-        return false;
-    if (is_parent) {
+    if (hr_folder_exists(place) && !hr_run_exists(place)) {
         if (runs->parent_count < HR_COUNT(runs->parents))
             runs->parents[runs->parent_count++] = place;
-        return true;
+        return add_children(runs, place, err);
     }
     hr_found_run found;
     const hr_task *task;
-    bool ok = hr_find_run(&found, &task, place, err);
+    // A folder has its curves, whatever became of its store.
+    bool ok = hr_find_run(&found, &task, place, err) || (found.folder && hr_task_named(found.task));
     hr_store_close(found.store);
     return ok && add_run(runs, place, err);
 }
 
 void hr_shown_runs_look_again(hr_shown_runs *runs) {
     hr_error ignored; // those that are shown stay
-    bool found;
     for (size_t i = 0; i < runs->parent_count; i++)
-        add_children(runs, runs->parents[i], &found, &ignored);
+        add_children(runs, runs->parents[i], &ignored);
 }
 
 void hr_shown_runs_free(hr_shown_runs *runs) {
     for (size_t i = 0; i < runs->count; i++) {
         hr_series_close(&runs->items[i].metrics);
         hr_series_close(&runs->items[i].timeline);
+        json_decref(runs->items[i].failure);
     }
     free(runs->items);
 }
@@ -110,7 +109,7 @@ static const char *kind_of(const hr_task *task) {
     return task->window ? "window" : hr_task_has_rewards(task) ? "agent" : "supervised";
 }
 
-json_t *hr_shown_run_describe(const hr_shown_run *run) {
+static json_t *describe(const hr_shown_run *run) {
     hr_found_run found;
     const hr_task *task;
     hr_manifest manifest = {0};
@@ -119,18 +118,32 @@ json_t *hr_shown_run_describe(const hr_shown_run *run) {
     if (hr_find_run(&found, &task, run->place.text, &err) &&
         (!found.store || hr_manifest_read(&manifest, found.store, &err)) &&
         hr_run_status(run->place.text, &status, &err))
-        shown = json_pack("{ss ss sb so sO?}", "task", task->name, "kind", kind_of(task),
-                          "has_folder", found.folder != NULL, "status", status, "pace",
-                          json_object_get(manifest.json, "pace"));
+        shown =
+            json_pack("{so sO?}", "status", status, "pace", json_object_get(manifest.json, "pace"));
     else
         shown = json_pack("{so}", "error", hr_json_text(err.message, strlen(err.message)));
     json_decref(manifest.json);
     hr_store_close(found.store);
     json_object_set_new(shown, "name", hr_json_text(run->name.text, strlen(run->name.text)));
+    task = hr_task_named(found.task);
+    if (task)
+        json_object_update_new(shown, json_pack("{ss ss sb}", "task", task->name, "kind",
+                                                kind_of(task), "has_folder", found.folder != NULL));
     return shown;
 }
 
-json_t *hr_shown_runs_describe(const hr_shown_runs *runs) {
+json_t *hr_shown_run_describe(hr_shown_run *run) {
+    double start = hr_now();
+    if (run->failure && start < run->retry_at)
+        return json_copy(run->failure);
+    json_t *shown = describe(run);
+    json_decref(run->failure);
+    run->failure = json_object_get(shown, "error") ? json_copy(shown) : NULL;
+    run->retry_at = hr_now() + rest_per_second_lost * (hr_now() - start);
+    return shown;
+}
+
+json_t *hr_shown_runs_describe(hr_shown_runs *runs) {
     json_t *all = json_array();
     for (size_t i = 0; i < runs->count; i++)
         json_array_append_new(all, hr_shown_run_describe(&runs->items[i]));

@@ -12,6 +12,8 @@ typedef struct {
     hr_path place; // as run/lookup.h takes it, so never to be shown
     hr_path name;  // unique
     hr_series metrics, timeline;
+    json_t *failure; // its description until `retry_at`
+    double retry_at;
 } hr_shown_run;
 
 // Start from {0}. A run keeps its place in `items`.
@@ -22,15 +24,15 @@ typedef struct {
     size_t parent_count;
 } hr_shown_runs;
 
-// A run, or a folder of runs. `place` must outlive them.
+// A run, or a folder that has runs or will. `place` must outlive them.
 bool hr_shown_runs_add(hr_shown_runs *runs, const char *place, hr_error *err);
 // Adds the runs that have begun in those folders.
 void hr_shown_runs_look_again(hr_shown_runs *runs);
 void hr_shown_runs_free(hr_shown_runs *runs);
 
-// `name`, and `error` or else `task`, `kind`, `has_folder`, `status` and the learner's `pace`. The
-// caller owns it.
-json_t *hr_shown_run_describe(const hr_shown_run *run);
-json_t *hr_shown_runs_describe(const hr_shown_runs *runs);
+// `name`; `task`, `kind` and `has_folder` if they are known; and `error`, or else `status` and the
+// learner's `pace`. The caller owns it.
+json_t *hr_shown_run_describe(hr_shown_run *run);
+json_t *hr_shown_runs_describe(hr_shown_runs *runs);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/utf8.h"
 #include "task/tasks.h"
+#include "ui/group.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -54,10 +55,10 @@ static bool matches(const hr_group_filter *filter, const json_t *episode) {
              json_number_value(reward) <= filter->max_reward));
 }
 
-// What a user said last, since a prompt may begin with worked examples.
+// What a user said last in the prompt.
 static const json_t *opening_of(const json_t *episode) {
     const json_t *messages = json_object_get(episode, "messages"), *opening = NULL;
-    for (size_t i = 0; i < json_array_size(messages); i++) {
+    for (size_t i = 0, count = hr_prompt_messages(episode); i < count; i++) {
         const json_t *message = json_array_get(messages, i);
         const char *role = hr_json_string_at(message, "role");
         if (role && strcmp(role, "user") == 0 && hr_json_string_at(message, "content"))

@@ -85,8 +85,8 @@ def test_it_answers_the_three_questions_and_shows_text_as_text(page, agent_run, 
 
         page.go(3)
         episodes = agent_run.episodes()
-        newest = [e for e in episodes if e["group"] == episodes[-1]["group"]]
-        assert page.wait("#detail h2") == [f"Group {newest[0]['group']}"]
+        newest = max(e["group"] for e in episodes if e["step"])
+        assert page.wait("#detail h2") == [f"Group {newest}"]
         assert len(page.read(".episode")) == 4 and len(page.read(".row")) == 25
         page.find("#foot button").click()
         page.wait(".row", lambda rows: len(rows) > 25)
@@ -116,7 +116,8 @@ def test_go_has_elo_and_a_board(page, go_run, ui):
         assert len(page.wait("[data-title=Elo] circle")) == len(go_run.scores())
         assert not page.read("[data-title='Held-out success']")
         page.go(3)
-        positions = dashboard.get("group", id=go_run.episodes()[-1]["id"])[0]["game"]["positions"]
+        shown = page.wait("#detail h2")[0].removeprefix("Game ")
+        positions = dashboard.get("group", id=shown)[0]["game"]["positions"]
         assert f"Move {len(positions) - 1} of" in page.wait("#move")[0]
         assert len(page.read(".board .white")) == positions[-1]["stones"].count("W")
         page.find("[aria-label=First]").click()

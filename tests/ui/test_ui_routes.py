@@ -6,7 +6,9 @@ import itertools
 import json
 import math
 import random
+import re
 import shutil
+import sys
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -84,6 +86,8 @@ def test_a_run_on_a_server_is_shown_by_its_folder_or_its_name(toy, redis, ui):
         redis.kill()
         assert all("127.0.0.1" in r["error"] for r in dashboard.get("runs"))
         assert 'headrace_up{run="run"} 0' in dashboard.ask("/metrics").text
+    with ui(run.folder) as dashboard:
+        assert dashboard.get("runs")[0]["kind"] == "agent"
         assert dashboard.series("metrics")["lines"] == 14
 
 
@@ -178,9 +182,50 @@ def test_slow_tools_show_in_the_timeline_and_the_advice(toy, ui, settings, limit
     with ui(run.folder) as dashboard:
         found, curves = dashboard.get("advice")["measured"], dashboard.series("timeline")["curves"]
     assert (found["bottleneck"], found["limit"]) == ("environment", limit)
-    assert f"{limit}=" in found["remedies"][0]
+    suggested = int(re.search(rf"{limit}=(\d+)", found["remedies"][0])[1])
+    assert 1 < suggested <= (16 if limit == "concurrency" else 4)
     assert max(curves["waiting"]["mean"]) == (4 if limit == "concurrency" else 8)
     assert max(curves["actors"]["mean"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("figures", "bottleneck", "limit"),
+    [
+        ({"learner_busy": 0.95}, "learner", "rate"),
+        ({"learner_busy": 0.8, "ready": 9}, "learner", "rate"),
+        ({"learner_storing": 0.6}, "store", "rate"),
+        ({"actors_busy": 0.97}, "actor", "rate"),
+        ({"held": 0}, "environment", "latency"),
+        ({"generating": 30}, "actor", "max_staleness"),
+        ({"actors": 0}, "actor", "absence"),
+    ],
+)
+def test_the_verdict_follows_the_timeline(agent_run, ui, tmp_path, figures, bottleneck, limit):
+    folder = shutil.copytree(agent_run.folder, tmp_path / "copy")
+    line = {"learner_busy": 0.3, "learner_storing": 0, "ready": 0, "actors": 1, "actors_busy": 0.3}
+    line |= {"generating": 1, "waiting": 8, "held": 1, "full": 0}
+    (folder / "timeline.jsonl").write_text(json.dumps(line | figures) + "\n")
+    with ui(folder) as dashboard:
+        found = dashboard.get("advice")["measured"]
+    assert (found["bottleneck"], found["limit"]) == (bottleneck, limit)
+    assert any("max_staleness=" in text for text in found["remedies"]) == (limit == "max_staleness")
+
+
+def test_a_group_is_listed_by_its_question(toy, ui):
+    example = [{"role": "user", "content": "1"}, {"role": "assistant", "content": "2"}]
+    script = f"""import json, sys
+for request in map(json.loads, sys.stdin):
+    first = request["op"] == "reset"
+    said = [*{example} * first, {{"role": "user", "content": "Why?" if first else "No."}}]
+    reply = {{"messages": said, "reward": request["id"] % 2, "done": "last" in request}}
+    if request["op"] != "close":
+        print(json.dumps({{"id": request["id"], **reply}}), flush=True)"""
+    run = toy({"env.command": [sys.executable, "-c", script], "env.max_turns": 2, "learn.steps": 1})
+    run.train()
+    with ui(run.folder) as dashboard:
+        groups = dashboard.groups()
+        assert {group["opening"] for group in groups} == {"Why?"}
+        assert dashboard.get("group", id=groups[0]["id"])[0]["prompt_messages"] == 3
 
 
 def test_audits_saved_advice_is_shown(toy, headrace, ui):
@@ -235,7 +280,9 @@ def test_with_a_token_all_that_tells_of_a_run_needs_it(agent_run, ui):
 
 
 def test_mistakes_are_named(agent_run, headrace, ui, tmp_path):
-    assert f"{tmp_path} is not a run folder" in headrace("ui", tmp_path, status=2).stderr
+    assert "typo is not a run folder" in headrace("ui", tmp_path / "typo", status=2).stderr
+    with ui(tmp_path) as dashboard:
+        assert dashboard.get("runs") == []
     with ui(agent_run.folder) as dashboard:
         for name, value in {"run": 1, "before": -1, "min_step": 0.5, "max_reward": "nan"}.items():
             assert f"{name} is" in dashboard.get("groups", status=400, **{name: value})["error"]
