@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/utf8.h"
+#include "store/episode.h"
 #include "task/tasks.h"
 #include "ui/group.h"
 
@@ -34,6 +35,10 @@ static bool asks_for_reward(const hr_group_filter *filter) {
     return isfinite(filter->min_reward) || isfinite(filter->max_reward);
 }
 
+static bool is_in_range(const hr_group_filter *filter, double reward) {
+    return reward >= filter->min_reward && reward <= filter->max_reward;
+}
+
 static bool may_match(const search *self, const hr_stored_group *group) {
     const hr_group_filter *filter = &self->filter;
     const hr_group_header *header = &group->header;
@@ -51,8 +56,7 @@ static bool matches(const hr_group_filter *filter, const json_t *episode) {
     return (filter->fate == HR_ANY_FATE ||
             strcmp(hr_json_string_at(episode, "fate"), hr_fate_name((hr_fate)filter->fate)) == 0) &&
            (!asks_for_reward(filter) ||
-            (json_is_number(reward) && json_number_value(reward) >= filter->min_reward &&
-             json_number_value(reward) <= filter->max_reward));
+            (json_is_number(reward) && is_in_range(filter, json_number_value(reward))));
 }
 
 // What a user said last in the prompt.
@@ -99,12 +103,27 @@ static bool add_if_matching(search *self, const json_t *episodes, hr_error *err)
     return ok;
 }
 
+// A range may lie between a group's bounds. To see that takes a fraction of describing the group.
+static bool lacks_reward(const search *self) {
+    const hr_buf *record = &self->whole.record;
+    hr_episode_group group;
+    hr_error ignored; // describing it meets the same fault
+    if (self->task->window || !asks_for_reward(&self->filter) ||
+        !hr_episode_group_decode(&group, record->data, record->size, &ignored))
+        return false;
+    bool lacks = true;
+    for (size_t i = 0; i < group.count; i++)
+        lacks &= !is_in_range(&self->filter, group.episodes[i].reward);
+    hr_episode_group_free(&group);
+    return lacks;
+}
+
 // One that is damaged, or was trimmed since it was listed, is left out.
 static bool examine(search *self, int64_t id, hr_error *err) {
     bool found;
     if (!hr_store_scan(self->store, id, &self->whole, &found, err))
         return false;
-    if (!found || self->whole.header.id != id || self->whole.damaged)
+    if (!found || self->whole.header.id != id || self->whole.damaged || lacks_reward(self))
         return true;
     json_t *episodes = json_array();
     bool ok =

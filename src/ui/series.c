@@ -236,14 +236,17 @@ json_t *hr_series_last_line(const hr_series *series) {
 
 // Editions start from the clock, so that a page can outlive the server.
 void hr_series_close(hr_series *series) {
-    for (size_t i = 0; i < series->count; i++) {
-        free(series->curves[i].name);
-        free(series->curves[i].points);
+    hr_series old = *series;
+    int64_t edition = old.edition ? old.edition + old.opened : (int64_t)(hr_wall_time() * 1e6);
+    memset(series, 0, sizeof *series);
+    series->path = old.path;
+    series->format = old.format;
+    series->edition = edition;
+    for (size_t i = 0; i < old.count; i++) {
+        free(old.curves[i].name);
+        free(old.curves[i].points);
     }
-    free(series->curves);
-    if (series->opened)
-        close(series->fd);
-    int64_t edition =
-        series->edition ? series->edition + series->opened : (int64_t)(hr_wall_time() * 1e6);
-    *series = (hr_series){.path = series->path, .format = series->format, .edition = edition};
+    free(old.curves);
+    if (old.opened)
+        close(old.fd);
 }
