@@ -22,7 +22,7 @@ hr_path hr_binary_folder(void) {
 }
 
 // Links stay unresolved: a virtual environment is known by the path of its link.
-static hr_path find_python(const hr_path *folder) {
+static hr_path find_python(const hr_path *folder, bool may_be_beside) {
     const char *named = getenv("HEADRACE_PYTHON");
     if (named && *named) {
         hr_path here;
@@ -30,7 +30,7 @@ static hr_path find_python(const hr_path *folder) {
         return is_path ? hr_path_join(here.text, named) : hr_path_format("%s", named);
     }
     const char *const names[] = {"python3", "python"};
-    for (size_t i = 0; i < HR_COUNT(names); i++) {
+    for (size_t i = 0; may_be_beside && i < HR_COUNT(names); i++) {
         hr_path beside = hr_path_join(folder->text, names[i]);
         if (access(beside.text, X_OK) == 0 && !hr_folder_exists(beside.text))
             return beside;
@@ -38,22 +38,36 @@ static hr_path find_python(const hr_path *folder) {
     return hr_path_format("python3");
 }
 
+static bool holds_package(const hr_path *folder) {
+    return hr_file_exists(hr_path_join(folder->text, "headrace/host/__main__.py").text);
+}
+
+// Where cmake/install.cmake puts it.
+static bool find_installed(const hr_path *folder, hr_path *package_folder) {
+    *package_folder = hr_path_join(hr_path_parent(folder->text).text, "share/headrace/python");
+    const char *name = strrchr(folder->text, '/');
+    return name && strcmp(name, "/bin") == 0 && holds_package(package_folder);
+}
+
 static bool find_checkout(hr_path folder, hr_path *package_folder) {
     for (char *slash; (slash = strrchr(folder.text, '/'));) {
         bool is_build = strcmp(slash, "/build") == 0;
         *slash = '\0';
         *package_folder = hr_path_format("%s/python", folder.text);
-        hr_path host = hr_path_join(package_folder->text, "headrace/host/__main__.py");
-        if (is_build && hr_file_exists(host.text))
+        if (is_build && holds_package(package_folder))
             return true;
     }
     return false;
 }
 
 void hr_interpreter_find(hr_interpreter *interpreter) {
-    hr_path folder = hr_binary_folder();
-    *interpreter = (hr_interpreter){.python = find_python(&folder),
+    hr_path folder = hr_binary_folder(), package;
+    bool is_installed = find_installed(&folder, &package);
+    // /usr/bin/python3 is beside /usr/bin/headrace, but lacks an active environment's packages.
+    *interpreter = (hr_interpreter){.python = find_python(&folder, !is_installed),
                                     .words = {interpreter->python.text, "-c", BOOTSTRAP}};
-    if (find_checkout(folder, &interpreter->checkout))
-        interpreter->words[3] = interpreter->checkout.text;
+    if (is_installed || find_checkout(folder, &package)) {
+        interpreter->package_folder = package;
+        interpreter->words[3] = interpreter->package_folder.text;
+    }
 }

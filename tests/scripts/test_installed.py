@@ -1,12 +1,14 @@
 """What `cmake --install` gives, used from outside the checkout."""
 
+import functools
+import os
 import shlex
 import shutil
 import sys
 
 import pytest
 from conftest import ROOT, run
-from support.starter import ALONE, write_model
+from support.starter import ALONE, do_the_main_job, write_model
 
 pytestmark = pytest.mark.slow  # a sanitized library cannot be linked plainly
 
@@ -30,6 +32,13 @@ def test_a_c_program_builds_with_pkg_config_and_runs(prefix, tmp_path):
     assert "log-probability of -" in done.stdout
     version = run("pkg-config", "--modversion", "headrace", env=search).stdout
     assert run(prefix / "bin/headrace", "--version").stdout == f"headrace {version}"
+
+
+def test_the_main_job_uses_the_python_on_the_path_and_the_installed_package(prefix, tmp_path):
+    (prefix / "bin/python3").symlink_to(shutil.which("false"))
+    (tmp_path / "python3").symlink_to(sys.executable)
+    path = ALONE | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    do_the_main_job(functools.partial(run, prefix / "bin/headrace", env=path), tmp_path / "task")
 
 
 def test_the_python_package_finds_the_library(prefix):

@@ -79,8 +79,13 @@ static bool convert(const char *data, const char *split, hr_path *file, hr_error
     char how[100];
     hr_interpreter interpreter;
     hr_interpreter_find(&interpreter);
-    const char *words[] = {
-        interpreter.python.text, "-c", bootstrap, interpreter.checkout.text, data, split, NULL};
+    const char *words[] = {interpreter.python.text,
+                           "-c",
+                           bootstrap,
+                           interpreter.package_folder.text,
+                           data,
+                           split,
+                           NULL};
     bool ok = (hr_command_prepare(&command, words, NULL, err) ||
                hr_fail_in(err, "reading %s needs Python", data)) &&
               run_to_end(&command, &text, how, sizeof how, err);
