@@ -50,9 +50,14 @@ def train(headrace: Path, home: Path, episodes: int, support: Any) -> None:
 
 
 def await_element(browser: Any, selector: str) -> None:
-    script = """const [selector, done] = arguments;
-        (function look() { document.querySelector(selector) ? done() : setTimeout(look, 5); })();"""
-    browser.execute_async_script(script, selector)
+    """Looks from within the page, in turns that are shorter than the driver's patience."""
+    script = """const [selector, done] = arguments, end = Date.now() + 10000;
+        (function look() {
+            const found = document.querySelector(selector) !== null;
+            found || Date.now() > end ? done(found) : setTimeout(look, 5);
+        })();"""
+    if not any(browser.execute_async_script(script, selector) for _ in range(60)):
+        sys.exit(f"the page has not shown {selector} in ten minutes")
 
 
 def time_views(browser: Any, url: str) -> dict[str, float]:
@@ -85,7 +90,6 @@ def main() -> None:
     [status] = json_lines([args.headrace, "status", folder, "--json"])
     rounds = defaultdict(list)
     with dashboards.chromium() as browser:
-        browser.set_script_timeout(600)
         for number in range(args.rounds):
             progress(f"round {number + 1}")
             with dashboards.showing(args.headrace, folder) as dashboard:

@@ -52,6 +52,15 @@ test_packages=(
     "libcmocka-dev pkg-config cmocka"
     "libopenblas-dev pkg-config openblas"
 )
+peer_packages=(
+    "leela-zero env PATH=/usr/games:/usr/local/bin:/usr/bin leelaz --help"
+    "git command -v git"
+    "dpkg-dev command -v dpkg-shlibdeps"
+    "file command -v file"
+    "groff-base command -v groff"
+    "zsh command -v zsh"
+    "fish command -v fish"
+)
 # shellcheck disable=SC2034 # for check-kernels
 emulation_packages=(
     "libsimde-dev has_header simde/simde-common.h"
@@ -152,7 +161,7 @@ install_test_tools() {
     install_packages "${build_packages[@]}" "${optional_packages[@]}" "${test_packages[@]}"
     # scripts/test sets `peers` for tests/peers.
     [[ ${peers-} != true ]] ||
-        install_packages "leela-zero env PATH=/usr/games:/usr/local/bin:/usr/bin leelaz --help"
+        install_packages "${peer_packages[@]}"
     make_environment "$venv" "$root/tests/requirements.txt" with_pip
 }
 
