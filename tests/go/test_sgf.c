@@ -227,6 +227,20 @@ static void reads_any_depth(void **state) {
     hr_buf_free(&text);
 }
 
+static void a_handicap_without_stones_gains_none_when_written(void **state) {
+    (void)state;
+    static const char *const games[] = {"(;SZ[9]HA[2]AE[aa];W[aa])", "(;SZ[9]HA[2];B[aa])"};
+    for (size_t i = 0; i < HR_COUNT(games); i++) {
+        hr_buf text = {0};
+        assert_ok(parse(games[i]));
+        record.count -= i; // as GTP's undo does
+        hr_sgf_append(&text, &record);
+        assert_ok(parse(text.data));
+        require(!memchr(record.stones, HR_GO_BLACK, sizeof record.stones));
+        hr_buf_free(&text);
+    }
+}
+
 static void make_up(hr_random *random, hr_go_record *made) {
     static const char *const names[] = {"", "a]b\\", "];B[aa]C[", "古力 (9p)", "x:y"};
     *made = (hr_go_record){.size = (int)hr_random_between(random, 2, 19),
@@ -349,6 +363,7 @@ int main(void) {
         cmocka_unit_test(refuses_faults_with_their_place),
         cmocka_unit_test(goes_on_after_a_broken_game),
         cmocka_unit_test(reads_any_depth),
+        cmocka_unit_test(a_handicap_without_stones_gains_none_when_written),
         cmocka_unit_test(random_games_read_back_and_survive_damage),
         cmocka_unit_test(replay_refuses_what_no_game_has),
         cmocka_unit_test(names_vertices),

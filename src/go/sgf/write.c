@@ -63,11 +63,18 @@ static void append_start(hr_buf *out, const hr_go_record *record) {
         hr_buf_printf(out, "PL[%c]", letter_of(record->first));
 }
 
+// Without stones or a first move by Black, readers take HA for the fixed points.
+static bool shows_handicap(const hr_go_record *record) {
+    return memchr(record->stones, HR_GO_BLACK, sizeof record->stones) ||
+           memchr(record->stones, HR_GO_WHITE, sizeof record->stones) ||
+           (record->count && record->turns[0].color == HR_GO_BLACK);
+}
+
 void hr_sgf_append(hr_buf *out, const hr_go_record *record) {
     enum { MOVES_A_LINE = 12 };
     hr_buf_printf(out, "(;GM[1]FF[4]CA[UTF-8]AP[Headrace:%s]RU[Chinese]SZ[%d]KM[%g]", HR_VERSION,
                   record->size, record->komi);
-    if (record->handicap)
+    if (record->handicap == 1 || (record->handicap && shows_handicap(record)))
         hr_buf_printf(out, "HA[%d]", record->handicap);
     append_name(out, "PB", record->black, sizeof record->black);
     append_name(out, "PW", record->white, sizeof record->white);
