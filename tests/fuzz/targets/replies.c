@@ -1,5 +1,5 @@
-// What environments, MCP and OpenEnv servers and models send. One text goes to every reader, and
-// a second part is the row that an answer is checked against.
+// What environments, MCP and OpenEnv servers and models send, and their addresses. One text goes to
+// every reader, and a second part is the row that an answer is checked against.
 #include "env/answer.h"
 #include "env/code/fence.h"
 #include "env/expression.h"
@@ -9,6 +9,9 @@
 #include "env/reply.h"
 #include "env/wire.h"
 #include "fuzz/fuzz.h"
+#include "lm/hub_name.h"
+#include "net/websocket_address.h"
+#include "store/redis.h"
 
 static void read_line(fuzz_bytes line) {
     int64_t id;
@@ -81,6 +84,25 @@ static void read_answer(fuzz_bytes text, const json_t *row) {
     }
 }
 
+// Nothing here connects.
+static void read_addresses(const char *text) {
+    hr_websocket_address address = {0};
+    hr_hub_id id;
+    hr_buf request = {0};
+    if (fuzz_ok(hr_websocket_address_read(&address, text, NULL, &test_error)))
+        hr_websocket_request(&request, &address);
+    hr_websocket_address_free(&address);
+    hr_buf_free(&request);
+    fuzz_ok(hr_websocket_check_reply(text, &(hr_websocket_proof){"proof"}, &test_error));
+    fuzz_ok(hr_hub_id_parse(text, &id, &test_error));
+    fuzz_ok(hr_redis_check_url(text, &test_error));
+}
+
+static void add_handshake(fuzz_list *seeds) {
+    hr_buf_puts(fuzz_add(seeds), "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n"
+                                 "Connection: Upgrade\r\nSec-WebSocket-Accept: proof");
+}
+
 static void run(fuzz_bytes input) {
     read_events(fuzz_part(&(fuzz_bytes){input.data, input.size}));
     const json_t *message = fuzz_json(&(fuzz_bytes){input.data, input.size});
@@ -88,7 +110,8 @@ static void run(fuzz_bytes input) {
         read_server_message(message);
     fuzz_bytes text = fuzz_text(&input);
     read_line(text);
+    read_addresses(text.data);
     read_answer(text, fuzz_json(&input));
 }
 
-const fuzz_target fuzz_replies = {"replies", run, NULL, 1500};
+const fuzz_target fuzz_replies = {"replies", run, add_handshake, 1500};
