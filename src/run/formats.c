@@ -3,46 +3,69 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "run/scores.h"
+#include "run/timeline.h"
 #include "store/weights_file.h"
 
 #include <glob.h>
-#include <stdio.h>
 #include <string.h>
 
-// A file with a magic has its format in the next eight bytes. The others are JSON.
-typedef struct {
-    const char *pattern, *magic;
-    int format;
-} file_kind;
+enum { MAGIC_BYTES = 8 };
 
-static const file_kind kinds[] = {
-    {"checkpoints/step-*[0-9]/checkpoint.json", NULL, HR_CHECKPOINT_FORMAT},
-    {"mix.json", NULL, HR_MIX_FORMAT},
-    {"data-checksum*.json", NULL, HR_DATA_NOTE_FORMAT},
-    {"gate.bin", HR_GATE_MAGIC, HR_GATE_FORMAT},
-    {"weights-*.bin", HR_WEIGHTS_FILE_MAGIC, HR_WEIGHTS_FILE_FORMAT},
-};
-
-static long long format_of_json(const char *path) {
+static long long in_json(const char *text, size_t size) {
     json_t *json = NULL;
     hr_error ignored;
-    hr_json_load(path, &json, &ignored);
+    hr_json_parse(text, size, &json, &ignored);
     json_int_t format = json_integer_value(json_object_get(json, "format"));
     json_decref(json);
     return format;
 }
 
-static long long format_after(const char *path, const char *magic) {
-    struct {
-        char magic[8];
-        int64_t format;
-    } head;
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    bool whole = fread(&head, sizeof head, 1, file) == 1;
-    fclose(file);
-    return whole && memcmp(head.magic, magic, sizeof head.magic) == 0 ? head.format : 0;
+// The latest release to have trained the run wrote it.
+static long long in_last_line(const char *text, size_t size) {
+    const char *end = memrchr(text, '\n', size);
+    const char *before = end ? memrchr(text, '\n', (size_t)(end - text)) : NULL;
+    const char *line = before ? before + 1 : text;
+    return end ? in_json(line, (size_t)(end - line)) : 0;
+}
+
+static long long after_magic(const char *magic, const char *bytes, size_t size) {
+    int64_t format = 0;
+    if (size >= MAGIC_BYTES + sizeof format && memcmp(bytes, magic, MAGIC_BYTES) == 0)
+        memcpy(&format, bytes + MAGIC_BYTES, sizeof format);
+    return format;
+}
+
+static long long in_gate(const char *bytes, size_t size) {
+    return after_magic(HR_GATE_MAGIC, bytes, size);
+}
+
+static long long in_weights(const char *bytes, size_t size) {
+    return after_magic(HR_WEIGHTS_FILE_MAGIC, bytes, size);
+}
+
+typedef struct {
+    const char *pattern;
+    long long (*format_in)(const char *bytes, size_t size); // 0 if it cannot tell
+    int format;
+} file_kind;
+
+static const file_kind kinds[] = {
+    {"checkpoints/step-*[0-9]/checkpoint.json", in_json, HR_CHECKPOINT_FORMAT},
+    {"mix.json", in_json, HR_MIX_FORMAT},
+    {"data-checksum*.json", in_json, HR_DATA_NOTE_FORMAT},
+    {"timeline.jsonl", in_last_line, HR_TIMELINE_FORMAT},
+    {"gate.bin", in_gate, HR_GATE_FORMAT},
+    {"weights-*.bin", in_weights, HR_WEIGHTS_FILE_FORMAT},
+};
+
+static bool check_file(const char *path, const file_kind *kind, hr_error *err) {
+    hr_mapping file;
+    hr_error ignored;
+    if (!hr_file_map(path, &file, &ignored))
+        return true;
+    long long format = file.size ? kind->format_in((const char *)file.data, file.size) : 0;
+    hr_file_unmap(&file);
+    return hr_format_check(path, format, kind->format, err);
 }
 
 static bool check_kind(const char *run, const file_kind *kind, hr_error *err) {
@@ -53,11 +76,8 @@ static bool check_kind(const char *run, const file_kind *kind, hr_error *err) {
     glob_t found = {0};
     bool ok = hr_buf_check(&pattern, err) &&
               (glob(pattern.data, 0, NULL, &found) != GLOB_NOSPACE || hr_no_memory(err));
-    for (size_t i = 0; ok && i < found.gl_pathc; i++) {
-        const char *path = found.gl_pathv[i];
-        long long format = kind->magic ? format_after(path, kind->magic) : format_of_json(path);
-        ok = hr_format_check(path, format, kind->format, err);
-    }
+    for (size_t i = 0; ok && i < found.gl_pathc; i++)
+        ok = check_file(found.gl_pathv[i], kind, err);
     globfree(&found);
     hr_buf_free(&pattern);
     return ok;
