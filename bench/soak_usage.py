@@ -70,12 +70,13 @@ def entries(pid: int, folder: str) -> int:
 
 
 def folder_mebibytes(folder: Path) -> float:
-    """But for the .jsonl files, which gain a line a step by design."""
+    """But for the .jsonl files and TensorBoard's events, which gain a record a step by design."""
     size = 0
     for parent, _, names in os.walk(folder):
         for name in names:
             with contextlib.suppress(OSError):
-                size += 0 if name.endswith(".jsonl") else Path(parent, name).stat().st_size
+                if not name.endswith(".jsonl") and not name.startswith("events.out."):
+                    size += Path(parent, name).stat().st_size
     return size / 2**20
 
 
