@@ -132,6 +132,12 @@ def target(name: str, content: str | bytes) -> Job:
     return Job(["fuzz_targets", name, write("input", content)])
 
 
+def guarded(count: int) -> Job:
+    tokenize(None)
+    files = [Path(name).read_text() for name in ("tokenizer.json", "tokenizer_config.json")]
+    return target("tokenizer", "\n%%\n".join([*files, "<|im_end|><|im_    " * count]))
+
+
 def request(count: int) -> Job:
     call = {"id": "1", "type": "function", "function": {"name": "a", "arguments": '{"a": 1}'}}
     message = {"role": "assistant", "content": PROSE, "tool_calls": [call]}
@@ -194,6 +200,7 @@ CASES: list[tuple[str, int, Callable[[int], Job]]] = [
     ("Text, {} spaces", 200_000, text_of(" ")),
     ("Text, {} bytes of accents", 200_000, text_of("\u0301\u0323")),
     ("Template, {} messages", 2000, chat),
+    ("Message that spells {} special tokens", 2000, guarded),
     ("Template, {} variables", 200, variables),
     ("Tool calls, {}", 2000, lambda n: target("toolcall", CALL * n)),
     ("Tool calls, {} left open", 20_000, lambda n: target("toolcall", '<tool_call>{"a' * n)),
