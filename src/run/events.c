@@ -5,6 +5,7 @@
 #include "events.pb-c.h"
 #include "store/named.h"
 
+#include <dirent.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -13,6 +14,8 @@
 #include <unistd.h>
 
 enum { SESSION_START = 1 };
+
+static const char name_start[] = "events.out.tfevents.";
 
 static uint32_t crc_table[256];
 static pthread_once_t crc_table_made = PTHREAD_ONCE_INIT;
@@ -60,6 +63,25 @@ static void give_up(hr_events *events, const hr_error *err) {
         hr_log("TensorBoard gets no more figures until the next start: %s", err->message);
 }
 
+static int is_event_file(const struct dirent *entry) {
+    return strncmp(entry->d_name, name_start, strlen(name_start)) == 0;
+}
+
+// The last file is written anew, so that what a replaced learner still appends goes nowhere.
+static bool seal_last_file(const char *folder, hr_error *err) {
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, is_event_file, alphasort);
+    hr_path path = hr_path_join(folder, count > 0 ? entries[count - 1]->d_name : "");
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    free(entries);
+    hr_mapping file = {0};
+    bool ok = count <= 0 || (hr_file_map(path.text, &file, err) &&
+                             hr_file_write(path.text, file.data, file.size, err));
+    hr_file_unmap(&file);
+    return ok;
+}
+
 // Readers take the files in the order of their names.
 void hr_events_open(hr_events *events, const char *run, int64_t epoch, int64_t step) {
     Hr__Pb__Event version = event_at(0), start = event_at(step + 1);
@@ -71,11 +93,12 @@ void hr_events_open(hr_events *events, const char *run, int64_t epoch, int64_t s
     append_record(&head, &version);
     append_record(&head, &start);
     hr_path folder = hr_path_join(run, "tensorboard");
-    events->path = hr_path_format("%s/events.out.tfevents.%010" PRId64 ".%06" PRId64, folder.text,
+    events->path = hr_path_format("%s/%s%010" PRId64 ".%06" PRId64, folder.text, name_start,
                                   (int64_t)version.wall_time, epoch);
     hr_error err;
     events->opened =
         hr_buf_check(&head, &err) && hr_folder_make(folder.text, &err) &&
+        seal_last_file(folder.text, &err) &&
         hr_file_write_and_hold(events->path.text, head.data, head.size, &events->fd, &err);
     if (!events->opened)
         give_up(events, &err);

@@ -45,3 +45,17 @@ def test_a_run_goes_on_where_it_cannot_write_them(toy):
     (run.folder / "tensorboard").write_text("a file of the user's")
     assert run.train().count("TensorBoard gets no more figures") == 1
     assert run.status()["step"] == 4
+
+
+def test_what_a_replaced_learner_appends_goes_nowhere(toy):
+    run = toy({"learn.steps": 1})
+    run.train()
+    files = [*run.folder.glob("tensorboard/*"), *run.folder.glob("[mt]*.jsonl")]
+    held = [file.open("ab", buffering=0) for file in files]
+    run.train("learn.steps=2")
+    before = [file.read_bytes() for file in files]
+    for file in held:
+        with file:
+            file.write(b"late")
+    assert len(files) == 3 and [file.read_bytes() for file in files] == before
+    assert [step for step, _ in scalars(run)["train/loss"]] == [1, 2]
