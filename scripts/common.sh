@@ -49,6 +49,7 @@ test_packages=(
     "chromium command -v chromium"
     "chromium-driver command -v chromedriver"
     "time test -x /usr/bin/time"
+    "xz-utils command -v xz"
     "libcmocka-dev pkg-config cmocka"
     "libopenblas-dev pkg-config openblas"
 )
