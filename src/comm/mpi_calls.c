@@ -1,5 +1,6 @@
 #include "comm/mpi_calls.h"
 
+#include <malloc.h>
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,6 +46,9 @@ bool hr_mpi_open(hr_mpi_place *place, const cpu_set_t *own_cores, hr_error *err)
     int level = MPI_THREAD_SINGLE;
     // Its caller sleeps between polls, and a yield within one would only delay the exchange.
     setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
+    // Open MPI allocates a buffer for each piece of a sum, which would fault its pages in anew.
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
     EXEMPT_LEAKS();
     bool ok =
         (MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level) == MPI_SUCCESS &&
