@@ -41,7 +41,8 @@ function audited(saved) {
                                          percent(row.utilization), duration(3600 * row.hours))));
     return [
         html('h2', {}, 'Audit\'s advice'),
-        html('p', {}, `The bottleneck is the ${bottleneck}: ${saved.explanation}.`),
+        html('p', {},
+             `As it was audited, the bottleneck was the ${bottleneck}: ${saved.explanation}.`),
         environment &&
             html('p', {}, 'Set ', html('code', {}, `learn.max_staleness=${advice.max_staleness}`),
                  `, with room for ${
@@ -193,18 +194,18 @@ export function waiting(root) {
     return async ([run]) => {
         const metrics = await series('metrics', run), timeline = await series('timeline', run);
         const advice = await get('advice', {run: run.index});
-        show(
-            root,
-            !run.has_folder
-                ? note('The timeline is in the run\'s folder, so name that in place of the server.')
-                : html('div', {class: 'pair'},
-                       html('section', {id: 'verdict'}, measured(advice.measured, run.status),
-                            run.status.reason &&
-                                html('p', {}, `The run ${run.status.state}: ${run.status.reason}`)),
-                       run.kind !== 'window' &&
-                           html('section', {id: 'audit', class: 'scroll'}, audited(advice.audit))),
-            timelineOf(timeline), charts(metrics, timeline),
-            html('div', {class: 'pair'}, ledger(run.status), workers(run.status.workers)));
+        const {status} = run;
+        const verdict =
+            run.has_folder
+                ? measured(advice.measured, status)
+                : note(
+                      'The timeline is in the run\'s folder, so name that in place of the server.');
+        const ending = status.reason && html('p', {}, `The run ${status.state}: ${status.reason}`);
+        const audit = run.has_folder && run.kind !== 'window' &&
+                      html('section', {id: 'audit', class: 'scroll'}, audited(advice.audit));
+        show(root, html('section', {id: 'verdict'}, verdict, ending), timelineOf(timeline),
+             charts(metrics, timeline), html('div', {class: 'pair'}, audit, ledger(status)),
+             workers(status.workers));
         return metrics.behind || timeline.behind;
     };
 }

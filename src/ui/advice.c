@@ -85,7 +85,9 @@ static void add_remedy(json_t *remedies, const observation *seen, verdict found)
     bool overlaps_little =
         strcmp(found.limit, "max_staleness") == 0 || strcmp(found.limit, "concurrency") == 0;
     bool lacks_actors = strcmp(found.bottleneck, "actor") == 0 && strcmp(found.limit, "rate") == 0;
-    if (overlaps_little && !seen->audited)
+    if (overlaps_little && seen->audited)
+        json_array_append_new(remedies, json_string("Audit's advice is below."));
+    else if (overlaps_little)
         suggest_more_in_flight(remedies, seen, found);
     else if (lacks_actors && strcmp(seen->kind, "window") == 0)
         json_array_append_new(
