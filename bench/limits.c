@@ -1,8 +1,10 @@
 // usage: limits [THREADS]
-// Prints as JSON what this machine can do at best: read memory, and multiply bytes with AVX2.
+// Prints as JSON what this machine can do at best: read memory, and multiply bytes with the
+// instructions that the kernels would choose.
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/pool.h"
+#include "kernel/kernel.h"
 #include "median.h"
 
 #include <immintrin.h>
@@ -32,7 +34,7 @@ static void read_chunk(void *context, int chunk, int thread) {
 }
 
 // Bytes to 32-bit sums, which takes two multiplies and an addition.
-static void multiply_chunk(void *context, int chunk, int thread) {
+static void multiply_avx2(void *context, int chunk, int thread) {
     (void)context, (void)thread;
     __m256i sums[SUMS] = {0}, bytes = _mm256_set1_epi8((char)chunk), ones = _mm256_set1_epi16(1);
     for (int turn = 0; turn < TURNS; turn++) {
@@ -42,6 +44,17 @@ static void multiply_chunk(void *context, int chunk, int thread) {
             sums[i] = _mm256_add_epi32(sums[i],
                                        _mm256_madd_epi16(_mm256_maddubs_epi16(bytes, bytes), ones));
         }
+    }
+}
+
+__attribute__((target("avx512f,avx512vnni"))) static void multiply_avx512(void *context, int chunk,
+                                                                          int thread) {
+    (void)context, (void)thread;
+    __m512i sums[SUMS] = {0}, bytes = _mm512_set1_epi8((char)chunk);
+    for (int turn = 0; turn < TURNS; turn++) {
+#pragma GCC unroll 12
+        for (int i = 0; i < SUMS; i++)
+            __asm__ volatile("vpdpbusd %1, %1, %0" : "+v"(sums[i]) : "v"(bytes));
     }
 }
 
@@ -63,7 +76,7 @@ int main(int argc, char **argv) {
     hr_arena_take(&arena, BYTES, 1);
     if (!(threads >= 1 && threads <= HR_MAX_THREADS ? hr_pool_open(&pool, (int)threads, -1, &err)
                                                     : hr_reject(&err, "usage: limits [THREADS]")) ||
-        !hr_arena_allocate(&arena, &err)) {
+        !hr_kernels_init(&err) || !hr_arena_allocate(&arena, &err)) {
         fprintf(stderr, "%s\n", err.message);
         return (int)err.status;
     }
@@ -74,8 +87,10 @@ int main(int argc, char **argv) {
         double measured = rate(team, read_chunk, &job, BYTES);
         best = measured > best ? measured : best;
     }
+    bool wide = !strcmp(hr_kernels.name, "avx512");
     printf("{\"bytes_per_s\": %.4g, \"int8_ops_per_s\": %.4g}\n", best,
-           rate(team, multiply_chunk, NULL, 2.0 * 32 * SUMS * TURNS * CHUNKS));
+           rate(team, wide ? multiply_avx512 : multiply_avx2, NULL,
+                2.0 * (wide ? 64 : 32) * SUMS * TURNS * CHUNKS));
     hr_arena_free(&arena);
     hr_pool_close(pool);
     return 0;
