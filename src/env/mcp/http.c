@@ -27,6 +27,7 @@ typedef struct exchange {
     int64_t ticket;
     unsigned session; // its number, or 0 for none
     bool opens, resumed;
+    bool dense;   // a reply was too large to be parsed
     bool awaited; // by tend, when the link is stopping
     double drop_at, resume_at;
     hr_sse events;
@@ -215,6 +216,17 @@ static bool is_stream(hr_request *request) {
            strncasecmp(hr_request_header(request, "Content-Type"), "text/event-stream", 17) == 0;
 }
 
+typedef struct {
+    http *self;
+    exchange *each;
+} arrival;
+
+static void receive(void *context, const char *text, size_t size) {
+    const arrival *at = context;
+    if (hr_mcp_link_receive(&at->self->link, text, size) == HR_MCP_GOT_TOO_MUCH)
+        at->each->dense = true;
+}
+
 static void conclude(http *self, exchange *each) {
     hr_request *request = each->request;
     char why[400];
@@ -230,13 +242,12 @@ static void conclude(http *self, exchange *each) {
         report(self, each, request->sent ? HR_MCP_LOST : unsent, why);
     } else {
         if (request->body.size)
-            hr_mcp_link_receive(&self->link, request->body.data, request->body.size);
-        report(self, each, HR_MCP_DELIVERED, "sent no JSON-RPC reply");
+            receive(&(arrival){self, each}, request->body.data, request->body.size);
+        if (each->dense)
+            report(self, each, HR_MCP_DENSE, "sent too large a reply");
+        else
+            report(self, each, HR_MCP_DELIVERED, "sent no JSON-RPC reply");
     }
-}
-
-static void on_event(void *link, const char *data, size_t size) {
-    hr_mcp_link_receive(link, data, size);
 }
 
 static bool resume(http *self, exchange *each) {
@@ -261,10 +272,11 @@ static bool advance(http *self, exchange *each) {
         hr_buf_puts(&self->session_id, hr_request_header(request, "Mcp-Session-Id"));
     }
     if (request->body.size && is_stream(request)) {
-        hr_sse_feed(&each->events, request->body.data, request->body.size, on_event, self);
+        hr_sse_feed(&each->events, request->body.data, request->body.size, receive,
+                    &(arrival){self, each});
         hr_buf_free(&request->body);
     }
-    bool oversized = request->overflowed || each->events.overflowed;
+    bool oversized = request->overflowed || each->events.overflowed || each->dense;
     if (!request->finished && !oversized)
         return hr_now() < each->drop_at;
     if (each == self->listening)

@@ -11,6 +11,7 @@ enum { HR_MCP_MESSAGE_MIB = HR_CHILD_LINE_MIB };
 typedef enum {
     HR_MCP_DELIVERED, // any reply to it has been passed on
     HR_MCP_OVERSIZED, // the reply passed the limit
+    HR_MCP_DENSE,     // it would have, once parsed
     HR_MCP_LOST,      // the server may have acted on it
     // The server has not acted on it:
     HR_MCP_DEFERRED, // it is down or full
@@ -58,7 +59,11 @@ bool hr_mcp_pipes_open(hr_mcp_link **out, const hr_mcp_spec *spec, uv_loop_t *lo
 bool hr_mcp_http_open(hr_mcp_link **out, const hr_mcp_spec *spec, uv_loop_t *loop,
                       hr_mcp_listener listener, hr_error *err);
 
-// Passes on the message, or the batch of them, in the text. False if there is none.
-bool hr_mcp_link_receive(hr_mcp_link *link, const char *text, size_t size);
+typedef enum { HR_MCP_GOT_NOTHING, HR_MCP_GOT_MESSAGE, HR_MCP_GOT_TOO_MUCH } hr_mcp_receipt;
+
+// Passes on the message, or the batch of them, in the text.
+hr_mcp_receipt hr_mcp_link_receive(hr_mcp_link *link, const char *text, size_t size);
+// Of a message that is too large to be parsed; 0 unless it is at the start, as most servers put it.
+int64_t hr_mcp_leading_id(const char *text);
 
 #endif

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HEAD_SIZE = 48 };
-
 typedef struct {
     hr_mcp_link link;
     uv_loop_t *loop;
@@ -15,24 +13,30 @@ typedef struct {
     hr_chatter_tail tail;
 } pipes;
 
-// Only the start of an oversized line is known. Most servers put the id there.
-static int64_t leading_id(const char *line) {
-    const char *key = memmem(line, strnlen(line, HEAD_SIZE), "\"id\":", 5);
-    return key && !memchr(line + 1, '{', (size_t)(key - line)) ? strtoll(key + 5, NULL, 10) : 0;
+static void report_too_large(const hr_mcp_link *link, const char *message, hr_mcp_fate fate) {
+    link->listener.fate(link->listener.context, hr_mcp_leading_id(message), fate, 0,
+                        "sent too large a reply");
+}
+
+// False if the text is no message.
+static bool receive(hr_mcp_link *link, const char *text, size_t size) {
+    hr_mcp_receipt receipt = hr_mcp_link_receive(link, text, size);
+    if (receipt == HR_MCP_GOT_TOO_MUCH)
+        report_too_large(link, text, HR_MCP_DENSE);
+    return receipt == HR_MCP_GOT_MESSAGE;
 }
 
 static void on_output(void *context, const char *line, size_t size, bool cut) {
     pipes *self = context;
-    if (!cut && hr_mcp_link_receive(&self->link, line, size))
+    if (!cut && receive(&self->link, line, size))
         return;
     hr_chatter_stray(&self->chatter, line, size);
     // A print without a newline ends up in front of the next message.
     const char *message = cut ? NULL : strstr(line + 1, "{\"jsonrpc\"");
     if (message)
-        hr_mcp_link_receive(&self->link, message, size - (size_t)(message - line));
+        receive(&self->link, message, size - (size_t)(message - line));
     if (cut)
-        self->link.listener.fate(self->link.listener.context, leading_id(line), HR_MCP_OVERSIZED, 0,
-                                 "sent too large a reply");
+        report_too_large(&self->link, line, HR_MCP_OVERSIZED);
 }
 
 static void on_error_output(void *context, const char *line, size_t size) {

@@ -1,5 +1,6 @@
 #include "env/mcp/server.h"
 
+#include "base/bounded.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "env/mcp/session.h"
@@ -150,10 +151,12 @@ static void on_message(void *context, const json_t *message) {
 
 static void settle_call(hr_mcp_server *self, hr_mcp_call *call, hr_mcp_fate fate, double asked,
                         const char *why) {
-    if (fate == HR_MCP_OVERSIZED) {
-        answer(self, call,
-               json_pack("{s{so}}", "error", "message",
-                         json_sprintf("[output cut: more than %d MiB]", HR_MCP_MESSAGE_MIB)));
+    if (fate == HR_MCP_OVERSIZED || fate == HR_MCP_DENSE) {
+        json_t *cut = fate == HR_MCP_DENSE
+                          ? json_sprintf("[output cut: more than %d MiB once parsed]",
+                                         HR_MAX_PARSED_REPLY_MIB)
+                          : json_sprintf("[output cut: more than %d MiB]", HR_MCP_MESSAGE_MIB);
+        answer(self, call, json_pack("{s{so}}", "error", "message", cut));
     } else if (fate < HR_MCP_DEFERRED) {
         fail(self, call, why);
     } else {

@@ -76,6 +76,8 @@ def test_errors_with_a_status_and_oversized_replies_go_back_to_the_model():
         "respond(413)": "the request is too large",
         "respond(200, b' ' * (17 << 20))": "[output cut: more than 16 MiB]",
         "stream('data: ' + ' ' * (17 << 20))": "[output cut: more than 16 MiB]",
+        "respond(200, [{}] * 1_500_000)": "[output cut: more than 256 MiB once parsed]",
+        "stream(f'data: {[{}] * 1_500_000}\\n\\n')": "[output cut: more than 256 MiB once parsed]",
     }
     with Web() as web, Mcp(web.url) as env:
         env.begin(1)

@@ -73,6 +73,8 @@ def test_every_kind_of_result_becomes_text():
         assert cut == "x" * 152 + "\n[output cut: 848 more bytes]"
         huge = env.use(1, "run", code="result = text('x' * (17 << 20))")
         assert huge == "Error: [output cut: more than 16 MiB]"
+        dense = env.use(1, "run", code="result = {'content': [{}] * 1_500_000}")
+        assert dense == "Error: [output cut: more than 256 MiB once parsed]"
 
 
 def test_the_inner_environment_hears_of_earlier_turns_once_and_scores_the_last():
