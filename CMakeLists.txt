@@ -63,8 +63,14 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET jansson yaml-0.1 libpcre2-8 libutf8proc libcurl
-                  libuv sqlite3 libprotobuf-c libxxhash libcrypto libmicrohttpd zlib hiredis)
+pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET jansson>=2.14 yaml-0.1 libpcre2-8 libutf8proc
+                  libcurl>=7.83 libuv sqlite3 libprotobuf-c libxxhash libcrypto libmicrohttpd zlib
+                  hiredis)
+include(CheckFunctionExists)
+check_function_exists(posix_spawn_file_actions_addclosefrom_np HAS_SPAWN_CLOSEFROM)
+if(NOT HAS_SPAWN_CLOSEFROM)
+  message(FATAL_ERROR "Headrace needs glibc 2.34 or later; build it on Debian 12 or a newer system")
+endif()
 find_library(LIBCSV csv REQUIRED)
 find_library(LIBWSLAY wslay REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)

@@ -3,9 +3,9 @@
 FROM debian:12
 COPY . /headrace
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends openmpi-bin libopenmpi-dev \
+    && apt-get install -y --no-install-recommends openmpi-bin libopenmpi-dev python3 \
     && /headrace/scripts/build \
-    && install /headrace/build/headrace /usr/local/bin/ \
+    && cmake --install /headrace/build/release --strip && ldconfig \
     && rm -rf /headrace /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 headrace
 USER 1000

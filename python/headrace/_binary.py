@@ -39,6 +39,8 @@ def _candidates() -> Iterator[str]:
     package = Path(__file__).resolve().parent
     yield str(package.parent / "bin" / "headrace")  # pip install --target
     yield str(package.parent.parent / "build" / "headrace")  # scripts/build, in a checkout
+    if package.match("share/headrace/python/headrace"):  # cmake --install
+        yield str(package.parents[3] / "bin" / "headrace")
     yield "headrace"
 
 

@@ -41,8 +41,9 @@ def test_the_main_job_uses_the_python_on_the_path_and_the_installed_package(pref
     do_the_main_job(functools.partial(run, prefix / "bin/headrace", env=path), tmp_path / "task")
 
 
-def test_the_python_package_finds_the_library(prefix):
-    code = "from headrace import learner; print(learner._library()._name)"
+@pytest.mark.parametrize("found", ["learner._library()._name", "_binary.find()"])
+def test_the_python_package_finds_the_library_and_the_binary(prefix, found):
+    code = f"from headrace import _binary, learner; print({found})"
     path = ALONE | {"PYTHONPATH": prefix / "share/headrace/python"}
     assert run(sys.executable, "-c", code, env=path).stdout.startswith(str(prefix))
 
