@@ -1,5 +1,7 @@
 // Asks the server.
 
+export const FATES = ['trained', 'waiting', 'no_signal', 'stale', 'failed'];
+
 export class Refusal extends Error {
     constructor(status, message) {
         super(message);

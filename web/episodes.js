@@ -1,12 +1,11 @@
 // "What is the model doing?": a run's groups, filtered, and one of them in full.
-import {get} from './api.js';
+import {FATES, get} from './api.js';
 import {replay} from './board.js';
 import {conversations} from './conversation.js';
 import {choice, html, labelled, note, show} from './dom.js';
 import {gameResult, number, words} from './format.js';
 
 const FILTERS = ['min_reward', 'max_reward', 'min_step', 'max_step', 'fate'];
-const FATES = ['trained', 'waiting', 'no_signal', 'stale', 'failed'];
 const GROUPS_A_PAGE = 25;
 
 function filterForm(run, place) {

@@ -1,10 +1,8 @@
 // "What is it waiting for?": one run's verdict, timeline, queues and workers.
-import {get, series} from './api.js';
+import {FATES, get, series} from './api.js';
 import {chart, plot, pointsOf} from './chart.js';
 import {cells, html, note, show, table} from './dom.js';
 import {duration, number, percent, words} from './format.js';
-
-const FATES = ['trained', 'waiting', 'no_signal', 'stale', 'failed'];
 
 function measured(found, {state}) {
     if (!found)

@@ -26,6 +26,7 @@ void hr_error_set(hr_error *err, hr_status status, const char *format, ...) {
     compose(err, format, args, "");
     va_end(args);
     err->status = status;
+    err->later_format = false;
 }
 
 void hr_error_set_errno(hr_error *err, hr_status status, const char *format, ...) {
@@ -37,6 +38,7 @@ void hr_error_set_errno(hr_error *err, hr_status status, const char *format, ...
     compose(err, format, args, cause);
     va_end(args);
     err->status = status;
+    err->later_format = false;
 }
 
 void hr_error_prefix(hr_error *err, const char *format, ...) {

@@ -104,6 +104,17 @@ bool hr_json_parse(const char *text, size_t size, json_t **value, hr_error *err)
     return hr_reject(err, "not valid JSON at column %d: %s", problem.column, problem.text);
 }
 
+json_t *hr_json_last_line(const char *text, size_t size) {
+    const char *end = memrchr(text, '\n', size);
+    if (!end)
+        return NULL;
+    const char *before = memrchr(text, '\n', (size_t)(end - text));
+    const char *start = before ? before + 1 : text;
+    json_t *line;
+    hr_error ignored;
+    return hr_json_parse(start, (size_t)(end - start), &line, &ignored) ? line : NULL;
+}
+
 hr_json_cost hr_json_measure(const char *text, size_t size) {
     // jansson's blocks with malloc's overhead. A key is counted as a string.
     enum { OBJECT_BYTES = 224, ARRAY_BYTES = 128, STRING_BYTES = 96, ITEM_BYTES = 48 };
@@ -160,11 +171,16 @@ static int append_piece(const char *bytes, size_t size, void *out) {
     return 0;
 }
 
+void hr_json_append_dump(hr_buf *out, const json_t *value, size_t flags) {
+    if (!value || json_dump_callback(value, append_piece, out, flags) != 0)
+        out->failed = true;
+}
+
 static void append_scalar(hr_buf *out, const json_t *value) {
     if (json_is_real(value))
         hr_json_append_real(out, json_real_value(value));
-    else if (json_dump_callback(value, append_piece, out, JSON_ENCODE_ANY) != 0)
-        out->failed = true;
+    else
+        hr_json_append_dump(out, value, JSON_ENCODE_ANY);
 }
 
 // A negative depth keeps everything on one line.

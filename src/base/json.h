@@ -10,6 +10,9 @@
 // beyond 64 bits becomes a real. NaN and Infinity, which jansson cannot hold, become null.
 // A lone surrogate becomes U+FFFD. A byte order mark is skipped. The caller owns *value.
 bool hr_json_parse(const char *text, size_t size, json_t **value, hr_error *err);
+// The last whole line of JSON Lines, for the caller to own. NULL if there is none, or it is
+// damaged.
+json_t *hr_json_last_line(const char *text, size_t size);
 // What parsing a text would take, found without allocating.
 typedef struct {
     size_t bytes; // roughly, and no fewer
@@ -26,6 +29,8 @@ bool hr_json_save(const char *path, const json_t *value, hr_error *err);
 void hr_json_append(hr_buf *out, const json_t *value);
 // Appends a finite number as Python's repr does: 0.1, 2.0, 1e-05.
 void hr_json_append_real(hr_buf *out, double value);
+// As jansson writes it with these flags. NULL counts as a failed allocation.
+void hr_json_append_dump(hr_buf *out, const json_t *value, size_t flags);
 
 // A string from any bytes: broken UTF-8 is replaced.
 json_t *hr_json_text(const char *text, size_t size);

@@ -12,10 +12,9 @@
 typedef struct hr_rows hr_rows;
 
 // Checks every row, unless this process has done so already. A file without rows is refused.
-bool hr_rows_open(hr_rows **out, const char *path, hr_error *err);
-// The same, but a row of plain text is a run of whole lines of about `chunk_bytes`, unless that
-// is 0. A longer line is cut.
-bool hr_rows_open_chunked(hr_rows **out, const char *path, size_t chunk_bytes, hr_error *err);
+// A row of plain text is a run of whole lines of about `chunk_bytes`, unless that is 0. A longer
+// line is cut.
+bool hr_rows_open(hr_rows **out, const char *path, size_t chunk_bytes, hr_error *err);
 void hr_rows_close(hr_rows *rows);
 size_t hr_rows_count(const hr_rows *rows);
 // Of every row as the file spells it, and of their order.

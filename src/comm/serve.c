@@ -13,7 +13,7 @@ static const double eager_s = 30e-6, pause_share = 0.02, longest_pause_s = 0.02;
 static const double notice_interval_s = 0.05, beat_interval_s = 0.25;
 
 static void send_notice(hr_comm *comm, double now) {
-    static const hr_error alive = {HR_OK, ""}, stopping = {HR_OK, "stop"};
+    static const hr_error alive = {0}, stopping = {.message = "stop"};
     hr_error ignored;
     hr_mpi_take_notice(&ignored); // to advance the earlier ones
     if (comm->failure.status != HR_OK && !comm->failure_sent) {

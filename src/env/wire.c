@@ -9,15 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int append_piece(const char *bytes, size_t size, void *out) {
-    hr_buf_append(out, bytes, size);
-    return 0;
-}
-
 // ASCII reads the same in every locale, and has no U+2028 for a line reader to split at.
 void hr_wire_line_of(hr_buf *out, const json_t *value) {
-    if (!value || json_dump_callback(value, append_piece, out, JSON_COMPACT | JSON_ENSURE_ASCII))
-        out->failed = true;
+    hr_json_append_dump(out, value, JSON_COMPACT | JSON_ENSURE_ASCII);
     hr_buf_putc(out, '\n');
 }
 

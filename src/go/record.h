@@ -52,6 +52,8 @@ bool hr_sgf_parse(hr_go_record *record, const char *bytes, size_t size, hr_error
 // The same, with the file's name in errors.
 bool hr_sgf_load(hr_go_record *record, const char *path, hr_error *err);
 void hr_sgf_append(hr_buf *out, const hr_go_record *record);
+// Of a finished game, such as B+3.5, W+R or 0.
+void hr_sgf_append_result(hr_buf *out, const hr_go_record *record);
 
 // Every game of a collection, in order.
 typedef struct hr_sgf_reader hr_sgf_reader;

@@ -1,5 +1,7 @@
 #include "mlcc/summary.h"
 
+#include "base/sort.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -17,10 +19,6 @@ static double slowdown(const hr_iteration *iterations, int jobs, int count, int 
     return taken / alone;
 }
 
-static int compare(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 bool hr_summarize(hr_summary *out, const hr_iteration *iterations, int jobs, int count,
                   hr_error *err) {
     size_t samples = 0;
@@ -30,7 +28,7 @@ bool hr_summarize(hr_summary *out, const hr_iteration *iterations, int jobs, int
     for (size_t i = 0; i < (size_t)jobs * count; i++)
         if ((int)(i % count) >= count / 2)
             sum += times[samples++] = iterations[i].end - iterations[i].start;
-    qsort(times, samples, sizeof *times, compare);
+    hr_sort_doubles(times, samples);
     *out = (hr_summary){.mean_s = sum / (double)samples,
                         .p99_s = times[(size_t)ceil(0.99 * (double)samples) - 1],
                         .slowdown = slowdown(iterations, jobs, count, count / 2, count)};

@@ -1,5 +1,7 @@
 #include "run/audit_fit.h"
 
+#include "base/sort.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -12,12 +14,8 @@ bool hr_samples_add(hr_samples *samples, double value, hr_error *err) {
     return true;
 }
 
-static int compare(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 double hr_quantile(double *values, size_t count, double share) {
-    qsort(values, count, sizeof *values, compare);
+    hr_sort_doubles(values, count);
     return values[(size_t)lround(share * (double)(count - 1))];
 }
 

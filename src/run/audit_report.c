@@ -1,6 +1,7 @@
 #include "run/audit_state.h"
 
 #include "base/clock.h"
+#include "base/format.h"
 #include "run/forecast.h"
 
 #include <math.h>
@@ -198,9 +199,6 @@ bool hr_audit_load(const char *run, json_t **saved, hr_error *err) {
         return true;
     json_decref(*saved);
     *saved = NULL;
-    return format > SAVED_FORMAT
-               ? hr_reject(err,
-                           "%s has format %lld, and this Headrace reads %d; use a newer Headrace",
-                           path.text, format, SAVED_FORMAT)
-               : hr_reject(err, "%s is damaged; `headrace audit --save` writes it anew", path.text);
+    return hr_format_check(path.text, format, SAVED_FORMAT, err) &&
+           hr_reject(err, "%s is damaged; `headrace audit --save` writes it anew", path.text);
 }

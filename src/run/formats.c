@@ -11,21 +11,23 @@
 
 enum { MAGIC_BYTES = 8 };
 
-static long long in_json(const char *text, size_t size) {
-    json_t *json = NULL;
-    hr_error ignored;
-    hr_json_parse(text, size, &json, &ignored);
+// Takes over `json`.
+static long long format_of(json_t *json) {
     json_int_t format = json_integer_value(json_object_get(json, "format"));
     json_decref(json);
     return format;
 }
 
+static long long in_json(const char *text, size_t size) {
+    json_t *json = NULL;
+    hr_error ignored;
+    hr_json_parse(text, size, &json, &ignored);
+    return format_of(json);
+}
+
 // The latest release to have trained the run wrote it.
 static long long in_last_line(const char *text, size_t size) {
-    const char *end = memrchr(text, '\n', size);
-    const char *before = end ? memrchr(text, '\n', (size_t)(end - text)) : NULL;
-    const char *line = before ? before + 1 : text;
-    return end ? in_json(line, (size_t)(end - line)) : 0;
+    return format_of(hr_json_last_line(text, size));
 }
 
 static long long after_magic(const char *magic, const char *bytes, size_t size) {

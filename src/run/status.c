@@ -107,10 +107,14 @@ static bool describe(const hr_found_run *run, bool locked, json_t **status, hr_e
     return ok;
 }
 
+bool hr_run_look_up_status(hr_found_run *run, const char *name, json_t **status, hr_error *err) {
+    bool locked = !hr_names_served_run(name) && hr_run_is_locked(name);
+    return hr_run_look_up(run, name, err) && describe(run, locked, status, err);
+}
+
 bool hr_run_status(const char *name, json_t **status, hr_error *err) {
     hr_found_run run;
-    bool locked = !hr_names_served_run(name) && hr_run_is_locked(name);
-    bool ok = hr_run_look_up(&run, name, err) && describe(&run, locked, status, err);
+    bool ok = hr_run_look_up_status(&run, name, status, err);
     hr_store_close(run.store);
     return ok;
 }

@@ -53,7 +53,7 @@ typedef struct {
     const char *group_name, *sample_name; // in the plural
     // Once the learner is open. A multiple of the alignment that a sample needs.
     size_t (*sample_size)(void *learner);
-    // Appends the record's samples. After HR_BAD_INPUT the group fails, and the run goes on.
+    // Appends the record's samples. If hr_is_damage, the group fails, and the run goes on.
     bool (*unpack)(void *learner, const hr_buf *record, hr_buf *samples, hr_error *err);
     // As the learner's, but each update has a new batch.
     bool (*compute)(void *learner, const hr_draw *draws, size_t count, int update, float *gradient,
@@ -122,6 +122,10 @@ typedef struct {
     // the evaluation ends with no result.
     const atomic_bool *stop;
 } hr_evaluation;
+
+static inline bool hr_evaluation_is_stopped(const hr_evaluation *evaluation) {
+    return evaluation->stop && atomic_load(evaluation->stop);
+}
 
 typedef struct {
     const char *folder;

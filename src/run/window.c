@@ -63,7 +63,7 @@ static bool enter_group(hr_window *window, hr_store *store, int64_t step, hr_err
         hold_unpacked(window, step);
         return true;
     }
-    if (err->status != HR_BAD_INPUT)
+    if (!hr_is_damage(err))
         return hr_fail_in(err, "group %" PRId64 " of %s", group->header.id, hr_store_title(store));
     if (++window->damaged <= MOST_LOGGED_DAMAGES)
         hr_log("group %" PRId64 " is damaged, and is skipped: %s%s", group->header.id, err->message,

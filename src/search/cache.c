@@ -9,8 +9,9 @@
 enum { CACHE_LINE = 64, OVERHEAD = 512 };
 
 typedef struct {
-    uint64_t key, era;
+    uint64_t key;
     atomic_bool busy;
+    bool filled;
     float value, logits[];
 } entry;
 
@@ -18,7 +19,6 @@ struct hr_eval_cache {
     hr_arena arena;
     uint8_t *entries;
     size_t count, stride, logit_bytes;
-    _Atomic uint64_t era; // from 1, as an empty entry's is 0
 };
 
 bool hr_eval_cache_open(hr_eval_cache **out, int move_count, size_t bytes, hr_error *err) {
@@ -28,7 +28,6 @@ bool hr_eval_cache_open(hr_eval_cache **out, int move_count, size_t bytes, hr_er
     cache->logit_bytes = (size_t)move_count * sizeof(float);
     cache->stride = (size_t)hr_round_up((int)(sizeof(entry) + cache->logit_bytes), CACHE_LINE);
     cache->count = bytes > OVERHEAD + cache->stride ? (bytes - OVERHEAD) / cache->stride : 1;
-    atomic_init(&cache->era, 1);
     hr_arena_take(&cache->arena, cache->count, cache->stride);
     if (!hr_arena_allocate(&cache->arena, err)) {
         free(cache);
@@ -43,10 +42,6 @@ void hr_eval_cache_close(hr_eval_cache *cache) {
     if (cache)
         hr_arena_free(&cache->arena);
     free(cache);
-}
-
-void hr_eval_cache_clear(hr_eval_cache *cache) {
-    atomic_fetch_add(&cache->era, 1);
 }
 
 // NULL if another thread has it. The product spreads keys that are not hashes.
@@ -64,7 +59,7 @@ bool hr_eval_cache_find(hr_eval_cache *cache, uint64_t key, float *logits, float
     entry *place = claim(cache, key);
     if (!place)
         return false;
-    bool found = place->key == key && place->era == atomic_load(&cache->era);
+    bool found = place->filled && place->key == key;
     if (found) {
         memcpy(logits, place->logits, cache->logit_bytes);
         *value = place->value;
@@ -78,7 +73,7 @@ void hr_eval_cache_store(hr_eval_cache *cache, uint64_t key, const float *logits
     if (!place)
         return;
     place->key = key;
-    place->era = atomic_load(&cache->era);
+    place->filled = true;
     place->value = value;
     memcpy(place->logits, logits, cache->logit_bytes);
     release(place);

@@ -1,5 +1,5 @@
 // Evaluations by a 64-bit key, in a fixed space. A new one displaces an old one. Any threads may
-// call find, store and clear at once, and none of them waits.
+// call find and store at once, and none of them waits.
 #ifndef HR_SEARCH_CACHE_H
 #define HR_SEARCH_CACHE_H
 
@@ -14,8 +14,6 @@ typedef struct hr_eval_cache hr_eval_cache;
 bool hr_eval_cache_open(hr_eval_cache **out, int move_count, size_t bytes, hr_error *err);
 // Accepts NULL.
 void hr_eval_cache_close(hr_eval_cache *cache);
-// In constant time. What is stored afterwards counts as new, whenever it was computed.
-void hr_eval_cache_clear(hr_eval_cache *cache);
 
 // An entry that another thread is using counts as missing, and is not replaced.
 bool hr_eval_cache_find(hr_eval_cache *cache, uint64_t key, float *logits, float *value);

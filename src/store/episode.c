@@ -1,5 +1,6 @@
 #include "store/episode.h"
 
+#include "base/format.h"
 #include "base/utf8.h"
 #include "episode.pb-c.h"
 
@@ -292,16 +293,11 @@ bool hr_episode_group_decode(hr_episode_group *group, const void *record, size_t
         return hr_fail(err, "a group's record of %zu bytes is damaged", size);
     Hr__Pb__Group *packed = hr__pb__group__unpack(NULL, size, record);
     uint32_t format = packed ? packed->format : peek_format(record, size);
-    if (format > FORMAT)
-        hr_error_set(err, HR_BAD_INPUT,
-                     "a group's record has format %" PRIu32
-                     ", and this Headrace reads %d; use a newer Headrace",
-                     format, FORMAT);
-    else if (!packed || format != FORMAT)
-        hr_error_set(err, HR_FAILURE, "a group's record of %zu bytes is damaged", size);
-    else if (!check_group(packed, err))
-        hr_error_prefix(err, "a record is damaged");
-    else if (view_group(group, packed, err))
+    if (hr_format_check("a group's record", format, FORMAT, err) &&
+        ((packed && format == FORMAT) ||
+         hr_fail(err, "a group's record of %zu bytes is damaged", size)) &&
+        (check_group(packed, err) || hr_fail_in(err, "a record is damaged")) &&
+        view_group(group, packed, err))
         return true;
     hr__pb__group__free_unpacked(packed, NULL);
     return false;

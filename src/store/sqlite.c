@@ -1,5 +1,7 @@
 #include "store/sqlite.h"
 
+#include "base/format.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -85,10 +87,8 @@ static bool check_format(hr_sql *sql, bool *blank, hr_error *err) {
     if (application != APPLICATION_ID)
         return hr_reject(err, "%s is another program's database; choose another run folder",
                          sql->path.text);
-    if (format > FORMAT)
-        return hr_reject(err, "%s has format %d, and this Headrace reads %d; use a newer Headrace",
-                         sql->path.text, format, FORMAT);
-    return format == FORMAT || hr_sql_fail_damaged(sql, "it names no format", err);
+    return hr_format_check(sql->path.text, format, FORMAT, err) &&
+           (format == FORMAT || hr_sql_fail_damaged(sql, "it names no format", err));
 }
 
 static bool create_tables(hr_sql *sql, hr_error *err) {

@@ -1,6 +1,7 @@
 #include "store/weights_file.h"
 
 #include "base/file.h"
+#include "base/format.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -60,10 +61,8 @@ static bool read_checked(FILE *file, const char *path, hr_weights_version versio
     if (fread(&header, sizeof header, 1, file) != 1 ||
         memcmp(header.magic, MAGIC, sizeof header.magic) != 0)
         return fail_read(file, path, err);
-    if (header.format > FORMAT)
-        return hr_reject(
-            err, "%s has format %" PRIu64 ", and this Headrace reads %d; use a newer Headrace",
-            path, header.format, FORMAT);
+    if (!hr_format_check(path, (long long)header.format, FORMAT, err))
+        return false;
     if (header.size != (uint64_t)info.st_size - sizeof header)
         return fail_read(file, path, err);
     hr_buf_truncate(weights, 0);

@@ -115,13 +115,15 @@ static json_t *describe(const hr_shown_run *run) {
     hr_manifest manifest = {0};
     json_t *status, *shown;
     hr_error err;
-    if (hr_find_run(&found, &task, run->place.text, &err) &&
-        (!found.store || hr_manifest_read(&manifest, found.store, &err)) &&
-        hr_run_status(run->place.text, &status, &err))
+    bool has_status = hr_run_look_up_status(&found, run->place.text, &status, &err);
+    if (has_status && hr_task_of_run(&found, &task, run->place.text, &err) &&
+        (!found.store || hr_manifest_read(&manifest, found.store, &err)))
         shown =
-            json_pack("{so sO?}", "status", status, "pace", json_object_get(manifest.json, "pace"));
+            json_pack("{sO sO?}", "status", status, "pace", json_object_get(manifest.json, "pace"));
     else
         shown = json_pack("{so}", "error", hr_json_text(err.message, strlen(err.message)));
+    if (has_status)
+        json_decref(status);
     json_decref(manifest.json);
     hr_store_close(found.store);
     json_object_set_new(shown, "name", hr_json_text(run->name.text, strlen(run->name.text)));

@@ -1,6 +1,7 @@
 #include "ui/series.h"
 
 #include "base/clock.h"
+#include "base/format.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -95,9 +96,7 @@ static bool add_line(hr_series *series, const char *text, size_t size, hr_error 
         return true;
     json_int_t format = json_integer_value(json_object_get(line, "format"));
     bool ok =
-        (format <= series->format || series->format == 0 ||
-         hr_reject(err, "%s has format %lld, and this Headrace reads %d; use a newer Headrace",
-                   series->path.text, format, series->format)) &&
+        (series->format == 0 || hr_format_check(series->path.text, format, series->format, err)) &&
         (!json_is_object(line) || add_figures(series, line, err));
     json_decref(line);
     return ok;
@@ -220,15 +219,7 @@ json_t *hr_series_last_line(const hr_series *series) {
     off_t length = lseek(fd, 0, SEEK_END);
     ssize_t size =
         chunk ? pread(fd, chunk, CHUNK_BYTES, length > CHUNK_BYTES ? length - CHUNK_BYTES : 0) : 0;
-    const char *end = size > 0 ? memrchr(chunk, '\n', (size_t)size) : NULL;
-    json_t *line = NULL;
-    hr_error ignored;
-    if (end) {
-        const char *before = memrchr(chunk, '\n', (size_t)(end - chunk));
-        const char *start = before ? before + 1 : chunk;
-        if (!hr_json_parse(start, (size_t)(end - start), &line, &ignored))
-            line = NULL;
-    }
+    json_t *line = size > 0 ? hr_json_last_line(chunk, (size_t)size) : NULL;
     free(chunk);
     close(fd);
     return line;

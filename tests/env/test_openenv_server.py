@@ -115,12 +115,13 @@ def test_a_wrong_address_ends_the_run_at_once(mock):
     ("reply", "said"),
     [
         (struct.pack(">BBQ", 0x81, 127, 17 << 20) + b"{", "more than 16 MiB"),
+        ({"type": "observation", "data": [{}] * 1_500_000}, "and the most is 256"),
         (frame(b"\xff"), "broke the WebSocket protocol"),
         (frame(b"hello"), "not JSON"),
         ({"type": "state", "data": {}}, "neither an observation nor an error"),
         (None, "closed the connection"),
     ],
-    ids=["long", "broken", "text", "type", "none"],
+    ids=["long", "dense", "broken", "text", "type", "none"],
 )
 def test_a_bad_reply_fails_its_episode(mock, reply, said):
     mock.step = lambda _: reply

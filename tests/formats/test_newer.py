@@ -57,8 +57,8 @@ def files_of(samples):
     return {path: data for path, data in files.items() if data}
 
 
-def check_refusal(samples, command, name, status=2):
-    said = samples.headrace(*command.split(), status=status).stderr.splitlines()[-1]
+def check_refusal(samples, command, name):
+    said = samples.headrace(*command.split(), status=2).stderr.splitlines()[-1]
     assert name in said and re.search(REFUSAL, said), said
 
 
@@ -102,21 +102,29 @@ def test_a_later_file(samples, pattern, raise_format, commands):
 
 
 @pytest.mark.parametrize(
-    ("run", "field", "status"), [("agent", 15, 2), ("dpo", 15, 2), ("go", 31, 1)]
+    ("run", "field", "start"),
+    [
+        ("agent", 15, b""),
+        ("dpo", 15, b""),
+        ("go", 31, b""),
+        # A later format may give a field another type: here, a text for the first number.
+        ("agent", 15, b"\x0a\x01x"),
+        ("go", 31, b"\x0a\x01x"),
+    ],
 )
-def test_a_later_record(samples, run, field, status):
+def test_a_later_record(samples, run, field, start):
     tag = bytes([field << 3]) if field < 16 else bytes([field << 3 & 127 | 128, field >> 4])
     for number, record in samples.sql(run, "SELECT id, record FROM records"):
         assert record[-1 - len(tag) : -1] == tag
-        record = record[:-1] + bytes([LATER])
+        record = start + record[:-1] + bytes([LATER])
         (checksum,) = struct.unpack("q", struct.pack("Q", xxh3(record, number)))
         update = "UPDATE records SET record = ?, checksum = ? WHERE id = ?"
         samples.sql(run, update, record, checksum, number)
-    check_refusal(samples, f"episodes {run}", f"{run}: ", status)
+    check_refusal(samples, f"episodes {run}", f"{run}: ")
     # Without a checkpoint, every group is waiting to train again.
     shutil.rmtree(samples.home / run / "checkpoints")
     records = samples.sql(run, "SELECT * FROM records")
-    check_refusal(samples, f"train {run}.yaml", f"/{run}: ", status)
+    check_refusal(samples, f"train {run}.yaml", f"/{run}: ")
     assert samples.sql(run, "SELECT * FROM records")[: len(records)] == records
     assert samples.sql(run, "SELECT count(*) FROM groups WHERE stage = ?", FAILED) == [(0,)]
 

@@ -124,6 +124,14 @@ def test_a_huge_header_is_refused_unread(refusal, model):
     assert "model.safetensors has a header of 314572800 bytes, but the most is 256 MiB" in message
 
 
+def test_a_gguf_header_has_only_so_many_entries(refusal, tmp_path):
+    array_of_bytes = struct.pack("<Q", 1) + b"a" + struct.pack("<IIQ", 9, 0, 9_000_000)
+    write_sparse(
+        tmp_path / "a.gguf", b"GGUF" + struct.pack("<IQQ", 3, 0, 1) + array_of_bytes, 10 * MIB
+    )
+    assert "over 8388608 entries, which is the most" in refusal("inspect", "a.gguf")
+
+
 def test_an_index_lists_only_so_many_shards(refusal, model):
     (model / "model.safetensors").rename(model / "a")
     names = {str(i): "./" * i + "a" for i in range(1025)}

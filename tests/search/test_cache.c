@@ -21,16 +21,13 @@ static size_t count_known(hr_eval_cache *cache, uint64_t keys) {
     return known;
 }
 
-static void remembers_until_it_is_cleared(void **state) {
+static void remembers_what_was_stored(void **state) {
     (void)state;
     hr_eval_cache *cache;
     assert_ok(hr_eval_cache_open(&cache, MOVES, 1 << 16, &test_error));
-    for (int round = 0; round < 2; round++) {
-        assert_int_equal(count_known(cache, 200), 0);
-        fill(cache, 100);
-        assert_int_equal(count_known(cache, 200), 100);
-        hr_eval_cache_clear(cache);
-    }
+    assert_int_equal(count_known(cache, 200), 0);
+    fill(cache, 100);
+    assert_int_equal(count_known(cache, 200), 100);
     hr_eval_cache_close(cache);
 }
 
@@ -48,7 +45,7 @@ static void keeps_to_its_size(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(remembers_until_it_is_cleared),
+        cmocka_unit_test(remembers_what_was_stored),
         cmocka_unit_test(keeps_to_its_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -77,8 +77,6 @@ static void *use_cache(void *argument) {
     for (int i = 0; i < 20000; i++) {
         position at = {.key = hr_random_next(&random) % KEYS};
         float logits[MOVES], value = guess(&at, logits), found[MOVES], found_value;
-        if (i % 1000 == 0)
-            hr_eval_cache_clear(self->shared);
         if (!hr_eval_cache_find(self->shared, at.key, found, &found_value)) {
             hr_eval_cache_store(self->shared, at.key, logits, value);
             continue;

@@ -290,3 +290,10 @@ def test_mistakes_are_named(agent_run, headrace, ui, tmp_path):
         assert dashboard.ask("/../run.json").status == 404
         taken = headrace("ui", agent_run.folder, f"--port={dashboard.port}", status=1)
         assert "--port" in taken.stderr
+
+
+def test_only_so_many_runs_are_shown(agent_run, headrace, tmp_path):
+    for number in range(257):
+        (tmp_path / f"run-{number}").mkdir()
+        shutil.copy(agent_run.folder / "run.json", tmp_path / f"run-{number}")
+    assert "up to 256 runs" in headrace("ui", tmp_path, status=2).stderr

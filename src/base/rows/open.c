@@ -88,7 +88,7 @@ static bool find_or_scan(hr_rows **out, const char *path, size_t chunk_bytes, hr
     return true;
 }
 
-bool hr_rows_open_chunked(hr_rows **out, const char *path, size_t chunk_bytes, hr_error *err) {
+bool hr_rows_open(hr_rows **out, const char *path, size_t chunk_bytes, hr_error *err) {
     *out = NULL;
     if (chunk_bytes && chunk_bytes < MIN_CHUNK_BYTES)
         chunk_bytes = MIN_CHUNK_BYTES;
@@ -97,10 +97,6 @@ bool hr_rows_open_chunked(hr_rows **out, const char *path, size_t chunk_bytes, h
         find_or_scan(out, path, chunk_bytes < MAX_CHUNK_BYTES ? chunk_bytes : MAX_CHUNK_BYTES, err);
     pthread_mutex_unlock(&lock);
     return ok;
-}
-
-bool hr_rows_open(hr_rows **out, const char *path, hr_error *err) {
-    return hr_rows_open_chunked(out, path, 0, err);
 }
 
 void hr_rows_close(hr_rows *rows) {

@@ -2,6 +2,7 @@
 #include "base/rows.h"
 
 #include "base/bounded.h"
+#include "base/prefix.h"
 #include "base/rows/json_row.h"
 
 #include <string.h>
@@ -45,29 +46,25 @@ static bool read_line(hr_row_reader *reader, bool *found, hr_error *err) {
     return hr_buf_check(&reader->text, err);
 }
 
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 // Any line may have a byte order mark, as files get joined.
 static const char *content_of(const hr_buf *line) {
     const char *text = hr_buf_text(line);
-    text += starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
+    text += hr_starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
     return text + strspn(text, " \t");
 }
 
 // What a file is and how to convert it, if its first line shows another format.
 static const char *other_format(const hr_buf *line) {
     const char *text = content_of(line);
-    if (starts_with(text, "PAR1"))
+    if (hr_starts_with(text, "PAR1"))
         return "this is a Parquet file; export it, for example with Dataset.to_json";
-    if (starts_with(text, "\x1f\x8b") || starts_with(text, "\x28\xb5\x2f\xfd") ||
-        starts_with(text, "PK\x03\x04"))
+    if (hr_starts_with(text, "\x1f\x8b") || hr_starts_with(text, "\x28\xb5\x2f\xfd") ||
+        hr_starts_with(text, "PK\x03\x04"))
         return "this file is compressed; unpack it";
-    if (starts_with(text, "\xff\xfe") || starts_with(text, "\xfe\xff") ||
+    if (hr_starts_with(text, "\xff\xfe") || hr_starts_with(text, "\xfe\xff") ||
         (line->size >= 2 && memchr(line->data, '\0', 2)))
         return "this looks like UTF-16 or binary data; save it as UTF-8";
-    if (starts_with(text, "version https://git-lfs"))
+    if (hr_starts_with(text, "version https://git-lfs"))
         return "this is a Git LFS pointer; fetch the data with `git lfs pull`";
     if (text[0] == '[')
         return "this is a JSON array; convert it with `jq -c '.[]'`";

@@ -1,5 +1,6 @@
 #include "env/code/problem.h"
 
+#include "base/prefix.h"
 #include "env/row.h"
 
 #include <string.h>
@@ -48,19 +49,15 @@ static json_t *find_tests(const hr_code_columns *columns, const json_t *row, hr_
     return tests;
 }
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 // Whether the prompt is code that opens the function, as HumanEval's are.
 static bool is_stub(const char *text, const char *entry_point) {
     static const char *const openings[] = {"def ", "from ", "import ", "class ", "@"};
     text += strspn(text, " \r\n");
     bool is_code = false;
     for (size_t i = 0; i < HR_COUNT(openings); i++)
-        is_code = is_code || starts_with(text, openings[i]);
+        is_code = is_code || hr_starts_with(text, openings[i]);
     for (const char *at = text; is_code && *entry_point && (at = strstr(at, "def ")); at++)
-        if ((at == text || at[-1] == '\n') && starts_with(at + strlen("def "), entry_point))
+        if ((at == text || at[-1] == '\n') && hr_starts_with(at + strlen("def "), entry_point))
             return true;
     return false;
 }

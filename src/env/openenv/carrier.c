@@ -150,7 +150,8 @@ static void take_reply(hr_openenv_session *session, hr_buf *reply, double now) {
 }
 
 static void tend_connecting(hr_openenv_session *session, double now) {
-    static const hr_error slow = {HR_FAILURE, "it does not take the connection"};
+    static const hr_error slow = {.status = HR_FAILURE,
+                                  .message = "it does not take the connection"};
     const hr_error *ending = hr_websocket_ending(session->socket);
     if (hr_websocket_was_accepted(session->socket)) {
         session->carrier->places.reached = true;

@@ -7,8 +7,6 @@
 
 #include <stdlib.h>
 
-enum { PARSED_LIMIT = HR_MAX_PARSED_REPLY_MIB << 20 };
-
 typedef struct {
     hr_env_episodes *episodes;
     hr_openenv_client *client;
@@ -109,7 +107,7 @@ static void make_move(const openenv *self, hr_env_episode *episode, hr_openenv_m
     } else if (write_request(move->request, &text)) {
         hr_openenv_session_ask(live->session, &text);
     } else {
-        fail(self, episode, &(hr_error){HR_FAILURE, "out of memory"}, false);
+        fail(self, episode, &(hr_error){.status = HR_FAILURE, .message = "out of memory"}, false);
     }
 }
 
@@ -131,8 +129,8 @@ static bool settle_action(openenv *self, hr_error *err) {
 }
 
 static bool parse_reply(const hr_buf *text, json_t **message, hr_error *err) {
-    if (hr_json_measure(text->data, text->size).bytes > PARSED_LIMIT)
-        return hr_fail(err, "its reply would take over %d MiB of memory", PARSED_LIMIT >> 20);
+    if (!hr_json_check_bounded(text->data, text->size, HR_MAX_PARSED_REPLY_MIB, err))
+        return hr_fail(err, "its reply is %s", err->message);
     return hr_json_parse(text->data, text->size, message, err) ||
            hr_fail_in(err, "its reply is not JSON");
 }

@@ -1,6 +1,8 @@
 // A network as safetensors, and the choice between that and Leela Zero's format.
 #include "go/net/leela.h"
 
+#include "base/format.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -87,13 +89,9 @@ static bool read_shape(const hr_safetensors *file, hr_go_shape *shape, hr_error 
     if (!hr_safetensors_metadata(file, FORMAT_KEY))
         return hr_reject(err, "these weights are not a Go network; give a file that `headrace "
                               "export` wrote for a Go run, or the run's folder");
-    if (!read_integer(file, FORMAT_KEY, &format, err))
+    if (!read_integer(file, FORMAT_KEY, &format, err) ||
+        !hr_format_check("the network", format, FORMAT, err))
         return false;
-    if (format > FORMAT)
-        return hr_reject(err,
-                         "the network has format %d, but this Headrace (%s) reads only format %d; "
-                         "use a newer Headrace",
-                         format, HR_VERSION, FORMAT);
     const char *komi = hr_safetensors_metadata(file, "komi");
     char *end = NULL;
     shape->komi = komi ? strtof(komi, &end) : NAN;

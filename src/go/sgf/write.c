@@ -31,19 +31,17 @@ static void append_name(hr_buf *out, const char *property, const char *name, siz
     hr_buf_free(&text);
 }
 
-static void append_result(hr_buf *out, const hr_go_record *record) {
+void hr_sgf_append_result(hr_buf *out, const hr_go_record *record) {
     static const char *const how[] = {[HR_GO_BY_SCORE] = "",
                                       [HR_GO_BY_RESIGNATION] = "R",
                                       [HR_GO_BY_TIME] = "T",
                                       [HR_GO_BY_FORFEIT] = "F"};
-    if (record->ending == HR_GO_UNFINISHED)
-        return;
     if (!record->winner)
-        hr_buf_puts(out, "RE[0]");
+        hr_buf_putc(out, '0');
     else if (record->ending == HR_GO_BY_SCORE && record->margin > 0)
-        hr_buf_printf(out, "RE[%c+%g]", letter_of(record->winner), record->margin);
+        hr_buf_printf(out, "%c+%g", letter_of(record->winner), record->margin);
     else
-        hr_buf_printf(out, "RE[%c+%s]", letter_of(record->winner), how[record->ending]);
+        hr_buf_printf(out, "%c+%s", letter_of(record->winner), how[record->ending]);
 }
 
 static void append_start(hr_buf *out, const hr_go_record *record) {
@@ -78,7 +76,11 @@ void hr_sgf_append(hr_buf *out, const hr_go_record *record) {
         hr_buf_printf(out, "HA[%d]", record->handicap);
     append_name(out, "PB", record->black, sizeof record->black);
     append_name(out, "PW", record->white, sizeof record->white);
-    append_result(out, record);
+    if (record->ending != HR_GO_UNFINISHED) {
+        hr_buf_puts(out, "RE[");
+        hr_sgf_append_result(out, record);
+        hr_buf_putc(out, ']');
+    }
     append_start(out, record);
     for (size_t i = 0; i < record->count; i++) {
         hr_buf_printf(out, "%s;%c", i % MOVES_A_LINE ? "" : "\n",

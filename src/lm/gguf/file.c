@@ -86,7 +86,9 @@ static bool take_scalar(cursor *in, uint32_t kind, json_t **value) {
 
 static bool count_values(cursor *in, uint64_t count) {
     if (count > in->values_left)
-        return hr_reject(in->err, "the file is damaged: its header has over %d entries" AGAIN,
+        return hr_reject(in->err,
+                         "its header has over %d entries, which is the most; if the file is "
+                         "damaged, download or copy it again",
                          MAX_VALUES);
     in->values_left -= count;
     return true;

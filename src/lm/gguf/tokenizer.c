@@ -17,7 +17,7 @@ typedef struct {
     json_t *definition, *vocab, *added, *merges;
 } reader;
 
-bool hr_gguf_has_tokenizer(const json_t *metadata) {
+static bool has_tokenizer(const json_t *metadata) {
     const char *model = hr_json_string_at(metadata, HR_GGUF_KEY("model"));
     return model && strcmp(model, "none") != 0 && strcmp(model, "no_vocab") != 0;
 }
@@ -44,7 +44,7 @@ static bool read_pre(reader *self, hr_error *err) {
 }
 
 static bool read_kind(reader *self, hr_error *err) {
-    if (!hr_gguf_has_tokenizer(self->metadata))
+    if (!has_tokenizer(self->metadata))
         return hr_reject(err, "the file has no tokenizer, so it cannot read or write text; use a "
                               "GGUF file that has one");
     const char *model = hr_json_string_at(self->metadata, HR_GGUF_KEY("model"));

@@ -8,7 +8,6 @@
 // refused, so call this only when one is needed. Errors do not name the file.
 bool hr_gguf_read_tokenizer(const json_t *metadata, json_t **tokenizer, json_t **config,
                             hr_error *err);
-bool hr_gguf_has_tokenizer(const json_t *metadata);
 
 // Adds the keys with which llama.cpp tokenizes as `chat` does, and the chat's template.
 // The tokens are padded to `vocab_size`, the number of the embedding's rows.

@@ -2,6 +2,7 @@
 #include "store/redis/link.h"
 
 #include "base/buf.h"
+#include "base/prefix.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -37,14 +38,11 @@ static const struct {
     {"ERR max number of clients", true, "the server has too many clients; raise its maxclients"},
 };
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 bool hr_redis_has_code(const redisReply *reply, const char *code) {
     static const char aborted[] = "EXECABORT Transaction discarded because of: ";
     return reply->type == REDIS_REPLY_ERROR &&
-           starts_with(reply->str + (starts_with(reply->str, aborted) ? strlen(aborted) : 0), code);
+           hr_starts_with(reply->str + (hr_starts_with(reply->str, aborted) ? strlen(aborted) : 0),
+                          code);
 }
 
 bool hr_redis_fail_refused(hr_redis_link *link, const redisReply *reply, hr_error *err) {

@@ -119,13 +119,12 @@ bool hr_dataset_open(hr_rows **out, const char *data, hr_split split, size_t chu
                      hr_error *err) {
     bool on_hub = hr_names_hub_dataset(data);
     if (!on_hub && !hr_foreign_is_columnar(data))
-        return hr_rows_open_chunked(out, data, chunk_bytes, err);
+        return hr_rows_open(out, data, chunk_bytes, err);
     *out = NULL;
     hr_path file;
     pthread_mutex_lock(&lock);
     bool ok =
         find_or_convert(data, on_hub && split == HR_SPLIT_EVAL ? "test" : "train", &file, err);
     pthread_mutex_unlock(&lock);
-    return ok &&
-           (hr_rows_open_chunked(out, file.text, chunk_bytes, err) || hr_fail_in(err, "%s", data));
+    return ok && (hr_rows_open(out, file.text, chunk_bytes, err) || hr_fail_in(err, "%s", data));
 }

@@ -6,7 +6,7 @@
 #include "base/rows.h"
 #include "env/env.h"
 
-// hr_rows_open_chunked for any value of `data`. A source is looked at once in a process, so all
+// hr_rows_open for any value of `data`. A source is looked at once in a process, so all
 // roles and evaluations get the same rows. `split` is for a hub dataset that names none.
 bool hr_dataset_open(hr_rows **out, const char *data, hr_split split, size_t chunk_bytes,
                      hr_error *err);

@@ -1,5 +1,6 @@
 #include "task/go/episode.h"
 
+#include "base/format.h"
 #include "go_game.pb-c.h"
 
 #include <math.h>
@@ -183,15 +184,21 @@ static bool read_message(hr_go_episode *episode, const Hr__Pb__GoGame *game, hr_
     return true;
 }
 
+// 0 if the record does not say.
+static uint32_t peek_format(const void *bytes, size_t size) {
+    Hr__Pb__AnyGoGame *any = hr__pb__any_go_game__unpack(NULL, size, bytes);
+    uint32_t format = any ? any->format : 0;
+    hr__pb__any_go_game__free_unpacked(any, NULL);
+    return format;
+}
+
 bool hr_go_episode_decode(hr_go_episode *episode, const void *bytes, size_t size, hr_error *err) {
     *episode = (hr_go_episode){0};
     Hr__Pb__GoGame *game = hr__pb__go_game__unpack(NULL, size, bytes);
     bool ok =
-        game && game->format > FORMAT
-            ? hr_fail(err, "the game has format %u; use a newer Headrace", game->format)
-            : ((game && game->format == FORMAT) || hr_reject(err, "it is not a whole game")) &&
-                  check_board(game, err) && check_lessons(game, err) &&
-                  read_message(episode, game, err);
+        hr_format_check("the game", game ? game->format : peek_format(bytes, size), FORMAT, err) &&
+        ((game && game->format == FORMAT) || hr_reject(err, "it is not a whole game")) &&
+        check_board(game, err) && check_lessons(game, err) && read_message(episode, game, err);
     if (game)
         hr__pb__go_game__free_unpacked(game, NULL);
     return ok;

@@ -47,8 +47,8 @@ int64_t hr_go_episode_samples(const hr_go_episode *episode);
 // 1 if Black won, -1 if White did, 0 for a draw and NaN for an unfinished game.
 float hr_go_episode_outcome(const hr_go_episode *episode);
 
-// Both check the ranges, but neither replays the game. Decode refuses damage as HR_BAD_INPUT, and a
-// later format as HR_FAILURE. Free its episode even after a failure.
+// Both check the ranges, but neither replays the game. If decode fails, hr_is_damage tells why.
+// Free its episode even after a failure.
 bool hr_go_episode_encode(const hr_go_episode *episode, hr_buf *out, hr_error *err);
 bool hr_go_episode_decode(hr_go_episode *episode, const void *bytes, size_t size, hr_error *err);
 

@@ -33,18 +33,13 @@ bool hr_go_export(const hr_run_config *config, const hr_trained *trained,
 
 // As SGF's RE, or null for an unfinished game.
 static json_t *result_of(const hr_go_record *record) {
-    static const char *const reasons[] = {[HR_GO_BY_SCORE] = "",
-                                          [HR_GO_BY_RESIGNATION] = "R",
-                                          [HR_GO_BY_TIME] = "T",
-                                          [HR_GO_BY_FORFEIT] = "F"};
     if (record->ending == HR_GO_UNFINISHED)
         return json_null();
-    if (record->winner == HR_GO_EMPTY)
-        return json_string("0");
-    char winner = record->winner == HR_GO_BLACK ? 'B' : 'W';
-    return record->ending == HR_GO_BY_SCORE && record->margin > 0
-               ? json_sprintf("%c+%g", winner, record->margin)
-               : json_sprintf("%c+%s", winner, reasons[record->ending]);
+    hr_buf text = {0};
+    hr_sgf_append_result(&text, record);
+    json_t *result = text.failed ? NULL : json_string(text.data);
+    hr_buf_free(&text);
+    return result;
 }
 
 static json_t *line_for(const hr_stored_group *group, const hr_go_episode *episode,
@@ -69,7 +64,7 @@ bool hr_go_describe(const hr_stored_group *group, json_t *episodes, hr_error *er
         ok = hr_buf_check(&sgf, err) &&
              (json_array_append_new(episodes, line_for(group, &episode, &sgf)) == 0 ||
               hr_no_memory(err));
-    } else if (err->status == HR_BAD_INPUT) {
+    } else if (hr_is_damage(err)) {
         hr_log("group %" PRId64 " is damaged, and is left out: %s", group->header.id, err->message);
         ok = true;
     }

@@ -128,10 +128,6 @@ static bool score_waiting(examiner *self, hr_error *err) {
     return ok;
 }
 
-static bool is_stopped(const hr_evaluation *evaluation) {
-    return evaluation->stop && atomic_load(evaluation->stop);
-}
-
 static bool score_rows(examiner *self, const hr_evaluation *evaluation, hr_error *err) {
     int64_t asked = hr_lm_settings_of(self->scorer.config)->eval_episodes;
     int64_t held = (int64_t)self->feed.source.count, total = asked ? asked : DEFAULT_ROWS;
@@ -139,7 +135,7 @@ static bool score_rows(examiner *self, const hr_evaluation *evaluation, hr_error
         hr_log("scoring %" PRId64 " of %" PRId64 " rows; eval.episodes sets how many", total, held);
     total = held < total ? held : total;
     bool ok = true;
-    for (int64_t i = 0; ok && i < total && !is_stopped(evaluation); i++) {
+    for (int64_t i = 0; ok && i < total && !hr_evaluation_is_stopped(evaluation); i++) {
         ok = add_row(self, i, err);
         if (ok && (i + 1 == total || self->waiting == ROWS_AT_ONCE ||
                    self->lesson.sums.tokens - self->scored_tokens >= TOKENS_AT_ONCE))
@@ -195,7 +191,7 @@ bool hr_supervised_evaluate(const hr_run_config *config, const hr_evaluation *ev
                        hr_gibibytes(bytes))) &&
               hr_feed_open(&self.feed, config, self.scorer.model, HR_SPLIT_EVAL, err) &&
               load_models(&self, trained, err) && score_rows(&self, evaluation, err) &&
-              (is_stopped(evaluation) || conclude(&self, evaluation, result, err));
+              (hr_evaluation_is_stopped(evaluation) || conclude(&self, evaluation, result, err));
     close_examiner(&self);
     return ok;
 }

@@ -95,7 +95,7 @@ void hr_j_push(j_job *job, j_list *list, j_value item) {
     list->items[list->count++] = item;
 }
 
-j_value hr_j_pair(j_job *job, j_value first, j_value second) {
+static j_value pair_of(j_job *job, j_value first, j_value second) {
     j_list *pair = hr_j_list(job, 2);
     hr_j_push(job, pair, first);
     hr_j_push(job, pair, second);
@@ -173,7 +173,7 @@ void hr_j_store(j_job *job, j_dict *dict, j_value key, j_value value) {
 const j_list *hr_j_pairs(j_job *job, const j_dict *dict) {
     j_list *pairs = hr_j_list(job, dict->keys.count);
     for (size_t i = 0; i < dict->keys.count; i++)
-        hr_j_push(job, pairs, hr_j_pair(job, dict->keys.items[i], dict->values.items[i]));
+        hr_j_push(job, pairs, pair_of(job, dict->keys.items[i], dict->values.items[i]));
     return pairs;
 }
 

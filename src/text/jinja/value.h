@@ -122,7 +122,6 @@ j_value hr_j_from_json(j_job *job, const json_t *json);
 
 j_list *hr_j_list(j_job *job, size_t capacity);
 void hr_j_push(j_job *job, j_list *list, j_value item);
-j_value hr_j_pair(j_job *job, j_value first, j_value second);
 j_value hr_j_dict(j_job *job);
 // NULL if the key is missing.
 j_value *hr_j_lookup(j_job *job, const j_dict *dict, j_value key);

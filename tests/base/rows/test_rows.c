@@ -15,7 +15,7 @@ static bool open_bytes(hr_rows **rows, const char *text, size_t size) {
     path = hr_path_join(scratch_folder().text, "x.jsonl");
     FILE *file = fopen(path.text, "wb");
     require(file && fwrite(text, 1, size, file) == size && fclose(file) == 0);
-    return hr_rows_open(rows, path.text, &test_error);
+    return hr_rows_open(rows, path.text, 0, &test_error);
 }
 
 static bool get(const hr_rows *rows, size_t number, json_t **row, size_t *line) {
@@ -138,10 +138,10 @@ static void refuses_what_is_not_a_file(void **state) {
     (void)state;
     hr_path folder = scratch_folder(), missing = hr_path_join(folder.text, "x");
     hr_rows *rows;
-    assert_fails(hr_rows_open(&rows, folder.text, &test_error), "is a folder");
-    assert_fails(hr_rows_open(&rows, missing.text, &test_error), "x: No such file");
+    assert_fails(hr_rows_open(&rows, folder.text, 0, &test_error), "is a folder");
+    assert_fails(hr_rows_open(&rows, missing.text, 0, &test_error), "x: No such file");
     require(mkfifo(missing.text, 0600) == 0);
-    assert_fails(hr_rows_open(&rows, missing.text, &test_error), "is a pipe");
+    assert_fails(hr_rows_open(&rows, missing.text, 0, &test_error), "is a pipe");
 }
 
 static void notices_a_changed_row_but_not_added_ones(void **state) {
@@ -165,14 +165,14 @@ static void a_file_is_scanned_again_only_if_it_changed_while_unused(void **state
     hr_rows *first, *second;
     assert_ok(open_bytes(&first, "{}\n", 3));
     hr_rows_close(first);
-    assert_ok(hr_rows_open_chunked(&second, path.text, 100, &test_error));
+    assert_ok(hr_rows_open(&second, path.text, 100, &test_error));
     require(second == first);
     write_at("{}\n", O_APPEND);
-    assert_ok(hr_rows_open(&first, path.text, &test_error));
+    assert_ok(hr_rows_open(&first, path.text, 0, &test_error));
     require(second == first);
     hr_rows_close(first);
     hr_rows_close(second);
-    assert_ok(hr_rows_open(&first, path.text, &test_error));
+    assert_ok(hr_rows_open(&first, path.text, 0, &test_error));
     assert_int_equal(hr_rows_count(first), 2);
     hr_rows_close(first);
 }

@@ -1,4 +1,5 @@
-// The body of a request, as one for a chat and as one for completions.
+// The body of a request, as one for a chat, one for completions, and an agent's in training.
+#include "api/gateway/call.h"
 #include "api/request.h"
 #include "fuzz/fuzz.h"
 
@@ -20,8 +21,32 @@ static const hr_api_model *api_model(void) {
     return &model;
 }
 
+// Whatever is wrong with a body, the client is to blame, and is told so in JSON.
+static void require_client_blamed(const hr_api_problem *problem) {
+    hr_buf answer = {0};
+    json_t *told;
+    hr_api_problem_append(&answer, problem);
+    if (hr_api_problem_status(problem) / 100 != 4)
+        fail_at(__FILE__, __LINE__, "%s", answer.data);
+    assert_ok(hr_json_parse(answer.data, answer.size, &told, &test_error));
+    json_decref(told);
+    hr_buf_free(&answer);
+}
+
+static void read_as_gateway(const hr_buf *body) {
+    hr_gateway_call *call = NULL;
+    hr_api_problem problem = {0};
+    const char *ignored = NULL;
+    if (hr_gateway_call_read(&call, body, &ignored, &problem)) {
+        require(json_is_object(call->reply));
+        hr_gateway_call_free(call, NULL);
+    } else {
+        require_client_blamed(&problem);
+    }
+}
+
 static void run(fuzz_bytes input) {
-    hr_buf body = {0}, answer = {0};
+    hr_buf body = {0};
     hr_buf_append(&body, input.data, input.size);
     for (int is_chat = 0; is_chat < 2; is_chat++) {
         hr_api_request request = {.model = api_model(), .is_chat = is_chat};
@@ -30,18 +55,11 @@ static void run(fuzz_bytes input) {
             require(hr_api_choice_count(&request) > 0 &&
                     hr_api_choice_count(&request) <= HR_API_MAX_CHOICES);
         } else {
-            // Whatever is wrong with a body, the client is to blame, and is told so in JSON.
-            json_t *told;
-            hr_buf_truncate(&answer, 0);
-            hr_api_problem_append(&answer, &problem);
-            if (hr_api_problem_status(&problem) / 100 != 4)
-                fail_at(__FILE__, __LINE__, "%s", answer.data);
-            assert_ok(hr_json_parse(answer.data, answer.size, &told, &test_error));
-            json_decref(told);
+            require_client_blamed(&problem);
         }
         hr_api_request_free(&request);
     }
-    hr_buf_free(&answer);
+    read_as_gateway(&body);
     hr_buf_free(&body);
 }
 

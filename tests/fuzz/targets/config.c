@@ -1,7 +1,8 @@
-// A config file, and then overrides.
+// A run's or a simulated cluster's config file, and then overrides.
 #include "run/config.h"
 #include "base/yaml.h"
 #include "fuzz/fuzz.h"
+#include "run/cluster_file.h"
 #include "task/tasks.h"
 
 static void require_written_alike(fuzz_bytes text) {
@@ -40,6 +41,9 @@ static void run(fuzz_bytes input) {
     if (fuzz_ok(hr_run_config_open(&config, "given.yaml", overrides, count, hr_tasks, &test_error)))
         require_saved_alike(&config);
     hr_run_config_close(&config);
+    hr_cluster_file cluster;
+    fuzz_ok(hr_cluster_file_open(&cluster, "given.yaml", overrides, count, &test_error));
+    hr_cluster_file_close(&cluster);
 }
 
 const fuzz_target fuzz_config = {"config", run, NULL, 500};

@@ -1,10 +1,13 @@
-// What environments, MCP and OpenEnv servers and models send, and their addresses. One text goes to
-// every reader, and a second part is the row that an answer is checked against.
+// What environments, MCP and OpenEnv servers, Go programs and models send, and their addresses. One
+// text goes to every reader, and a second part is the row that an answer is checked against.
 #include "env/answer.h"
 #include "env/code/fence.h"
 #include "env/expression.h"
 #include "env/mcp/content.h"
+#include "env/mcp/link.h"
 #include "env/mcp/sse.h"
+#include "env/mcp/turn.h"
+#include "env/openenv/action.h"
 #include "env/openenv/observation.h"
 #include "env/reply.h"
 #include "env/wire.h"
@@ -12,6 +15,7 @@
 #include "lm/hub_name.h"
 #include "net/websocket_address.h"
 #include "store/redis.h"
+#include "task/go/match/engine.h"
 
 static void read_line(fuzz_bytes line) {
     int64_t id;
@@ -66,6 +70,47 @@ static void read_server_message(const json_t *message) {
     hr_buf_free(&text);
 }
 
+static void count_message(void *count, const json_t *message) {
+    require(json_is_object(message));
+    ++*(int *)count;
+}
+
+static void read_mcp_line(fuzz_bytes line) {
+    int count = 0;
+    hr_mcp_link link = {.listener = {.context = &count, .message = count_message}};
+    hr_mcp_receipt receipt = hr_mcp_link_receive(&link, line.data, line.size);
+    require((receipt == HR_MCP_GOT_MESSAGE) == (count > 0));
+    hr_mcp_leading_id(line.data);
+}
+
+static void read_gtp_answer(fuzz_bytes text) {
+    hr_buf received = {0};
+    hr_buf_puts(&received, text.data);
+    const char *answer = hr_gtp_find_answer(&received);
+    require(!answer || (strspn(answer, "=?") > 0 && !strstr(answer, "\n\n")));
+    hr_buf_free(&received);
+}
+
+// As the arguments of a tool call, and as each kind of action.
+static void read_model_text(fuzz_bytes text) {
+    json_t *message = json_pack("{so}", "content", hr_json_text(text.data, text.size));
+    json_t *call = json_pack("{s{ss sO}}", "function", "name", "add", "arguments",
+                             json_object_get(message, "content"));
+    json_t *arguments = hr_mcp_call_arguments(call), *request;
+    require(!arguments || json_is_object(arguments));
+    const hr_openenv_settings kinds[] = {{.format = HR_ACTION_TEXT, .action = "a"},
+                                         {.format = HR_ACTION_JSON, .action = "a.b"},
+                                         {.format = HR_ACTION_JSON}};
+    for (size_t i = 0; i < HR_COUNT(kinds); i++)
+        if (fuzz_ok(hr_openenv_step_request(&kinds[i], message, &request, &test_error))) {
+            require(request);
+            json_decref(request);
+        }
+    json_decref(arguments);
+    json_decref(call);
+    json_decref(message);
+}
+
 static void read_answer(fuzz_bytes text, const json_t *row) {
     hr_buf code = {0};
     double value;
@@ -110,6 +155,9 @@ static void run(fuzz_bytes input) {
         read_server_message(message);
     fuzz_bytes text = fuzz_text(&input);
     read_line(text);
+    read_mcp_line(text);
+    read_gtp_answer(text);
+    read_model_text(text);
     read_addresses(text.data);
     read_answer(text, fuzz_json(&input));
 }

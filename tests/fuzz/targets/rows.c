@@ -41,7 +41,7 @@ static void run(fuzz_bytes input) {
     else
         fuzz_write(path.text, input.data, input.size, 0);
     hr_rows *rows;
-    if (fuzz_ok(hr_rows_open_chunked(&rows, path.text, input.size % 2 * 9, &test_error)))
+    if (fuzz_ok(hr_rows_open(&rows, path.text, input.size % 2 * 9, &test_error)))
         read_all(rows);
     hr_rows_close(rows);
     unlink(path.text);

@@ -178,7 +178,7 @@ static bool is_usable(const char *record, size_t size) {
     hr_buf packed = {0};
     bool ok = hr_go_episode_decode(&game, record, size, &test_error) &&
               hr_go_samples_append(&packed, &game, &shape, outcome_only, &test_error);
-    require(ok || test_error.status == HR_BAD_INPUT || strstr(test_error.message, "newer"));
+    require(ok || hr_is_damage(&test_error) == !strstr(test_error.message, "newer"));
     hr_go_episode_free(&game);
     hr_buf_free(&packed);
     return ok;

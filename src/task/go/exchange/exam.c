@@ -60,14 +60,10 @@ static void score(exam *self, const char *packed, int count) {
     self->positions += count;
 }
 
-static bool is_stopped(const hr_evaluation *evaluation) {
-    return evaluation->stop && atomic_load(evaluation->stop);
-}
-
 static bool score_all(exam *self, const hr_evaluation *evaluation, hr_error *err) {
     size_t each = hr_go_sample_size(self->network.shape.size), next = 0;
     hr_buf *packed = &self->packed;
-    while (!is_stopped(evaluation)) {
+    while (!hr_evaluation_is_stopped(evaluation)) {
         int64_t left = self->settings->eval_positions - self->positions;
         size_t wanted = left < BATCH ? (size_t)left : BATCH;
         while (packed->size < wanted * each && next < self->data.count) {
@@ -119,7 +115,7 @@ bool hr_go_examine(const hr_run_config *config, const hr_evaluation *evaluation,
     hr_team_enter(evaluation->team);
     bool ok = open_exam(self, config, evaluation, err) && score_all(self, evaluation, err);
     hr_team_leave(evaluation->team);
-    if (ok && !is_stopped(evaluation)) {
+    if (ok && !hr_evaluation_is_stopped(evaluation)) {
         *result =
             json_pack("{sI sn sn so so so so}", "episodes", (json_int_t)self->positions,
                       "reward_mean", "success_rate", "loss", mean(self, self->loss), "policy_loss",

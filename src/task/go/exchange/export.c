@@ -100,7 +100,7 @@ static bool add_group(exporter *self, const hr_stored_group *group, int size, hr
     else
         ok = ok && add_episode(self, &episode, err);
     hr_go_episode_free(&episode);
-    if (ok || err->status != HR_BAD_INPUT)
+    if (ok || !hr_is_damage(err))
         return ok;
     hr_log("skipped game %" PRId64 ": %s", group->header.id, err->message);
     self->counts->damaged++;

@@ -99,8 +99,7 @@ static bool receive(hr_gtp_program *engine, double until, hr_error *err) {
             hr_fail(err, "it wrote over 1 MiB and no GTP answer"));
 }
 
-// Lines before the mark, such as a greeting, are passed over.
-static char *find_answer(hr_buf *received) {
+char *hr_gtp_find_answer(hr_buf *received) {
     char *line = received->data;
     while (line && *line != '=' && *line != '?')
         if ((line = strchr(line, '\n')))
@@ -125,7 +124,8 @@ bool hr_gtp_program_ask(hr_gtp_program *engine, const char *command, const char 
     sendmsg(engine->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
             MSG_NOSIGNAL | MSG_DONTWAIT);
     char *found;
-    for (double until = hr_now() + engine->timeout; !(found = find_answer(&engine->received));)
+    for (double until = hr_now() + engine->timeout;
+         !(found = hr_gtp_find_answer(&engine->received));)
         if (!receive(engine, until, err))
             return hr_fail_in(err, "`%s`", command);
     *answer = found + 1 + strspn(found + 1, " \t");

@@ -17,4 +17,8 @@ void hr_gtp_program_close(hr_gtp_program *engine);
 bool hr_gtp_program_ask(hr_gtp_program *engine, const char *command, const char **answer,
                         bool *refused, hr_error *err);
 
+// The first whole answer from its mark on, which is cut off there, or NULL. Lines before the mark,
+// such as a greeting, are passed over.
+char *hr_gtp_find_answer(hr_buf *received);
+
 #endif
