@@ -42,3 +42,4 @@ learn:
   steps: 30
   minutes: 15 # for slower machines
   lr: 4.0e-4
+  schedule: cosine # at a constant rate, a model that has learnt the task can lose it again
