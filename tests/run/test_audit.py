@@ -75,6 +75,13 @@ def test_a_task_without_signal_gets_a_warning(toy):
     assert "would learn nothing" in audit(run).stdout
 
 
+@pytest.mark.slow  # sanitized steps would hide the delay
+def test_steps_that_are_short_beside_the_tools_get_a_warning(toy):
+    settings = {"learn.steps": 100, "learn.batch": 1, "rollout.concurrency": 512}
+    run = toy(settings, env={"turns": 1}, rows=[{"delay": 4}])
+    assert re.search(r"^Warning .* by about \d+ steps.*learn.batch", audit(run).stdout, re.M)
+
+
 def test_a_supervised_task_has_rates_hours_and_memory(toy):
     keys = {"task": "pretrain", "env.command": None, "learn.steps": None, "learn.epochs": 3}
     keys |= {"rollout.group_size": None, "rollout.max_tokens": None}
