@@ -3,6 +3,7 @@
 #include "base/yaml.h"
 #include "fuzz/fuzz.h"
 #include "run/cluster_file.h"
+#include "run/place.h"
 #include "task/tasks.h"
 
 static void require_written_alike(fuzz_bytes text) {
@@ -38,7 +39,9 @@ static void run(fuzz_bytes input) {
         overrides[count++] = fuzz_text(&input).data;
     fuzz_write("given.yaml", text.data, text.size, 0);
     hr_run_config config;
-    if (fuzz_ok(hr_run_config_open(&config, "given.yaml", overrides, count, hr_tasks, &test_error)))
+    if (fuzz_ok(
+            hr_run_config_open(&config, "given.yaml", overrides, count, hr_tasks, &test_error)) &&
+        fuzz_ok(hr_run_check_store(&config, &test_error)))
         require_saved_alike(&config);
     hr_run_config_close(&config);
     hr_cluster_file cluster;
