@@ -46,6 +46,7 @@ function audited(saved) {
                  `, with room for ${
                      number(advice.concurrency)} episodes in rollout.concurrency. Actors needed: ${
                      advice.actors}.`),
+        saved.warnings.map(warning => html('p', {class: 'error'}, `Warning: ${warning}.`)),
         table(['Predicted', 'Staleness', 'Actors', 'Learner busy', 'Time'], rows),
         note(`Measured on ${new Date(1000 * saved.time).toLocaleString()}.`),
     ];

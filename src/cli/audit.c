@@ -102,15 +102,6 @@ static void print_duration(const json_t *outlook) {
         printf("; cost %.2f, of which idle %.2f", at(outlook, "cost"), at(outlook, "idle_cost"));
 }
 
-// A rule of thumb: bench/utilization.py learns well at a mean of 13, and badly at 25.
-static void warn_of_staleness(const json_t *advised) {
-    if (at(advised, "staleness") > 20)
-        printf("Warning     with that advice episodes trail the learner by about %.0f steps, which "
-               "can "
-               "spoil learning; raise learn.batch, so that steps take longer\n",
-               at(advised, "staleness"));
-}
-
 static void print_verdict(const json_t *report) {
     const json_t *memory = json_object_get(report, "memory");
     const json_t *advice = json_object_get(report, "advice");
@@ -127,10 +118,10 @@ static void print_verdict(const json_t *report) {
            "rollout.concurrency; %.0f %s\n",
            at(advice, "max_staleness"), at(advice, "concurrency"), at(advice, "actors"),
            at(advice, "actors") > 1 ? "actors of this size would keep up" : "actor keeps up");
-    warn_of_staleness(json_object_get(json_object_get(report, "predicted"), "advised"));
-    if (at(json_object_get(report, "actor"), "signal_share") == 0)
-        printf("Warning     in every group all rewards were equal, so a run would learn nothing; "
-               "the predictions suppose that all have signal\n");
+    json_t *warnings = hr_audit_warnings(report);
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        printf("Warning     %s\n", json_string_value(json_array_get(warnings, i)));
+    json_decref(warnings);
 }
 
 static bool print_report(const hr_args *args, json_t *report, hr_error *err) {

@@ -20,6 +20,8 @@ bool hr_audit(const hr_run_config *config, const hr_audit_options *options, json
               hr_error *err);
 // A report's `bottleneck` and `limit`, in words.
 const char *hr_audit_explain(const char *bottleneck, const char *limit);
+// Why following a report may yet learn little, as a new array of sentences.
+json_t *hr_audit_warnings(const json_t *report);
 
 // As RUN/audit.json, for the dashboard.
 bool hr_audit_save(const char *run, json_t *report, hr_error *err);

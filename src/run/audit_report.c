@@ -8,6 +8,8 @@
 #include <string.h>
 
 enum { SAVED_FORMAT = 1 };
+// A rule of thumb: bench/utilization.py learns well at a mean of 13, and badly at 25.
+enum { MOST_HARMLESS_STALENESS = 20 };
 
 static const char *const part_names[] = {[HR_PART_LEARNER] = "learner",
                                          [HR_PART_ACTOR] = "actor",
@@ -170,6 +172,25 @@ const char *hr_audit_explain(const char *bottleneck, const char *limit) {
     if (strcmp(bottleneck, "store") == 0)
         return "writing takes much of each step; raise learn.batch, or use a faster disk";
     return "it cannot keep up; let it answer more requests at once";
+}
+
+json_t *hr_audit_warnings(const json_t *report) {
+    json_t *warnings = json_array();
+    if (!json_is_object(json_object_get(report, "environment")))
+        return warnings;
+    const json_t *advised = json_object_get(json_object_get(report, "predicted"), "advised");
+    double staleness = json_number_value(json_object_get(advised, "staleness"));
+    if (staleness > MOST_HARMLESS_STALENESS)
+        json_array_append_new(
+            warnings, json_sprintf("with that advice episodes trail the learner by about %.0f "
+                                   "steps, which can spoil learning; raise learn.batch, so that "
+                                   "steps take longer",
+                                   staleness));
+    if (json_number_value(json_object_get(json_object_get(report, "actor"), "signal_share")) == 0)
+        json_array_append_new(
+            warnings, json_string("in every group all rewards were equal, so a run would learn "
+                                  "nothing; the predictions suppose that all have signal"));
+    return warnings;
 }
 
 static hr_path saved_file(const char *run) {

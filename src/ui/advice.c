@@ -159,10 +159,12 @@ bool hr_advise(hr_shown_run *run, json_t **advice, hr_error *err) {
         (!hr_names_served_run(run->place.text) && !hr_audit_load(run->place.text, &saved, err)))
         return false;
     const json_t *report = json_object_get(saved, "report");
-    if (saved)
-        json_object_set_new(saved, "explanation",
-                            json_string(hr_audit_explain(hr_json_string_at(report, "bottleneck"),
-                                                         hr_json_string_at(report, "limit"))));
+    if (saved) {
+        const char *explanation = hr_audit_explain(hr_json_string_at(report, "bottleneck"),
+                                                   hr_json_string_at(report, "limit"));
+        json_object_update_new(saved, json_pack("{ss so}", "explanation", explanation, "warnings",
+                                                hr_audit_warnings(report)));
+    }
     json_t *shown = hr_shown_run_describe(run);
     *advice = json_pack("{so so?}", "measured", describe_measured(run, shown, saved != NULL),
                         "audit", saved);

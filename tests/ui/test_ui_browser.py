@@ -110,6 +110,19 @@ def test_it_answers_the_three_questions_and_shows_text_as_text(page, agent_run, 
         page.check_clean(dashboard.url)
 
 
+def test_audits_advice_comes_with_its_warnings(page, agent_run, toy, ui, tmp_path):
+    folder = shutil.copytree(agent_run.folder, tmp_path / "audited")
+    aimless = toy({"learn.batch": 1, "rollout.concurrency": 8}, env={"reward": 1})
+    aimless.headrace("audit", aimless.config, "--threads=1", "--seconds=0", "--save")
+    shutil.copy(aimless.folder / "audit.json", folder)
+    with ui(folder) as dashboard:
+        page.open(dashboard.url)
+        page.go(2)
+        assert page.wait("#audit p code")[0].startswith("learn.max_staleness=")
+        assert any("would learn nothing" in text for text in page.read("#audit .error"))
+        page.check_clean(dashboard.url)
+
+
 def test_go_has_elo_and_a_board(page, go_run, ui):
     with ui(go_run.folder) as dashboard:
         page.open(dashboard.url)
