@@ -6,6 +6,7 @@
 #include "base/random.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 
 static const char *const forgetful[] = {NULL};
 static const char *const durable[] = {"--appendonly", "yes", "--appendfsync", "always", NULL};
@@ -290,6 +291,21 @@ static void a_count_that_lua_would_round_is_refused(void **state) {
     hr_store_close(store);
 }
 
+static void a_record_past_the_limit_is_refused_unread_and_keeps_its_claim(void **state) {
+    (void)state;
+    hr_store *store = start_run("run");
+    hr_group_header header = plain_header(claim_id(store), HR_VERDICT_USABLE, 0);
+    size_t size = (512 << 20) + 1;
+    void *unreadable = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(unreadable != MAP_FAILED);
+    assert_fails(hr_store_deliver(store, &header, unreadable, size, &test_error),
+                 "536870913 bytes");
+    munmap(unreadable, size);
+    assert_ok(hr_store_deliver(store, &header, "", 0, &test_error));
+    require(summarize(store).ledger.produced == header.episodes);
+    hr_store_close(store);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         redis_test(calls_take_effect_once_whichever_replies_are_lost),
@@ -302,6 +318,7 @@ int main(void) {
         redis_test(refused_and_repeated_deliveries_leave_no_record),
         redis_test(a_large_batch_comes_whole_whatever_its_connections_meet),
         redis_test(a_count_that_lua_would_round_is_refused),
+        redis_test(a_record_past_the_limit_is_refused_unread_and_keeps_its_claim),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -30,7 +30,9 @@ bool hr_redis_deliver(hr_store *store, const hr_group_header *header, const void
                       size_t size, hr_error *err) {
     hr_redis_of(store)->link.cut_off = false;
     if (size > MOST_RECORD_BYTES)
-        return hr_fail(err, "cannot store group %" PRId64 ": it has %zu bytes, and %s takes %d",
+        return hr_fail(err,
+                       "cannot store group %" PRId64
+                       ": it has %zu bytes, and %s takes %d; lower rollout.group_size",
                        header->id, size, store->title, MOST_RECORD_BYTES);
     stored_header stored = {header->episodes,       header->failed,
                             header->verdict,        header->oldest_version,
