@@ -10,6 +10,8 @@ bool hr_names_served_run(const char *name) {
 }
 
 static bool look_in_folder(hr_found_run *run, const char *folder, hr_error *err) {
+    // Before the store is read, as a run records its ending before it lets go.
+    run->locked = hr_run_is_locked(folder);
     hr_run_record record;
     if (!hr_run_record_load(&record, folder, err))
         return false;

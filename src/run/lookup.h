@@ -9,6 +9,7 @@ typedef struct {
     const char *folder; // NULL for a URL
     hr_store *store;    // read-only; NULL for a folder whose store is not made yet
     char task[32];
+    bool locked;    // for a folder: a learner is starting or at work in it
     double lease_s; // for a URL
 } hr_found_run;
 

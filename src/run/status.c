@@ -67,8 +67,7 @@ static bool add_scores(const char *folder, json_t *status, hr_error *err) {
     return ok;
 }
 
-// `locked` is read before the store, as a run records its ending before it lets go.
-static bool describe(const hr_found_run *run, bool locked, json_t **status, hr_error *err) {
+bool hr_found_run_status(const hr_found_run *run, json_t **status, hr_error *err) {
     hr_store_summary summary = {.state = HR_RUN_STOPPED}; // of a run that is just starting
     bool has_learner = false;
     json_t *curves = json_object(), *workers = json_array();
@@ -79,7 +78,7 @@ static bool describe(const hr_found_run *run, bool locked, json_t **status, hr_e
         json_decref(workers);
         return false;
     }
-    bool live = run->folder ? locked : has_learner && summary.state == HR_RUN_RUNNING;
+    bool live = run->folder ? run->locked : has_learner && summary.state == HR_RUN_RUNNING;
     const char *reason = live ? "" : summary.reason;
     hr_run_state state = live ? HR_RUN_RUNNING : summary.state;
     if (!live && state == HR_RUN_RUNNING) {
@@ -107,23 +106,17 @@ static bool describe(const hr_found_run *run, bool locked, json_t **status, hr_e
     return ok;
 }
 
-bool hr_run_look_up_status(hr_found_run *run, const char *name, json_t **status, hr_error *err) {
-    bool locked = !hr_names_served_run(name) && hr_run_is_locked(name);
-    return hr_run_look_up(run, name, err) && describe(run, locked, status, err);
-}
-
 bool hr_run_status(const char *name, json_t **status, hr_error *err) {
     hr_found_run run;
-    bool ok = hr_run_look_up_status(&run, name, status, err);
+    bool ok = hr_run_look_up(&run, name, err) && hr_found_run_status(&run, status, err);
     hr_store_close(run.store);
     return ok;
 }
 
 bool hr_run_own_status(const hr_run_config *config, json_t **status, hr_error *err) {
-    hr_found_run run = {.folder = config->run};
-    bool locked = hr_run_is_locked(config->run);
+    hr_found_run run = {.folder = config->run, .locked = hr_run_is_locked(config->run)};
     bool ok = hr_run_open_store(&run.store, config, HR_STORE_READ_ONLY, err) &&
-              describe(&run, locked, status, err);
+              hr_found_run_status(&run, status, err);
     hr_store_close(run.store);
     return ok;
 }

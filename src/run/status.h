@@ -8,8 +8,8 @@
 // What `status --json` prints, during or after a run. `name` is as for run/lookup.h. The caller
 // owns *status.
 bool hr_run_status(const char *name, json_t **status, hr_error *err);
-// The same, and gives the run as hr_run_look_up does.
-bool hr_run_look_up_status(hr_found_run *run, const char *name, json_t **status, hr_error *err);
+// The same, for a run that was just looked up.
+bool hr_found_run_status(const hr_found_run *run, json_t **status, hr_error *err);
 // After hr_train. The config has the store's password, which the run folder lacks.
 bool hr_run_own_status(const hr_run_config *config, json_t **status, hr_error *err);
 

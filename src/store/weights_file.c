@@ -20,7 +20,7 @@ enum { FORMAT = HR_WEIGHTS_FILE_FORMAT };
 // Little-endian, as are all the machines that Headrace runs on. The weights follow.
 typedef struct {
     char magic[8];
-    uint64_t format;
+    int64_t format;
     hr_weights_version version;
     uint64_t size, checksum;
 } file_header;
@@ -61,7 +61,7 @@ static bool read_checked(FILE *file, const char *path, hr_weights_version versio
     if (fread(&header, sizeof header, 1, file) != 1 ||
         memcmp(header.magic, MAGIC, sizeof header.magic) != 0)
         return fail_read(file, path, err);
-    if (!hr_format_check(path, (long long)header.format, FORMAT, err))
+    if (!hr_format_check(path, header.format, FORMAT, err))
         return false;
     if (header.size != (uint64_t)info.st_size - sizeof header)
         return fail_read(file, path, err);

@@ -14,13 +14,10 @@ const hr_task *hr_task_named(const char *name) {
     return NULL;
 }
 
-bool hr_task_of_run(const hr_found_run *run, const hr_task **task, const char *name,
-                    hr_error *err) {
+bool hr_find_run(hr_found_run *run, const hr_task **task, const char *name, hr_error *err) {
+    if (!hr_run_look_up(run, name, err))
+        return false;
     *task = hr_task_named(run->task);
     return *task || hr_reject(err, "%s is a run of an unknown task; use a newer Headrace",
                               run->folder ? name : hr_store_title(run->store));
-}
-
-bool hr_find_run(hr_found_run *run, const hr_task **task, const char *name, hr_error *err) {
-    return hr_run_look_up(run, name, err) && hr_task_of_run(run, task, name, err);
 }

@@ -11,7 +11,5 @@ extern const hr_task *const hr_tasks[];
 const hr_task *hr_task_named(const char *name);
 // Looks a run up, with its task. Close the store even after a failure.
 bool hr_find_run(hr_found_run *run, const hr_task **task, const char *name, hr_error *err);
-// Its second half, for a run that was looked up already.
-bool hr_task_of_run(const hr_found_run *run, const hr_task **task, const char *name, hr_error *err);
 
 #endif

@@ -115,9 +115,9 @@ static json_t *describe(const hr_shown_run *run) {
     hr_manifest manifest = {0};
     json_t *status, *shown;
     hr_error err;
-    bool has_status = hr_run_look_up_status(&found, run->place.text, &status, &err);
-    if (has_status && hr_task_of_run(&found, &task, run->place.text, &err) &&
-        (!found.store || hr_manifest_read(&manifest, found.store, &err)))
+    bool has_status = hr_find_run(&found, &task, run->place.text, &err) &&
+                      hr_found_run_status(&found, &status, &err);
+    if (has_status && (!found.store || hr_manifest_read(&manifest, found.store, &err)))
         shown =
             json_pack("{sO sO?}", "status", status, "pace", json_object_get(manifest.json, "pace"));
     else
