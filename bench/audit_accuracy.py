@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from programs import ROOT, json_lines, make_parser, print_table
+from programs import ROOT, json_lines, make_tool_parser, print_table
 
 CONFIG = {"learn": {"batch": 2, "steps": 100, "max_staleness": 8}}
 OWN_THREADS = "learn.threads=1"
@@ -64,7 +64,7 @@ def cells(result: dict[str, Any]) -> list[str]:
 
 
 def main() -> None:
-    parser = make_parser(__doc__)
+    parser = make_tool_parser(__doc__)
     default = ROOT / "build" / "test" / "tests" / "sleeping_task"
     parser.add_argument("--program", type=Path, default=default, help="default: scripts/test's")
     args = parser.parse_args()

@@ -20,7 +20,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from programs import ROOT, positive, print_table, progress, run_measured
+from programs import ROOT, make_tool_parser, positive, print_table, progress, run_measured
 
 # The start of a file, a row of a number and a text, and the end.
 FORMATS = {
@@ -32,9 +32,7 @@ FORMATS = {
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = make_tool_parser(__doc__)
     parser.add_argument("gigabytes", type=float, help="the size before compression")
     parser.add_argument("--format", choices=FORMATS, default="jsonl", help="default: %(default)s")
     for name, default, meaning in [
@@ -51,7 +49,6 @@ def parse_arguments() -> argparse.Namespace:
         metavar="FILE",
         help="default: the one that scripts/test makes",
     )
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser.parse_args()
 
 

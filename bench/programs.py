@@ -22,17 +22,23 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def make_parser(description: str | None) -> argparse.ArgumentParser:
+def make_tool_parser(description: str | None) -> argparse.ArgumentParser:
+    """For a script that runs a program of the test build, and so has no --headrace."""
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def make_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = make_tool_parser(description)
     parser.add_argument(
         "--headrace",
         default=ROOT / "build" / "headrace",
         metavar="FILE",
         help="the binary (default: the one that scripts/build makes)",
     )
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
 
 

@@ -17,20 +17,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from programs import ROOT, positive, print_table, progress, words
+from programs import ROOT, make_tool_parser, positive, print_table, progress, words
 from scaling_inputs import CASES, Job
 
 MOST_GROWTH = 20
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = make_tool_parser(__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build" / "test", metavar="FOLDER")
     parser.add_argument("--only", default="", metavar="TEXT", help="the inputs with it in the name")
     parser.add_argument("--rounds", type=positive, default=2, metavar="N", help="default: 2")
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser.parse_args()
 
 

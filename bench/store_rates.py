@@ -18,7 +18,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from programs import ROOT, free_port, json_lines, positive, print_table, progress, words
+from programs import (
+    ROOT,
+    free_port,
+    json_lines,
+    make_tool_parser,
+    positive,
+    print_table,
+    progress,
+    words,
+)
 
 TIMES = ("delivery_ms", "to_take_ms")
 STORES = {
@@ -85,9 +94,7 @@ def cells(result: dict[str, Any]) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = make_tool_parser(__doc__)
     parser.add_argument("--program", default=ROOT / "build" / "test" / "bench" / "store")
     parser.add_argument("--folder", default=ROOT / "build")
     parser.add_argument("--stores", nargs="+", choices=STORES, default=list(STORES))
@@ -95,7 +102,6 @@ def main() -> None:
     parser.add_argument("--rate", type=positive, default=5000, help="records a second, in all")
     parser.add_argument("--seconds", type=positive, default=10)
     parser.add_argument("--rounds", type=positive, default=3, help="the median by rate is shown")
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
     args = parser.parse_args()
     results = []
     for store in args.stores:
